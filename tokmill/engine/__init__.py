@@ -1,0 +1,1 @@
+"""An ordered map over units of work, on threads or on Ray."""
