@@ -1,0 +1,1 @@
+"""Any input as batches of records, each of them accounted for."""

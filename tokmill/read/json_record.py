@@ -1,0 +1,69 @@
+"""One JSON record: its value, or what is wrong with it."""
+
+import json
+import re
+
+import msgspec
+import numpy as np
+
+from tokmill.base.errors import DataError, excerpt
+from tokmill.base.fields import Row
+from tokmill.read.batch import Reject, record_id
+from tokmill.read.files import InputFile
+from tokmill.read.settings import ReadSettings
+from tokmill.read.stream import too_large
+from tokmill.read.unit import not_utf8
+
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_decode = msgspec.json.Decoder().decode
+
+
+def parse_record(raw: bytes, line: int, file: InputFile, settings: ReadSettings) -> Row | Reject:
+    check_limits(raw, line, file, settings)
+    try:
+        value = _decode(raw)
+    except (msgspec.MsgspecError, UnicodeDecodeError):
+        value = _leniently(raw, line)
+    if isinstance(value, dict | Reject):
+        return value
+    return Reject(line, None, f'a record must be a JSON object such as {{"text": ...}}, not {excerpt(value)}')
+
+
+def check_limits(raw: bytes, line: int, file: InputFile, settings: ReadSettings) -> None:
+    if len(raw) > settings.max_record:
+        raise too_large(file, line, settings.max_record)
+    if len(raw) > settings.max_depth and raw.count(b"{") + raw.count(b"[") > settings.max_depth:
+        folded = np.frombuffer(_STRING.sub(b"", raw), np.uint8) | 0x20  # [ and ] become { and }
+        depth = 0
+        for start in range(0, len(folded), 2**20):
+            part = folded[start : start + 2**20]
+            depths = depth + np.cumsum((part == ord("{")).astype(np.int8) - (part == ord("}")))
+            if depths.max() > settings.max_depth:
+                raise too_deep(file, line, settings.max_depth)
+            depth = depths[-1]
+
+
+def too_deep(file: InputFile, line: int, limit: int) -> DataError:
+    return DataError(
+        f"{file.location}:{line}: a record is nested more than {limit} levels deep; "
+        "flatten it, or raise max_depth (--max-depth)"
+    )
+
+
+def _leniently(raw: bytes, line: int) -> object:
+    """Python's parser takes the NaN that Python writes, and says better what is broken."""
+    try:
+        value = json.loads(raw.decode().removeprefix("\ufeff"))  # joined files have marks inside
+    except UnicodeDecodeError:
+        return not_utf8(line)
+    except json.JSONDecodeError as error:
+        where = f"column {error.colno}" if error.lineno == 1 else f"line {line + error.lineno - 1}"
+        return Reject(line, None, f"broken JSON: {error.msg.removesuffix(' at')} at {where}")
+    except ValueError:
+        return Reject(line, None, "broken JSON: a number has thousands of digits")
+    try:
+        json.dumps(value, ensure_ascii=False).encode()
+    except UnicodeEncodeError as error:
+        half = f"\\u{ord(error.object[error.start]):04x}"
+        return Reject(line, record_id(value), f"the text holds a lone surrogate, {half}: half of a character")
+    return value

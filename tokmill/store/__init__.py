@@ -1,0 +1,1 @@
+"""Whole-or-nothing folders, manifests and array files."""
