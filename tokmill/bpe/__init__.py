@@ -1,0 +1,1 @@
+"""Byte-level BPE on arrays: splitting, counting and merging."""

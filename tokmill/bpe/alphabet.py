@@ -1,0 +1,17 @@
+"""GPT-2's way of writing bytes as printable characters."""
+
+_PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
+_OTHERS = [byte for byte in range(256) if byte not in _PRINTABLE]
+
+SYMBOLS = "".join(chr(byte if byte in _PRINTABLE else 256 + _OTHERS.index(byte)) for byte in range(256))
+"""`SYMBOLS[byte]`: a space is `Ġ`."""
+
+_BYTES = {symbol: byte for byte, symbol in enumerate(SYMBOLS)}
+
+
+def token_bytes(token: str) -> bytes | None:
+    """'Ġa' -> b' a'. None for a token that is not written in this alphabet."""
+    try:
+        return bytes(map(_BYTES.__getitem__, token))
+    except KeyError:
+        return None

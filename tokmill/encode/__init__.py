@@ -1,0 +1,1 @@
+"""Any tokenizer as ids."""

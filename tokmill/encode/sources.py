@@ -1,0 +1,50 @@
+"""Where a TOKENIZER argument leads: a file, a folder, the Hub or tiktoken."""
+
+import re
+from pathlib import Path
+
+from tokmill.base.errors import DataError
+from tokmill.encode.tokenizer import CHAT_TEMPLATE, CONFIG, MODEL, Tokenizer
+from tokmill.hub import model_file
+from tokmill.store.manifest import MANIFEST, is_ours, open_output
+
+GPT2 = "openai-community/gpt2@607a30d783dfa663caf39e06633721c8d4cfcd7e"
+
+_HUB_ID = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@(.+))?")
+
+
+def load_tokenizer(named: str) -> Tokenizer:
+    path = Path(named).expanduser()
+    if path.is_file() or (path / MODEL).is_file():
+        return _local(path)
+    if named == "gpt2":
+        return load_tokenizer(GPT2)
+    if path.is_dir():
+        raise DataError(f"{named}: the folder has no {MODEL}; name the folder that `tokmill train` wrote")
+    hub_id = _HUB_ID.fullmatch(named)
+    # `data/tokenizer` with a folder `data` here is a mistyped path, and nothing to send to the Hub.
+    if not hub_id or path.suffix == ".json" or path.parent.is_dir():
+        raise DataError(
+            f"{named}: no such tokenizer; give a {MODEL}, a folder with one, a Hub id (owner/name), "
+            "gpt2, cl100k_base or o200k_base"
+        )
+    return _from_hub(hub_id[1], hub_id[2])
+
+
+def _local(path: Path) -> Tokenizer:
+    model = path / MODEL if path.is_dir() else path
+    folder = model.parent if model.name == MODEL else None  # another name has no claim to the files beside it
+    files = {MODEL: model.read_bytes()}
+    if folder is not None:
+        if is_ours(folder / MANIFEST):
+            open_output(folder)
+        files |= {name: (folder / name).read_bytes() for name in (CONFIG, CHAT_TEMPLATE) if (folder / name).is_file()}
+    return Tokenizer(folder.resolve().name if folder else model.stem, files, str(path), folder)
+
+
+def _from_hub(repo: str, revision: str | None) -> Tokenizer:
+    model = model_file(repo, MODEL, revision)
+    if model is None:
+        raise DataError(f"{repo}: the repository has no {MODEL}; save one with `transformers` and give its folder")
+    paths = {MODEL: model} | {name: model_file(repo, name, revision) for name in (CONFIG, CHAT_TEMPLATE)}
+    return Tokenizer(repo.split("/")[1], {name: path.read_bytes() for name, path in paths.items() if path}, repo)

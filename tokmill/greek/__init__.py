@@ -1,0 +1,1 @@
+"""Greek text to character planes, and back."""
