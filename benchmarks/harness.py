@@ -1,0 +1,72 @@
+"""Whole processes, timed side by side."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+PEERS = Path(__file__).parent / "peers"
+# An installed package has its bytecode, and no peer is slowed by a setting of this shell.
+_UNSET = ("PYTHONDONTWRITEBYTECODE", "TOKMILL_ENGINE", "TOKMILL_WORKERS", "TOKMILL_UNIT_BYTES")
+
+
+def tokmill(*arguments):
+    return [sys.executable, "-m", "tokmill", *arguments]
+
+
+def peer(script, *arguments):
+    return [sys.executable, PEERS / f"{script}.py", *arguments]
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    megabytes: float  # peak resident memory of the largest process
+
+
+@dataclass
+class Bench:
+    corpora: Path
+    work: Path  # scratch, shared by all benchmarks of one run
+    repeats: int = 5
+    timings: dict = field(default_factory=dict)
+    results: list = field(default_factory=list)
+
+    def time(self, name, command, *, slow=False, env=None):
+        """The median of warm runs. A `slow` command runs once. A name is measured once, whoever asks for it."""
+        if name not in self.timings:
+            runs = [measure(command, env) for _ in range(1 if slow else 1 + self.repeats)][-self.repeats :]
+            timing = Timing(statistics.median(run.seconds for run in runs), max(run.megabytes for run in runs))
+            print(f"{name}: {timing.seconds:.2f} s, {timing.megabytes:.0f} MB", file=sys.stderr)
+            self.timings[name] = timing
+        return self.timings[name]
+
+    def report(self, what, value, *, at_least=None, at_most=None):
+        met = (at_least is None or value >= at_least) and (at_most is None or value <= at_most)
+        target = f"at least {at_least:g}" if at_least is not None else f"at most {at_most:.3g}" if at_most else ""
+        self.results.append((what, value, target, met))
+
+    def polish_tokenizer(self):
+        out = self.work / "polish"
+        if not out.exists():
+            measure(tokmill("train", self.corpora / "polish", "--out", out, "--holdout", "0"))
+        return out
+
+
+def measure(command, env=None):
+    environment = {name: value for name, value in os.environ.items() if name not in _UNSET}
+    environment |= {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_UPDATE_CHECK": "1"} | (env or {})
+    with tempfile.TemporaryFile() as log:
+        started = time.perf_counter()
+        process = subprocess.Popen(list(map(str, command)), env=environment, stdout=log, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            log.seek(0)
+            sys.exit(f"{command} failed:\n{log.read().decode(errors='replace')[-3000:]}")
+    return Timing(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6)

@@ -1,0 +1,3 @@
+from tokmill.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""One module a job: its `Settings`, its `run` and its `summary`."""

@@ -1,0 +1,24 @@
+"""Learn a tokenizer from the counts that `count` stored, without reading the corpus again."""
+
+from dataclasses import dataclass
+
+from tokmill.base.metrics import Metrics
+from tokmill.base.settings import out_setting, path_setting
+from tokmill.steps.corpus import read_corpus
+from tokmill.steps.learn import LearnSettings, learn_tokenizer, tokenizer_summary
+from tokmill.store.folder import output_folder
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(LearnSettings):
+    corpus: str = path_setting("a folder that `count` wrote", positional=True)
+    out: str = out_setting()
+
+
+def run(settings: Settings) -> Metrics:
+    with output_folder("learn", settings) as folder:
+        corpus, inputs = read_corpus(settings.corpus)
+        return folder.finish(learn_tokenizer(folder, corpus, settings), inputs=inputs)
+
+
+summary = tokenizer_summary

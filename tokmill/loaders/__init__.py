@@ -1,0 +1,1 @@
+"""What training scripts import to read output folders."""

@@ -1,0 +1,1 @@
+"""Data repositories: making, upgrading and checking them."""

@@ -1,0 +1,129 @@
+"""A DVC stage: one named job of one section of `params.yaml`."""
+
+import re
+import shutil
+import sys
+from pathlib import Path
+from typing import Any, NoReturn
+
+from tokmill import catalog
+from tokmill.base.console import run_and_exit
+from tokmill.base.errors import SettingsError, first_line, suggest
+from tokmill.base.pins import check_pins
+from tokmill.base.places import is_url
+from tokmill.base.settings import build, describe
+
+PARAMS = "params.yaml"
+GATES = "gates"
+
+# DVC fails on `v1.5` and `a@b`, and silently skips a job whose name is a number.
+_JOB_NAME = re.compile(r"[a-z][a-z0-9_-]*")
+
+
+def run_stage(section: str) -> NoReturn:
+    """Run the job that the command line names, as `python -m stages.STAGE NAME` does."""
+    run_and_exit(lambda: _run(section, sys.argv[1:]))
+
+
+def read_params(root: Path = Path()) -> dict[str, Any]:
+    """As DVC reads it: YAML 1.2, in which `no` is text and `010` is ten."""
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
+
+    if not (root / PARAMS).is_file():
+        raise SettingsError(f"there is no {PARAMS} here; go to a data repository, or make one with `tokmill init DIR`")
+    stored = (root / PARAMS).read_bytes()
+    try:
+        params = YAML(typ="safe").load(stored.decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        line = stored.count(b"\n", 0, error.start) + 1
+        raise SettingsError(f"{PARAMS}:{line}: is not UTF-8, which DVC needs; save it as UTF-8") from None
+    except (YAMLError, ValueError) as error:
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or first_line(error)
+        advice = "indent with spaces, not tabs" if "'\\t'" in problem else "check its indentation, quotes and colons"
+        raise SettingsError(f"{PARAMS}{f':{mark.line + 1}' if mark else ''}: {problem[:200]}; {advice}") from None
+    if not isinstance(params, dict):
+        raise SettingsError(f"{PARAMS}: must map sections, such as `tokenizers:`, to their jobs")
+    for section, jobs in params.items():
+        _check_section(root, section, jobs)
+    return params
+
+
+def job_settings(params: dict[str, Any], section: str, name: str, root: Path = Path()) -> Any:
+    jobs = params.get(section) or {}
+    if name not in jobs:
+        raise SettingsError(f"{PARAMS}: {section} has no job {name!r}" + (f"; {suggest(name, jobs)}" if jobs else ""))
+    model, values = catalog.stage_model(section), jobs[name]
+    fields = describe(model)
+    try:
+        for key, value in values.items():
+            if key in fields and not fields[key].about.param:
+                advice = "set TOKMILL_WORKERS" if key == "workers" else "the job's name decides where it writes"
+                raise SettingsError(f"{key} is no param; {advice}")
+            if key in fields and fields[key].about.path and isinstance(value, str):
+                _check_path(key, value)
+        return build(model, {**values, "out": f"data/{section}/{name}"})
+    except SettingsError as error:
+        key = next((key for key in values if re.search(rf"\b{re.escape(str(key))}\b", str(error).split(";")[0])), None)
+        raise SettingsError(f"{_where(root, section, name, key)}: {section}.{name}: {error}") from None
+
+
+def _run(section: str, arguments: list[str]) -> int:
+    from tokmill.store.manifest import json_bytes
+
+    if len(arguments) != 1:
+        raise SettingsError(f"name one job of `{section}` in {PARAMS}, or run `tokmill repro`")
+    check_pins(Path())
+    (name,), job = arguments, catalog.load(catalog.SECTIONS[section])
+    settings = job_settings(read_params(), section, name)
+    metrics = getattr(job, "run_stage", job.run)(settings)
+    for plot in getattr(job, "PLOTS", ()):
+        Path("plots", section).mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(Path(settings.out, plot.file), f"plots/{section}/{name}-{plot.file}")
+    Path("metrics", section).mkdir(parents=True, exist_ok=True)
+    Path(f"metrics/{section}/{name}.json").write_bytes(json_bytes(metrics))
+    print(getattr(job, "stage_summary", job.summary)(metrics))
+    return 0
+
+
+def _check_section(root: Path, section: Any, jobs: Any) -> None:
+    if section == GATES:
+        return
+    if section not in catalog.SECTIONS:
+        advice = suggest(str(section), [*catalog.SECTIONS, GATES])
+        raise SettingsError(f"{_where(root, section)}: unknown section {section!r}; {advice}")
+    if not isinstance(jobs, dict):
+        raise SettingsError(
+            f"{_where(root, section)}: {section} must map names to jobs; for none, write {section}: {{}}"
+        )
+    for name, values in jobs.items():
+        if not isinstance(name, str) or not _JOB_NAME.fullmatch(name):
+            raise SettingsError(
+                f"{_where(root, section, name)}: {name!r} cannot name a job; "
+                "start with a small letter, and go on with those, digits, _ and -"
+            )
+        if not isinstance(values, dict):
+            raise SettingsError(
+                f"{_where(root, section, name)}: {section}.{name} must map settings to values, as in `key: value`"
+            )
+
+
+def _check_path(key: str, value: str) -> None:
+    if not value.strip():
+        raise SettingsError(f"{key} is empty; name a file or a folder")
+    if is_url(value):
+        raise SettingsError(f"{key} is a URL, which could change unseen; fetch it under `downloads`, and name that")
+    if "\\" in value and not Path(value).exists():
+        raise SettingsError(f"{key} is written with backslashes; write {value.replace(chr(92), '/')}")
+
+
+def _where(root: Path, *keys: Any) -> str:
+    """The file and the line of the deepest of these nested keys that is there."""
+    from ruamel.yaml import YAML
+
+    node, line = YAML().load((root / PARAMS).read_text("utf-8-sig")), 0
+    for key in keys:
+        places = getattr(getattr(node, "lc", None), "data", None) or {}
+        if key in places:
+            node, line = node[key], places[key][0]
+    return f"{PARAMS}:{line + 1}"
