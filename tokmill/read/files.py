@@ -51,7 +51,7 @@ def list_files(location: str, out: str | None = None) -> list[InputFile]:
         return f"{root.rstrip('/')}/{name}"
 
     left_out = _not_data(sizes, root, out)
-    names = sorted(name for name in sizes if name not in left_out)
+    names = sorted((name for name in sizes if name not in left_out), key=os.fsencode)
     if unknown := [name for name in names if _kind(name)[0] is None]:
         more = f" and {len(unknown) - 5} more" if len(unknown) > 5 else ""
         warn(f"{location}: left out as unknown kinds of file: {', '.join(unknown[:5])}{more}")
@@ -90,8 +90,8 @@ def _file(location: str, name: str, size: int) -> InputFile:
     folders = PurePosixPath(name).parts[:-1]
     splits = (_SPLIT_NAMES.get(part.lower()) for part in (*folders, stem))
     split = next(filter(None, splits), None)
-    # A name that is no UTF-8 must still go into JSON.
-    source, name = (text.encode(errors="backslashreplace").decode() for text in ((*folders, stem)[0], name))
+    # Whatever the locale; and a name that is no UTF-8 must still go into JSON.
+    source, name = (os.fsencode(text).decode(errors="backslashreplace") for text in ((*folders, stem)[0], name))
     return InputFile(location, name, kind, compression, size, source, split)
 
 

@@ -19,6 +19,7 @@ from tokmill.read.stream import naming_faults, open_arrow, too_large
 from tokmill.read.unit import Unit, UnitSize, not_utf8
 
 _GROUP_UNITS = 4  # a row group of up to this many units' size is read whole, by the worker
+_END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
 @dataclass(frozen=True)
@@ -126,8 +127,8 @@ def arrow_units(file: InputFile, settings: ReadSettings, want: Want, size: UnitS
                 yield TableUnit(file, settings, raw.tell(), row + start, reader.schema.names, table)
             row += len(batch)
         if not is_file_format:
-            raw.seek(max(0, raw.size() - 4))
-            if raw.read(4) != bytes(4):  # a stream that is cut between two batches reads without an error
+            raw.seek(max(0, raw.size() - 8))
+            if raw.read(8) != _END_OF_STREAM:  # one that is cut between two batches reads without an error
                 raise EOFError("the stream has no end marker")
 
 
