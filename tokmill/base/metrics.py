@@ -20,6 +20,14 @@ def rounded(value: float) -> float | None:
     return round(float(value), 6) if math.isfinite(value) else None
 
 
+def flattened(metrics: Metrics, prefix: str = "") -> dict[str, Any]:
+    """{"a": {"b": 1}} -> {"a.b": 1}, as DVC names them."""
+    flat: dict[str, Any] = {}
+    for key, value in metrics.items():
+        flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat
+
+
 def records_line(records: dict[str, int]) -> str:
     """{"read": 3, "kept": 2, "empty": 1} -> 'records: 3 read = 2 kept + 1 empty'."""
     parts = [f"{count:,} {reason}" for reason, count in records.items() if reason != "read"]

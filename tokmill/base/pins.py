@@ -21,10 +21,21 @@ def installed_pins() -> str:
     return _HEADER + "".join(f"{pin}\n" for pin in (own, *(f"{n}=={metadata.version(n)}" for n in _LIBRARIES)))
 
 
+def renewed_pins(root: Path) -> str:
+    """The installed pins, then the lines that the user added."""
+    ours = re.compile(rf"({'|'.join(('tokmill', *_LIBRARIES))})\s*(==|@)")
+    lines = (root / REQUIREMENTS).read_text("utf-8-sig").splitlines()
+    return installed_pins() + "".join(f"{line}\n" for line in lines if not ours.match(line) and line != _HEADER.strip())
+
+
+def read_pins(root: Path) -> dict[str, str]:
+    path = root / REQUIREMENTS
+    return dict(_PIN.findall(path.read_text("utf-8-sig", "replace"))) if path.is_file() else {}
+
+
 def check_pins(root: Path) -> None:
     """tokmill's own repository pins no tokmill: there the code is a dep of each stage."""
-    path = root / REQUIREMENTS
-    pins = dict(_PIN.findall(path.read_text("utf-8-sig"))) if path.is_file() else {}
+    pins = read_pins(root)
     if "tokmill" not in pins:
         return
     # DVC is pinned for CI's sake, and decides no byte.

@@ -1,0 +1,74 @@
+"""The files that make a folder a data repository, besides its params and pipeline."""
+
+from pathlib import Path
+
+from tokmill import catalog
+
+WORKFLOW = ".github/workflows/data.yml"
+
+_WORKFLOW = """\
+name: data
+on: [push, pull_request]
+permissions:
+  contents: read
+env:
+  DVC_NO_ANALYTICS: "1"
+  HF_HUB_DISABLE_TELEMETRY: "1"
+  HF_HUB_DISABLE_UPDATE_CHECK: "1"
+jobs:
+  check:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: pip install -r requirements.txt
+      - name: Fetch the inputs that `dvc add` tracks
+        run: git ls-files -z '*.dvc' | xargs -0 --no-run-if-empty dvc pull
+      - name: The data hashes and metrics still hold
+        run: tokmill check
+      - name: No metric breaks a gate
+        shell: bash
+        env:
+          BASE: ${{ github.event.pull_request.base.sha || 'HEAD' }}
+        run: tokmill gate "$BASE" | tee -a "$GITHUB_STEP_SUMMARY"
+"""
+
+_README = """\
+# Data, made by tokmill
+
+`params.yaml` says what to make. Outputs land in `data/`, their metrics in `metrics/`.
+
+```sh
+tokmill repro       # run what has changed
+dvc metrics diff    # what that did to the metrics
+git add -A && git commit -m "Say why"
+tokmill check       # rebuild in a copy: do the committed hashes still hold?
+```
+
+`tokmill COMMAND --help` lists a job's settings: the flag `--vocab-size` is the key `vocab_size`.
+"""
+
+NEW_FILES = {WORKFLOW: _WORKFLOW, "README.md": _README}
+
+LINES = {
+    ".gitignore": ["/.venv/", "/dvc_plots/", "__pycache__/", *(f"/data/{section}/" for section in catalog.SECTIONS)],
+    # DVC hashes raw bytes, so no checkout may change line ends, and data keeps its own.
+    ".gitattributes": ["* text=auto eol=lf", "/data/** -text"],
+    ".dvcignore": ["__pycache__/", ".DS_Store", "*.tokmill-partial/"],
+}
+
+
+def write_files(root: Path, files: dict[str, str]) -> None:
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text, "utf-8", newline="\n")
+
+
+def add_lines(root: Path, name: str, lines: list[str]) -> None:
+    """Those that the file lacks. The user's own stay."""
+    there = (root / name).read_text("utf-8").splitlines() if (root / name).exists() else []
+    write_files(root, {name: "".join(f"{line}\n" for line in [*there, *(new for new in lines if new not in there)])})
