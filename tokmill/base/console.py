@@ -14,6 +14,8 @@ def run_and_exit(action: Callable[[], int]) -> NoReturn:
     """TOKMILL_DEBUG=1 shows the traceback."""
     # No job multiplies matrices, and starting OpenBLAS's threads is a third of NumPy's import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if os.environ.get("TOKMILL_WORKERS", "").isdecimal():
+        os.environ.setdefault("RAYON_NUM_THREADS", os.environ["TOKMILL_WORKERS"])
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):

@@ -36,6 +36,10 @@ def load64(data: Array, at: int) -> np.uint64:
     return np.uint64(int.from_bytes(data[at : at + 8].tobytes(), "little"))
 
 
+def prefetch(array: Array, at: Any) -> None:
+    """In a kernel, start fetching `array[at]` from memory. Any index is safe."""
+
+
 def kernel(function: Callable[Arguments, int]) -> Callable[Arguments, int]:
     plain = cast(FunctionType, function)
     entries: dict[Signature, Callable[..., int]] = {}

@@ -12,7 +12,7 @@ import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic, overload, register_jitable
 
-from tokmill.base.kernel import Signature, load64
+from tokmill.base.kernel import Signature, load64, prefetch
 
 _CHECKED = os.environ.get("NUMBA_BOUNDSCHECK") == "1"
 _OPTIONS = {} if _CHECKED else {"error_model": "numpy", "forceinline": True}
@@ -61,6 +61,8 @@ def checked(function: FunctionType, helpers: list[FunctionType]) -> Callable[...
 def _register(function: Callable[..., Any]) -> None:
     if function is load64:
         overload(load64, jit_options=_OPTIONS, strict=False)(lambda data, at: _bytewise if _CHECKED else _at_once)
+    elif function is prefetch:
+        overload(prefetch, jit_options=_OPTIONS, strict=False)(lambda array, at: _fetch_early)
     else:
         register_jitable(**_OPTIONS)(function)
 
@@ -76,13 +78,32 @@ def _at_once(data: Any, at: Any) -> Any:
     return _unaligned_load(data, at)
 
 
+def _fetch_early(array: Any, at: Any) -> None:
+    _prefetch_instruction(array, np.int64(at))
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, bits: int) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return builder.bitcast(builder.gep(array.data, [arguments[1]]), ir.IntType(bits).as_pointer())
+
+
 def _type_unaligned_load(typing_context: Any, data: Any, at: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array = context.make_array(signature.args[0])(context, builder, arguments[0])
-        address = builder.gep(array.data, [arguments[1]])
-        return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
+        return builder.load(_address(context, builder, signature, arguments, 64), align=1)
 
     return numba.uint64(data, numba.int64), generate
 
 
+def _type_prefetch(typing_context: Any, array: Any, at: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address, flag = _address(context, builder, signature, arguments, 8), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
+        instruction = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+        builder.call(instruction, [address, flag(0), flag(3), flag(1)])  # to read, into every cache, data
+        return context.get_dummy_value()
+
+    return numba.void(array, numba.int64), generate
+
+
+_prefetch_instruction = intrinsic(_type_prefetch)
 _unaligned_load = intrinsic(_type_unaligned_load)

@@ -11,16 +11,19 @@ from typing import Any
 import numpy as np
 
 from tokmill.base.errors import DataError
-from tokmill.base.kernel import Array, kernel
+from tokmill.base.kernel import Array, kernel, prefetch
 from tokmill.base.ragged import Ragged
 
-# `pair` is the pair that starts here, 0 for none. Words are parted by a cell with no token.
-_CELL = np.dtype([("token", np.int32), ("before", np.int32), ("pair", np.int32), ("word", np.int32)], align=True)
+# `pair` is the pair that starts here, 0 for none. Words are parted by a cell with no token. The word's count is
+# `counts[weight]`, in a table small enough for the processor's cache.
+_CELL = np.dtype([("token", np.int32), ("before", np.int32), ("pair", np.int32), ("weight", np.int32)], align=True)
 _PAIR = np.dtype([("count", np.int64), ("start", np.int64), ("end", np.int64)], align=True)  # a run of `places`
 _ENTRY = np.dtype([("count", np.int64), ("tokens", np.int64), ("pair", np.int64)], align=True)
 # A step's account of one neighbour of its token: 2 * id on the left, 2 * id + 1 on the right.
 _NEIGHBOUR = np.dtype([("count", np.int64), ("cells", np.int32), ("pair", np.int32)], align=True)
 _NO_TOKEN = -1
+_SMALL = 2**12
+_AHEAD = 12  # cells to fetch early: nearly every one is a cache miss
 _BASE = 0x9E3779B97F4A7C15
 _PAIRS, _PLACES, _HEAP, _LEAST = range(4)  # the entries of `state`: three fill levels, and the lowest count to merge
 
@@ -48,10 +51,11 @@ def learn_merges(
     pairs, places, heap = np.zeros(3 * size, _PAIR), np.empty(3 * size, np.int32), np.empty(3 * size, _ENTRY)
     spans = np.ones(ids, np.int32)  # cells that each token covers
     neighbours, touched = np.zeros(2 * ids, _NEIGHBOUR), np.empty(2 * ids, np.int64)
-    arrays = (cells, np.ascontiguousarray(counts, np.int64), spans, pairs, places, heap, neighbours, touched, state)
+    weights, counts = _as_table(counts)
+    arrays = (cells, counts, spans, pairs, places, heap, neighbours, touched, state)
 
     order, ends = np.empty(size, np.int32), np.zeros(ids + 1, np.int64)
-    _lay_out(words.values.astype(np.int32, copy=False), words.offsets, cells, order, ends)
+    _lay_out(words.values.astype(np.int32, copy=False), words.offsets, weights, cells, order, ends)
     _index_all(order, ends, *arrays)
     del order
 
@@ -61,6 +65,13 @@ def learn_merges(
     made = np.empty((most + len(known), 3), np.int64)
     steps = _merge_all(made, first_id, ids, known, hashes, powers, *arrays)
     return [(left, right, merged) for left, right, merged in made[:steps].tolist()]
+
+
+def _as_table(counts: Array) -> tuple[Array, Array]:
+    """`table[weights]` is `counts`. Most counts are small, and are their own index."""
+    large = counts >= _SMALL
+    weights = np.where(large, _SMALL - 1 + np.cumsum(large), counts).astype(np.int32)
+    return weights, np.concatenate([np.arange(_SMALL), counts[large]]).astype(np.int64)
 
 
 def _polynomial_hashes(tokens: dict[int, bytes], ids: int) -> tuple[Array, Array]:
@@ -75,7 +86,7 @@ def _polynomial_hashes(tokens: dict[int, bytes], ids: int) -> tuple[Array, Array
 
 
 @kernel
-def _lay_out(tokens: Array, offsets: Array, cells: Array, order: Array, starts: Array) -> int:
+def _lay_out(tokens: Array, offsets: Array, weights: Array, cells: Array, order: Array, starts: Array) -> int:
     """Fill the cells, and list them in `order` by token: those of token t end at `starts[t]`."""
     for token in tokens:
         starts[token + 1] += 1
@@ -87,7 +98,7 @@ def _lay_out(tokens: Array, offsets: Array, cells: Array, order: Array, starts: 
         at += 1
         for token in tokens[offsets[word] : offsets[min(word + 1, len(offsets) - 1)]]:
             cell = cells[at]
-            cell["token"], cell["before"], cell["pair"], cell["word"] = token, at - 1, 0, word
+            cell["token"], cell["before"], cell["pair"], cell["weight"] = token, at - 1, 0, weights[word]
             order[starts[token]] = at
             starts[token] += 1
             at += 1
@@ -158,13 +169,14 @@ def _join(
 ) -> int:
     """Merge from left to right, ending the pairs that overlap. Leaves the merged cells at the front of `found`."""
     merged = 0
-    for at in found:
+    for place, at in enumerate(found):
+        _fetch_ahead(cells, found, place)
         cell = cells[at]
         if cell["pair"] != pair:
             continue
         before, second = cells[cell["before"]], cells[at + left_span]
-        pairs[before["pair"]]["count"] -= counts[cell["word"]]
-        pairs[second["pair"]]["count"] -= counts[cell["word"]]
+        pairs[before["pair"]]["count"] -= counts[cell["weight"]]
+        pairs[second["pair"]]["count"] -= counts[cell["weight"]]
         before["pair"], cell["pair"], second["pair"] = 0, 0, 0
         cell["token"] = token
         cells[at + span]["before"] = at
@@ -180,7 +192,8 @@ def _index(
 ) -> None:  # fmt: skip
     """Record the pairs that `token`, standing at the cells `found`, makes with its neighbours."""
     kinds = 0
-    for at in found:
+    for place, at in enumerate(found):
+        _fetch_ahead(cells, found, place)
         for side in range(0 if both_sides else 1, 2):
             key, _ = _neighbour(token, at, side, cells, spans)
             if key >= 0:
@@ -188,7 +201,7 @@ def _index(
                     touched[kinds] = key
                     kinds += 1
                 neighbours[key]["cells"] += 1
-                neighbours[key]["count"] += counts[cells[at]["word"]]
+                neighbours[key]["count"] += counts[cells[at]["weight"]]
 
     for key in touched[:kinds]:
         neighbour = neighbours[key]
@@ -204,7 +217,8 @@ def _index(
             state[_PLACES] += neighbour["cells"]
         neighbour["cells"], neighbour["count"] = 0, 0
 
-    for at in found:
+    for place, at in enumerate(found):
+        _fetch_ahead(cells, found, place)
         for side in range(0 if both_sides else 1, 2):
             key, start = _neighbour(token, at, side, cells, spans)
             if key >= 0 and neighbours[key]["pair"]:
@@ -212,6 +226,12 @@ def _index(
                 pair = pairs[neighbours[key]["pair"]]
                 places[pair["end"]] = start
                 pair["end"] += 1
+
+
+def _fetch_ahead(cells: Array, found: Array, place: int) -> None:
+    at = found[min(place + _AHEAD, len(found) - 1)]
+    prefetch(cells, at - 2)
+    prefetch(cells, at + 2)
 
 
 def _neighbour(token: int, at: int, side: int, cells: Array, spans: Array) -> tuple[Any, Any]:

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tokmill.base.kernel import Array, kernel, load64
+from tokmill.base.kernel import Array, kernel, load64, prefetch
 from tokmill.base.ragged import Texts
 
 # A word of up to 15 bytes is its own key, so finding it touches one cache line. A longer one is keyed by a hash.
 _SLOT = np.dtype([("head", np.uint64), ("tail", np.uint64), ("count", np.int64), ("word", np.int64)], align=True)
 _SHORT = 15
+_BLOCK = 32  # words whose slots are fetched from memory at once
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _ALL = np.uint64(2**64 - 1)
 _ONES = np.ones(1, np.int64)
@@ -25,7 +26,7 @@ class WordCounts:
 
 class WordTable:
     def __init__(self, slots: int = 2**10) -> None:
-        self._slots = np.zeros(slots, _SLOT)
+        self._slots = _free_slots(slots)
         self._text = np.empty(8 * slots, np.uint8)
         self._offsets = np.zeros(slots // 2 + 1, np.int64)
         self._size = np.zeros(1, np.int64)
@@ -41,10 +42,10 @@ class WordTable:
 
     def add(self, words: Texts, counts: Array = _ONES) -> None:
         """Count each word once, or as often as `counts` says. No word may be empty."""
-        done = 0
+        done, keys = 0, np.empty((_BLOCK, 3), np.uint64)
         while done < len(words):
             state = (self._slots, self._text, self._offsets, self._size, self._seed)
-            done = _add(words.values, words.offsets, counts, done, *state)
+            done = _add(words.values, words.offsets, counts, done, keys, *state)
             if done < len(words):
                 self._grow(len(words.row(done)))
 
@@ -57,17 +58,23 @@ class WordTable:
         if self.text_bytes + word_bytes > len(self._text):
             self._text = _longer(self._text[: self.text_bytes], 2 * (self.text_bytes + word_bytes))
         if len(self) + 1 == len(self._offsets):
-            old, self._slots = self._slots, np.zeros(2 * len(self._slots), _SLOT)
+            old, self._slots = self._slots, _free_slots(2 * len(self._slots))
             self._offsets = _longer(self._offsets, len(self._slots) // 2 + 1)
             _rehash(old, self._slots, self._seed)
 
 
 def count_words(windows: Iterable[Texts], text_bytes: int) -> WordCounts:
     # Natural text has a new word about every hundred bytes.
-    table = WordTable(2 ** min(17, max(10, (text_bytes // 32).bit_length())))
+    table = WordTable(2 ** min(19, max(10, (text_bytes // 32).bit_length())))
     for words in windows:
         table.add(words)
     return table.counted()
+
+
+def _free_slots(count: int) -> Array:
+    """Aligned, so that no slot lies across two cache lines."""
+    raw = np.zeros((count + 2) * _SLOT.itemsize, np.uint8)
+    return raw[-raw.ctypes.data % 64 :][: count * _SLOT.itemsize].view(_SLOT)
 
 
 def _longer(array: Array, length: int) -> Array:
@@ -78,16 +85,22 @@ def _longer(array: Array, length: int) -> Array:
 
 @kernel
 def _add(
-    data: Array, bounds: Array, counts: Array, first: int,
+    data: Array, bounds: Array, counts: Array, first: int, keys: Array,
     slots: Array, text: Array, offsets: Array, size: Array, seed: int
 ) -> int:  # fmt: skip
     """Gives the index of the first word for which there was no room."""
     mask = np.uint64(len(slots) - 1)
     step = 1 if len(counts) > 1 else 0
     for index in range(first, len(bounds) - 1):
+        turn = (index - first) % _BLOCK
+        if turn == 0:
+            for ahead in range(min(_BLOCK, len(bounds) - 1 - index)):
+                start = bounds[index + ahead]
+                head, tail = _key(data, start, bounds[index + ahead + 1] - start, seed)
+                keys[ahead, 0], keys[ahead, 1], keys[ahead, 2] = head, tail, _place(head, tail, seed) & mask
+                prefetch(slots, keys[ahead, 2])
         start, length = bounds[index], bounds[index + 1] - bounds[index]
-        head, tail = _key(data, start, length, seed)
-        place = _place(head, tail, seed) & mask
+        head, tail, place = keys[turn, 0], keys[turn, 1], keys[turn, 2]
         while True:
             slot = slots[place]
             if slot["head"] == head and slot["tail"] == tail:

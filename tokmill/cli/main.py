@@ -1,6 +1,7 @@
 """`tokmill COMMAND ...`"""
 
 import json
+import os
 import sys
 
 from tokmill import catalog
@@ -25,6 +26,8 @@ def run(arguments: list[str]) -> int:
 
     command = catalog.load(catalog.COMMANDS[name])
     settings, as_json = parse(name, command, rest)
+    if workers := getattr(settings, "workers", None):
+        os.environ.setdefault("RAYON_NUM_THREADS", str(workers))  # the encoders have threads of their own
     metrics = command.run(settings)
     if text := json.dumps(metrics, ensure_ascii=False, indent=2) if as_json else command.summary(metrics):
         print(text)

@@ -80,7 +80,8 @@ class FastEncoder:
         if not len(texts):
             return Ragged.from_lists([])
         joined = Texts.join([texts, _JOINT_BYTES]).values.tobytes()
-        ids = self._engine(specials=specials).encode_batch_padded([joined], 0, parallel=False)[0][0]
+        # Only on its own threads does gigatoken let go of the GIL.
+        ids = self._engine(specials=specials).encode_batch_padded([joined], 0)[0][0]
         ends = np.flatnonzero(ids == self._joint_id)
         assert len(ends) == len(texts)
         starts = np.concatenate([[0], ends[:-1] + 1])
