@@ -1,0 +1,60 @@
+"""Train a tiny language model on the CPU from a folder of shards in any format.
+
+tokmill shard data/samples/text --tokenizer TOKENIZER --out shards
+python examples/train_language_model.py shards
+"""
+
+import argparse
+import itertools
+
+import torch
+from torch import nn
+
+import tokmill
+
+
+class TinyModel(nn.Module):
+    def __init__(self, vocab_size, context, width=64):
+        super().__init__()
+        self.tokens, self.positions = nn.Embedding(vocab_size, width), nn.Embedding(context, width)
+        self.block = nn.TransformerEncoderLayer(width, 2, 4 * width, dropout=0, batch_first=True, norm_first=True)
+        self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, vocab_size))
+
+    def forward(self, input_ids, position_ids):
+        # A token sees only what is before it in its own document, which starts where the position is 0.
+        places = torch.arange(input_ids.shape[1])
+        hidden = (places > places[:, None]) | (places < (places - position_ids)[:, :, None])
+        mask = hidden.repeat_interleave(self.block.self_attn.num_heads, 0)
+        return self.head(self.block(self.tokens(input_ids) + self.positions(position_ids), mask))
+
+
+def loss_of(model, batch):
+    logits = model(batch["input_ids"], batch["position_ids"])
+    # Labels are not shifted: the logits at t are scored against the label at t + 1.
+    return nn.functional.cross_entropy(logits[:, :-1].flatten(0, 1), batch["labels"][:, 1:].flatten())
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("shards")
+    parser.add_argument("--steps", type=int, default=100)
+    parser.add_argument("--context", type=int, default=64)
+    parser.add_argument("--batch-size", type=int, default=8)
+    options = parser.parse_args()
+
+    data = tokmill.Tokens(options.shards, "train", options.context)
+    torch.manual_seed(0)
+    model = TinyModel(data.vocab_size, options.context)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=3e-3)
+    epochs = (data.batches(options.batch_size, epoch=epoch, return_tensors="pt") for epoch in itertools.count())
+    for step, batch in zip(range(options.steps), itertools.chain.from_iterable(epochs), strict=False):
+        loss = loss_of(model, batch)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        if step % 10 == 0 or step == options.steps - 1:
+            print(f"step {step}: loss {loss.item():.3f}")
+
+
+if __name__ == "__main__":
+    main()
