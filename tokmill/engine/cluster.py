@@ -3,7 +3,9 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import AbstractContextManager
 from typing import Any
+from unittest import mock
 
 from tokmill.base.errors import DataError, SettingsError, TokmillError, first_line
 
@@ -54,7 +56,7 @@ def _perform(work: Callable[[Any], Any], directory: str, unit: Any) -> Any:
 
 
 def _connected() -> Any:
-    address = os.environ.get("RAY_ADDRESS")
+    address = os.environ.get("RAY_ADDRESS") if os.environ.get("RAY_ADDRESS") != "local" else None
     for name, value in (_QUIET if address else _QUIET | _LOOPBACK).items():
         os.environ.setdefault(name, value)
     try:
@@ -64,7 +66,13 @@ def _connected() -> Any:
     if not ray.is_initialized():
         local = {} if address else {"include_dashboard": False, "_node_ip_address": "127.0.0.1"}
         try:
-            ray.init(address or "local", log_to_driver=False, logging_level="ERROR", **local)
+            with no_dashboard_process():
+                ray.init(address or "local", log_to_driver=False, logging_level="ERROR", **local)
         except (ConnectionError, ValueError, RuntimeError) as error:
             raise DataError(f"cannot reach Ray at {address}: {first_line(error)}; check RAY_ADDRESS") from None
     return ray
+
+
+def no_dashboard_process() -> AbstractContextManager[Any]:
+    """With its dashboard and statistics off, Ray still starts that process, which asks for a cloud's metadata."""
+    return mock.patch("ray._private.node.Node.start_api_server")
