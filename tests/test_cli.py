@@ -64,6 +64,10 @@ def test_a_bad_flag_is_named(flags, message):
         ("tokenizers:\n\ta: {}\n", "params.yaml:2: .*not tabs"),
         ("tokenizers: {}\ntokenizers: {}\n", "params.yaml:2: .*duplicate key"),
         ("tokenizers: {}".encode("utf-16"), "save it as UTF-8"),
+        ("tokenizers:\n  a:\n    corpus:\u00a0c\n", "params.yaml:3: has a no-break space"),
+        ("tokenizers:\n\u00a0\u00a0a: {corpus: c}\n", "params.yaml:2: has a no-break space"),
+        ("tokenizers:\n  a:\n    eos: \u201c<s>\u201d\n", "params.yaml:3: has a curly quote"),
+        ("```yaml\ntokenizers: {}\n```", "params.yaml:1: .*Markdown fence"),
         ("", "must map sections"),
     ],
 )

@@ -94,6 +94,10 @@ def test_damage_gives_records_or_a_message_and_never_a_crash(form, data, tmp_pat
     [
         ("a.jsonl", '{"text":"a"}\n{"text":"x\\ud83dy"}\n', r"a.jsonl:2: .*lone surrogate.*--max-bad"),
         ("a.jsonl", '{"text":"a"}\n\n{"text":"b', r"a.jsonl:3: broken JSON"),
+        ("a.jsonl", '```json\n{"text":"a"}\n```', r"a.jsonl:1: .*Markdown fence"),
+        ("a.jsonl", '// notes\n{"text":"a"}', r"a.jsonl:1: .*a comment"),
+        ("a.jsonl", '{"text":"a",}', r"a.jsonl:1: .*a comma too many"),
+        ("a.json", "[{'text': 'a'}]", r"a.json:1: .*double quotes"),
         ("a.jsonl", '{"body":"a","n":1}', r"no column 'text'; its columns are 'body', 'n'"),
         ("a.jsonl", '{"Text":"a","TEXT":"b"}', r"a.jsonl:1: both 'Text' and 'TEXT'"),
         ("a.jsonl", '{"text":"a"}'.encode("utf-16-le"), "--encoding utf-16-le"),
@@ -136,6 +140,8 @@ def test_a_cut_file_stops_the_job_whatever_max_bad_allows(tmp_path, form, kept):
         "sep=|\nid|text\r\n1|a b\r\n2|c",
         "id,text\r1,a b\r2,c\r",
         "text\na b\n\nc\n",
+        'id,text,note\r1,a b,"two\nlines"\r2,c,\r',
+        'id, "text"\n1, "a b"\n2, c\n',
     ],
 )
 def test_spreadsheets_are_read_as_people_save_them(tmp_path, content):
@@ -149,9 +155,9 @@ def test_a_tsv_with_no_quoting_keeps_its_quotes(tmp_path):
 
 
 def test_plain_text_is_a_document_a_line_or_a_file(tmp_path):
-    path = file(tmp_path, "a.txt", "\ufeff a \r\n\r\nb\u2028c\x0bd\n007")
+    path = file(tmp_path, "a.txt", "\ufeff a \r\n \t\r\nb\u2028c\x0bd\n\n007")
     assert texts(path, unit_bytes=3) == [" a ", "b\u2028c\x0bd", "007"]
-    assert texts(path, whole_files=True) == [" a \r\n\r\nb\u2028c\x0bd\n007"]
+    assert texts(path, whole_files=True) == [" a \r\n \t\r\nb\u2028c\x0bd\n\n007"]
 
 
 @pytest.mark.parametrize(("encoding", "text"), [("cp1250", "zażółć"), ("iso8859-7", "λόγος"), ("utf-16", "żλ")])

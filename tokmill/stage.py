@@ -18,6 +18,8 @@ GATES = "gates"
 
 # DVC fails on `v1.5` and `a@b`, and silently skips a job whose name is a number.
 _JOB_NAME = re.compile(r"[a-z][a-z0-9_-]*")
+_LOOKALIKE = re.compile(r" *(?:(?:- |[\w-]+: *)\[?[\u00a0\u201c\u201e\u2018]|\u00a0(?=\s*[\w-]+:))")
+_CURES = {"'\\t'": "indent with spaces, not tabs", "'`'": "remove the Markdown fence"}
 
 
 def run_stage(section: str) -> NoReturn:
@@ -34,13 +36,13 @@ def read_params(root: Path = Path()) -> dict[str, Any]:
         raise SettingsError(f"there is no {PARAMS} here; go to a data repository, or make one with `tokmill init DIR`")
     stored = (root / PARAMS).read_bytes()
     try:
-        params = YAML(typ="safe").load(stored.decode("utf-8-sig"))
+        params = YAML(typ="safe").load(_free_of_lookalikes(stored.decode("utf-8-sig")))
     except UnicodeDecodeError as error:
         line = stored.count(b"\n", 0, error.start) + 1
         raise SettingsError(f"{PARAMS}:{line}: is not UTF-8, which DVC needs; save it as UTF-8") from None
     except (YAMLError, ValueError) as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or first_line(error)
-        advice = "indent with spaces, not tabs" if "'\\t'" in problem else "check its indentation, quotes and colons"
+        advice = next((cure for sign, cure in _CURES.items() if sign in problem), "check its indentation and quotes")
         raise SettingsError(f"{PARAMS}{f':{mark.line + 1}' if mark else ''}: {problem[:200]}; {advice}") from None
     if not isinstance(params, dict):
         raise SettingsError(f"{PARAMS}: must map sections, such as `tokenizers:`, to their jobs")
@@ -84,6 +86,15 @@ def _run(section: str, arguments: list[str]) -> int:
     Path(f"metrics/{section}/{name}.json").write_bytes(json_bytes(metrics))
     print(getattr(job, "stage_summary", job.summary)(metrics))
     return 0
+
+
+def _free_of_lookalikes(text: str) -> str:
+    """YAML would take what a word processor puts for a space or a quote as part of a key or a value."""
+    for number, line in enumerate(text.split("\n"), 1):
+        if found := _LOOKALIKE.match(line):
+            name = "a no-break space" if found[0][-1] == "\u00a0" else "a curly quote"
+            raise SettingsError(f"{PARAMS}:{number}: has {name} where YAML needs a plain one; type it again")
+    return text
 
 
 def _check_section(root: Path, section: Any, jobs: Any) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 
-from tokmill.base.errors import DataError, warn
+from tokmill.base.errors import DataError, excerpt, warn
 from tokmill.base.fields import Row, plain_name
 from tokmill.read.batch import Batch, Reject, Want, of_records
 from tokmill.read.files import InputFile
@@ -16,8 +16,8 @@ from tokmill.read.stream import TextStream, too_large
 from tokmill.read.unit import Unit, UnitSize, cut_at, not_utf8
 
 _SEPARATORS = ",;\t|"
-_LINE_END = re.compile(rb"\n")
-_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+_LINE_END = re.compile(rb"\n|\r(?=[^\n])")
+_LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]+")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _LOOK_AHEAD = 200  # lines in which to find the separator and the header
 
@@ -27,7 +27,8 @@ class Layout:
     separator: str
     header: list[str]
     header_end: int  # the header's last line
-    quoting: int = csv.QUOTE_MINIMAL
+    quoted: bool
+    padded: bool  # a space follows each separator, as in `id, text`
 
 
 @dataclass(frozen=True)
@@ -47,14 +48,15 @@ class CsvUnit(Unit):
             return not_utf8(line)
         width = len(self.header)
         if len(cells) < width or any(cells[width:]):
-            advice = "put a text that holds the separator in quotes" if len(cells) > width else "is the row cut short?"
+            short = f"is {excerpt(cells[0], 30)} a note, or a row cut short?"
+            advice = "put a text that holds the separator in quotes" if len(cells) > width else short
             return Reject(line, None, f"the row has {len(cells)} cells but the header has {width}; {advice}")
         return {name: cell for name, cell in zip(self.header, cells, strict=False) if name}
 
 
 def units(file: InputFile, settings: ReadSettings, want: Want, size: UnitSize) -> Iterator[Unit]:
     csv.field_size_limit(max(csv.field_size_limit(), min(settings.max_record + 1, 2**31 - 1)))
-    stream = TextStream(file, settings.encoding, size.bytes)
+    stream = TextStream(file, settings.encoding, size.bytes, verbatim=True)
     runs = cut_at(_LINE_END, stream, file, settings.max_record, size)
     lines = chain.from_iterable(_LINE.findall(run.decode(errors="surrogateescape")) for _, run in runs)
     head = list(islice(lines, _LOOK_AHEAD))
@@ -85,7 +87,13 @@ def _rows(
                 raise too_large(file, line, limit)
             yield text
 
-    reader = csv.reader(measured(), delimiter=layout.separator, quoting=layout.quoting, strict=True)  # type: ignore[arg-type]
+    reader = csv.reader(
+        measured(),
+        delimiter=layout.separator,
+        quoting=csv.QUOTE_MINIMAL if layout.quoted else csv.QUOTE_NONE,
+        skipinitialspace=layout.padded,
+        strict=True,
+    )
     while True:
         line, length = layout.header_end + reader.line_num + 1, 0
         try:
@@ -99,8 +107,7 @@ def _rows(
                     f"{file.location}:{line}: a quote opens here and does not close where a cell ends; "
                     'close it, write a quote inside a text as "", or get the file again if it is cut short'
                 ) from None
-            cause = "a bare carriage return" if "new-line" in str(error) else "text after a closing quote"
-            yield line, f'the row has {cause}; put the whole cell in quotes, and write a quote inside it as ""', length
+            yield line, 'text follows a closing quote; quote the whole cell, and write a quote in it as ""', length
             continue
         blank = not any(cells) or (len(cells) == 1 < len(layout.header) and cells[0].isspace())
         if not blank or (cells == [""] and len(layout.header) == 1):  # that is `""`: an empty text
@@ -150,17 +157,20 @@ def _guess(
         header = header[:-1]
     below = [cells for _, cells in rows[at:]]
     fit = sum(len(cells) == len(rows[at][1]) for cells in below) / len(rows)
-    layout = Layout(separator, header, end, _quoting(head[end:], separator))
+    padded = len(header) > 1 and header[0][:1] != " " and all(name[:1] == " " for name in header[1:])
+    padded = padded and all(cells[1].startswith(" ") for cells in below if cells[1:] and cells[1])
+    if padded:
+        header = next(csv.reader(head[end - 1 : end], delimiter=separator, skipinitialspace=True))[: len(header)]
+    layout = Layout(separator, header, end, _is_quoted(head[end:], separator), padded)
     return (hits[at], len(header) > 1 and fit > 0.5, fit), at, layout
 
 
-def _quoting(lines: list[str], separator: str) -> int:
+def _is_quoted(lines: list[str], separator: str) -> bool:
     """Tab-separated files are often written with no quoting at all: a text may then start with a quote."""
     if separator == "\t":
         try:
             for _ in csv.reader(lines, delimiter=separator, strict=True):
                 pass
         except csv.Error as error:
-            if "expected after" in str(error) and len({line.count("\t") for line in lines if line.strip()}) == 1:
-                return csv.QUOTE_NONE
-    return csv.QUOTE_MINIMAL
+            return "expected after" not in str(error) or len({line.count("\t") for line in lines if line.strip()}) > 1
+    return True

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from tokmill.base.errors import DataError
 from tokmill.read.batch import Batch, Want, of_records
 from tokmill.read.files import InputFile
-from tokmill.read.json_record import parse_record, too_deep
+from tokmill.read.json_record import parse_record, too_deep, what_is_broken
 from tokmill.read.settings import ReadSettings
 from tokmill.read.stream import TextStream, too_large
 from tokmill.read.unit import Unit, UnitSize
@@ -88,7 +88,7 @@ class _Scanner:
                 line = self._line + self._text.count("\n", self._at, error.pos)
                 if unfinished and self._read_on():
                     continue
-                raise self._broken(line, "it is cut short" if unfinished else error.msg.removesuffix(" at")) from None
+                raise self._broken(line, "it is cut short" if unfinished else what_is_broken(error)) from None
             if end < len(self._text) - 2 or not self._read_on():  # a number may go on in the next block
                 element = self._text[self._at : end]
                 self._advance(end)

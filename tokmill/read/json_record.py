@@ -15,6 +15,12 @@ from tokmill.read.stream import too_large
 from tokmill.read.unit import not_utf8
 
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_HABITS = (
+    (("```",), "a Markdown fence; remove that line"),
+    (("#", "//", "/*"), "a comment, which JSON cannot hold"),
+    (("'", "\u201c", "\u201e"), 'JSON needs straight double quotes, "'),
+    (("None", "True", "False"), "JSON writes null, true and false"),
+)
 _decode = msgspec.json.Decoder().decode
 
 
@@ -50,6 +56,17 @@ def too_deep(file: InputFile, line: int, limit: int) -> DataError:
     )
 
 
+def what_is_broken(error: json.JSONDecodeError) -> str:
+    before, found = error.doc[max(0, error.pos - 200) : error.pos].rstrip(), error.doc[error.pos : error.pos + 20]
+    if (before.endswith(",") and found.startswith(("}", "]"))) or "trailing comma" in error.msg or found.strip() == ",":
+        return "a comma too many"
+    for starts, cause in _HABITS:
+        if found.startswith(starts):
+            return cause
+    message = error.msg.removesuffix(" at").removesuffix(" starting")
+    return f"{message[0].lower()}{message[1:]}" + (f", at {excerpt(found)}" if found else "; is it cut short?")
+
+
 def _leniently(raw: bytes, line: int) -> object:
     """Python's parser takes the NaN that Python writes, and says better what is broken."""
     try:
@@ -58,7 +75,7 @@ def _leniently(raw: bytes, line: int) -> object:
         return not_utf8(line)
     except json.JSONDecodeError as error:
         where = f"column {error.colno}" if error.lineno == 1 else f"line {line + error.lineno - 1}"
-        return Reject(line, None, f"broken JSON: {error.msg.removesuffix(' at')} at {where}")
+        return Reject(line, None, f"broken JSON at {where}: {what_is_broken(error)}")
     except ValueError:
         return Reject(line, None, "broken JSON: a number has thousands of digits")
     try:

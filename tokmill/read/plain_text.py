@@ -1,4 +1,4 @@
-"""Plain text: a document a line, or a document a file. An empty line is no record."""
+"""Plain text: a document a line, or a document a file. A blank line is no record."""
 
 import re
 from collections.abc import Iterator
@@ -30,6 +30,8 @@ class TextUnit(Unit):
         else:
             starts, ends = line_spans(data)
             filled = np.flatnonzero(ends > starts)
+            spaced = filled[(data[starts[filled]] <= 32) & (data[ends[filled] - 1] <= 32)]
+            filled = np.setdiff1d(filled, [at for at in spaced if self.data[starts[at] : ends[at]].isspace()], True)
             lines, texts = filled + self.line, Texts.from_runs(data, starts[filled], (ends - starts)[filled])
         if (over := texts.lengths > self.settings.max_record).any():
             raise too_large(self.file, lines[over][0], self.settings.max_record)

@@ -54,11 +54,13 @@ def naming_faults(file: InputFile) -> Iterator[None]:
     """Whatever a decompressor, Arrow or a file system raises here is a bad file."""
     try:
         yield
-    except (TokmillError, MemoryError):
+    except TokmillError:
         raise
     except PermissionError:
         raise DataError(f"{file.location}: permission denied; make the file readable") from None
     except Exception as error:
+        if type(error) is MemoryError:  # Arrow's own kind comes from a size that a damaged file claims
+            raise
         cause = first_line(error)
         raise DataError(f"{file.location}: cut short or corrupt ({cause}); download or write it again") from None
 
