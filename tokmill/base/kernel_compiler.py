@@ -15,7 +15,7 @@ from numba.extending import intrinsic, overload, register_jitable
 from tokmill.base.kernel import Signature, load64, prefetch
 
 _CHECKED = os.environ.get("NUMBA_BOUNDSCHECK") == "1"
-_OPTIONS = {} if _CHECKED else {"error_model": "numpy", "forceinline": True}
+_OPTIONS = {"boundscheck": True} if _CHECKED else {"error_model": "numpy", "forceinline": True}
 _C_LIBRARY = ("llvm.", "memcpy", "memmove", "memset")
 
 
