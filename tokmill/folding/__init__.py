@@ -1,0 +1,1 @@
+"""Folds that share no text: words, buckets, and what must be cut."""
