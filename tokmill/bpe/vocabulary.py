@@ -1,23 +1,36 @@
-"""A byte-level BPE vocabulary: growing it from counted words, and its form in `tokenizers`."""
+"""A byte-level BPE vocabulary, and growing it from counted words."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-import tokenizers
 
+from tokmill.base.kernel import Array
 from tokmill.base.ragged import Ragged
 from tokmill.bpe.alphabet import SYMBOLS, token_bytes
 from tokmill.bpe.merges import learn_merges
 from tokmill.bpe.words import WordCounts
 
+Pair = tuple[str, str]
+
 
 @dataclass(frozen=True)
 class Vocabulary:
-    tokens: list[str]  # by id, written in the byte alphabet
-    merges: list[tuple[str, str]]
+    tokens: list[str]  # by id, written in the byte alphabet; "" for an id that an extended tokenizer skips
+    merges: list[Pair]
     specials: Sequence[str]
+
+    def grown(self, merges: Iterable[Pair], size: int) -> "Vocabulary":
+        """With these merges after its own, until it has `size` ids. A merge that spells a token keeps that one's id."""
+        tokens, known, pairs = list(self.tokens), set(self.tokens), dict.fromkeys(self.merges)
+        for pair in merges:
+            if len(tokens) >= size:
+                break
+            pairs[pair] = None
+            if (token := pair[0] + pair[1]) not in known:
+                known.add(token)
+                tokens.append(token)
+        return replace(self, tokens=tokens, merges=list(pairs))
 
 
 def first_tokens(specials: Sequence[str]) -> list[str]:
@@ -25,23 +38,33 @@ def first_tokens(specials: Sequence[str]) -> list[str]:
     return list(dict.fromkeys([*specials, *sorted(SYMBOLS)]))
 
 
+def byte_vocabulary(specials: Sequence[str]) -> Vocabulary:
+    return Vocabulary(first_tokens(specials), [], specials)
+
+
 def learn_vocabulary(table: WordCounts, specials: Sequence[str], size: int, min_count: int) -> Vocabulary:
-    tokens = first_tokens(specials)
-    byte_ids = np.array([tokens.index(symbol) for symbol in SYMBOLS], np.int32)
+    start = byte_vocabulary(specials)
+    return start.grown(merges_from_bytes(start, table, size, min_count), size)
+
+
+def merges_from_bytes(start: Vocabulary, table: WordCounts, size: int, min_count: int) -> list[Pair]:
+    byte_ids = np.array([start.tokens.index(symbol) for symbol in SYMBOLS], np.int32)
     words = Ragged(byte_ids[table.words.values], table.words.offsets)
+    return further_merges(start, words, table.counts, size, min_count)
+
+
+def further_merges(start: Vocabulary, words: Ragged, counts: Array, size: int, min_count: int) -> list[Pair]:
+    """`words` holds ids of `start`."""
+    tokens = list(start.tokens)
     spelled = {id: raw for id, token in enumerate(tokens) if (raw := token_bytes(token))}
     merges = []
-    for left, right, merged in learn_merges(words, table.counts, spelled, len(tokens), size - len(tokens), min_count):
+    for left, right, merged in learn_merges(words, counts, spelled, len(tokens), size - len(tokens), min_count):
         merges.append((tokens[left], tokens[right]))
         if merged == len(tokens):
             tokens.append(tokens[left] + tokens[right])
-    return Vocabulary(tokens, merges, specials)
+    return merges
 
 
-def as_tokenizer(vocabulary: Vocabulary) -> Any:
-    ids = {token: id for id, token in enumerate(vocabulary.tokens)}
-    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(ids, vocabulary.merges))
-    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.decoder = tokenizers.decoders.ByteLevel()
-    tokenizer.add_special_tokens(list(vocabulary.specials))
-    return tokenizer
+def written(table: WordCounts, first: int, last: int) -> list[str]:
+    """Words `first` up to `last` in the byte alphabet, which has no white space."""
+    return [str(view, "latin-1").translate(SYMBOLS) for view in table.words.between(first, last).views()]

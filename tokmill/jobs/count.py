@@ -17,7 +17,7 @@ class Settings(CountSettings):
 
 def run(settings: Settings) -> Metrics:
     with output_folder("count", settings) as folder:
-        corpus, reading = count_corpus(settings)
+        corpus, reading = count_corpus(settings, settings.splitter)
         return folder.finish(corpus.metrics, reading, details=write_corpus(folder, corpus))
 
 

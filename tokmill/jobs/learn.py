@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from tokmill.base.metrics import Metrics
 from tokmill.base.settings import out_setting, path_setting
 from tokmill.steps.corpus import read_corpus
-from tokmill.steps.learn import LearnSettings, learn_tokenizer, tokenizer_summary
+from tokmill.steps.learn import LearnSettings, SizeSettings, learn, start_of, tokenizer_summary
 from tokmill.store.folder import output_folder
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(LearnSettings):
+class Settings(SizeSettings, LearnSettings):
     corpus: str = path_setting("a folder that `count` wrote", positional=True)
     out: str = out_setting()
 
@@ -18,7 +18,8 @@ class Settings(LearnSettings):
 def run(settings: Settings) -> Metrics:
     with output_folder("learn", settings) as folder:
         corpus, inputs = read_corpus(settings.corpus)
-        return folder.finish(learn_tokenizer(folder, corpus, settings), inputs=inputs)
+        learned = learn(start_of(corpus), corpus, settings, settings.vocab_size)
+        return folder.finish(learned.write(folder, settings.vocab_size), inputs=inputs)
 
 
 summary = tokenizer_summary

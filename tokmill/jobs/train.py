@@ -4,22 +4,20 @@ from dataclasses import dataclass
 
 from tokmill.base.metrics import Metrics
 from tokmill.base.settings import out_setting
-from tokmill.steps.count import count_corpus
-from tokmill.steps.count_settings import CountSettings
-from tokmill.steps.learn import LearnSettings, learn_tokenizer, tokenizer_summary
+from tokmill.steps.learn import SizeSettings, tokenizer_summary
+from tokmill.steps.train import VariantSettings, train
 from tokmill.store.folder import output_folder
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(CountSettings, LearnSettings):
+class Settings(SizeSettings, VariantSettings):
     out: str = out_setting()
 
 
 def run(settings: Settings) -> Metrics:
-    settings.check_against(settings.special)
     with output_folder("train", settings) as folder:
-        corpus, reading = count_corpus(settings)
-        return folder.finish(learn_tokenizer(folder, corpus, settings), reading)
+        learned, reading, details = train(settings, (settings.vocab_size,), settings.extend, settings.parallel)
+        return folder.finish(learned.write(folder, settings.vocab_size), reading, details=details)
 
 
 summary = tokenizer_summary

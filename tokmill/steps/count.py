@@ -3,6 +3,7 @@
 import functools
 import io
 from collections import Counter, defaultdict
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,13 +11,12 @@ import numpy as np
 from tokmill.base.draws import draws, within
 from tokmill.base.errors import DataError, SettingsError, warn
 from tokmill.base.kernel import Array
-from tokmill.base.metrics import Metrics, rounded
+from tokmill.base.metrics import Metrics, metric_key, rounded
 from tokmill.base.ragged import Texts
 from tokmill.base.settings import recorded, size_text
 from tokmill.bpe.merges import BYTES_PER_SYMBOL
-from tokmill.bpe.specials import cut_out
-from tokmill.bpe.split import split_words
-from tokmill.bpe.words import WordCounts, WordTable, count_words
+from tokmill.bpe.splitter import Splitter
+from tokmill.bpe.words import WordCounts, WordTable
 from tokmill.read.batch import Batch
 from tokmill.read.files import InputFile, by_split, is_split
 from tokmill.read.reading import Reading
@@ -59,7 +59,10 @@ class _Source:
         )
 
 
-def count_corpus(settings: CountSettings) -> tuple[Corpus, Reading]:
+def count_corpus(
+    settings: CountSettings, splitter: Splitter, check_sources: Callable[[Collection[str]], object] | None = None
+) -> tuple[Corpus, Reading]:
+    """`check_sources` may refuse the sources before they are read, where file names tell them."""
     if settings.max_memory is not None and settings.max_memory <= _BASE_MEMORY:
         raise SettingsError(f"max_memory must be over the {size_text(_BASE_MEMORY)} that tokmill needs with no words")
     reading = Reading(settings)
@@ -67,13 +70,15 @@ def count_corpus(settings: CountSettings) -> tuple[Corpus, Reading]:
     if "train" not in splits:
         raise DataError(f"{settings.input}: has {' and '.join(splits)} but no train split; name one of its files")
     learned = splits.pop("train")
+    if check_sources and settings.source_column is None:
+        check_sources(sorted({metric_key(file.source) for file in learned}))
     unlearned = [file for files in splits.values() for file in files]
     holdout = 0 if unlearned else settings.holdout
     plans = plan_cap(reading, learned, settings, holdout) if settings.cap_per_source else None
 
     # Halving until the table fits gives a sample that depends on the text alone, not on when a pass gave up.
     share = 1.0
-    while (sources := _count(reading, settings, learned, unlearned, plans, holdout, share)) is None:
+    while (sources := _count(reading, settings, splitter, learned, unlearned, plans, holdout, share)) is None:
         reading, share = reading.again(), share / 2
     if share < 1:
         assert settings.max_memory is not None
@@ -86,6 +91,7 @@ def count_corpus(settings: CountSettings) -> tuple[Corpus, Reading]:
 def _count(
     reading: Reading,
     settings: CountSettings,
+    splitter: Splitter,
     learned: list[InputFile],
     unlearned: list[InputFile],
     plans: Plans | None,
@@ -95,7 +101,7 @@ def _count(
     """None as soon as the tables pass `max_memory`."""
     sources: dict[str, _Source] = defaultdict(lambda: _Source(settings.heldout_max))
     for files, held, allowances in ((learned, holdout, plans), (unlearned, 1.0, None)):
-        work = functools.partial(_count_unit, settings, held, share)
+        work = functools.partial(_count_unit, settings, splitter, held, share)
         for done in reading.map(work, settings.documents.want, files, label="counting", plans=allowances):
             for name, part in done.value.items():
                 sources[name].add(part)
@@ -105,7 +111,12 @@ def _count(
 
 
 def _count_unit(
-    settings: CountSettings, holdout: float, share: float, batch: Batch, allowance: Allowance | None = None
+    settings: CountSettings,
+    splitter: Splitter,
+    holdout: float,
+    share: float,
+    batch: Batch,
+    allowance: Allowance | None = None,
 ) -> dict[str, _Counted]:
     if allowance and allowance.is_last:
         batch = batch.first(len(allowance.under_cap))
@@ -128,16 +139,8 @@ def _count_unit(
     for source, mask in documents.sources.items():
         texts = documents.texts.take(mask & trained)
         heldout = Drawn(documents.texts.take(mask & held), drawn[mask & held])
-        counted[source] = _Counted(
-            _words(texts, settings), documents.hashes[mask & trained], len(texts.values), heldout
-        )
+        counted[source] = _Counted(splitter.count(texts), documents.hashes[mask & trained], len(texts.values), heldout)
     return counted
-
-
-def _words(texts: Texts, settings: CountSettings) -> WordCounts:
-    if settings.special_text == "skip":
-        texts = cut_out(texts, settings.special)
-    return count_words(split_words(texts), len(texts.values))
 
 
 def _corpus(sources: dict[str, _Source], reading: Reading, settings: CountSettings, share: float) -> Corpus:

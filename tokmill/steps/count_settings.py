@@ -5,6 +5,7 @@ from typing import Literal
 
 from tokmill.base.errors import SettingsError
 from tokmill.base.settings import Size, setting
+from tokmill.bpe.splitter import Splitter, check_pattern, splitter_for
 from tokmill.read.template import TextSettings
 from tokmill.steps.documents import DocumentReader
 
@@ -15,6 +16,8 @@ class CountSettings(TextSettings):
     special_text: Literal["skip", "count"] = setting(
         "skip", "a special token's text in the corpus: skip it as a break between words, or count it as text"
     )
+    pattern: str = setting("gpt2", "how text is split into words: gpt2, cl100k, o200k or a regular expression")
+    normalize: Literal["none", "nfc", "nfkc"] = setting("none", "the Unicode form that the tokenizer puts text in")
     source_column: str | None = setting(None, "the column that names the source (default: the folder or file name)")
     cap_per_source: Size | None = setting(None, "the most text to learn from each source, such as 220MiB", least=1)
     sampling: Literal["spread", "head"] = setting(
@@ -30,6 +33,11 @@ class CountSettings(TextSettings):
         super().__post_init__()
         if "" in self.special or len(set(self.special)) < len(self.special):
             raise SettingsError(f"special tokens must differ and not be empty, unlike {list(self.special)}")
+        check_pattern(self.pattern)
+
+    @property
+    def splitter(self) -> Splitter:
+        return splitter_for(self.pattern, self.normalize, self.special if self.special_text == "skip" else ())
 
     @property
     def documents(self) -> DocumentReader:

@@ -1,58 +1,133 @@
-"""Learning: a counted corpus to a tokenizer's folder."""
+"""Learning: a counted corpus to merges, and those to a tokenizer's folder."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Literal
 
-from tokmill.base.errors import SettingsError, warn
-from tokmill.base.metrics import Metrics
+from tokmill.base.errors import SettingsError, suggest, warn
+from tokmill.base.metrics import Metrics, metric_key
 from tokmill.base.settings import setting
+from tokmill.bpe.parity import parity_merges
 from tokmill.bpe.specials import default_eos, default_pad
-from tokmill.bpe.vocabulary import as_tokenizer, first_tokens, learn_vocabulary
-from tokmill.bpe.words import WordCounts, WordTable
+from tokmill.bpe.splitter import splitter_for
+from tokmill.bpe.start import Start, from_bytes
+from tokmill.bpe.vocabulary import Pair
+from tokmill.bpe.weights import pooled
+from tokmill.bpe.words import WordCounts
 from tokmill.steps.corpus import Corpus, corpus_summary, write_evidence
 from tokmill.store.folder import Folder
+from tokmill.store.manifest import json_bytes
+
+
+@dataclass(frozen=True, kw_only=True)
+class SizeSettings:
+    vocab_size: int = setting(32768, "tokens in all, special ones too", least=1, most=2**24)
 
 
 @dataclass(frozen=True, kw_only=True)
 class LearnSettings:
-    vocab_size: int = setting(32768, "tokens in all, special ones too", least=1, most=2**24)
     min_frequency: int = setting(2, "rarer pairs are not merged", least=0, most=2**48)
     eos: str | None = setting(None, "the special token that ends a text (default: <|end|>, else <|endoftext|>)")
     pad: str | None = setting(None, "the special token that pads (default: <|pad|>, if it is one)")
+    weights: dict[str, float] = setting({}, "multiplies a source's counts: wiki=3,law=0.5", least=0)
+    objective: Literal["frequency", "parity"] = setting(
+        "frequency", "merge the most frequent pair of all, or of the source that is compressed worst so far"
+    )
 
-    def check_against(self, specials: Sequence[str]) -> None:
-        if self.vocab_size < (least := len(first_tokens(specials))):
-            raise SettingsError(f"vocab_size must be at least {least}, for 256 bytes and the special tokens")
+    def check_against(self, start: Start, size: int) -> None:
+        vocabulary = start.vocabulary
+        if size < (least := len(vocabulary.tokens)):
+            reason = "as it counts the extended tokenizer's ids too"
+            reason = reason if vocabulary.merges else "for 256 bytes and the special tokens"
+            raise SettingsError(f"vocab_size must be at least {least}, {reason}")
         for role, token in (("eos", self.eos), ("pad", self.pad)):
-            if token is not None and token not in specials:
-                raise SettingsError(f"{role} {token!r} is not among the special tokens {list(specials)}; add it there")
+            if token is not None and token not in vocabulary.specials:
+                specials = list(vocabulary.specials[:20])
+                raise SettingsError(f"{role} {token!r} is not among the special tokens {specials}; add it there")
+        if self.objective == "parity" and self.weights:
+            raise SettingsError("weights do nothing under objective parity, which balances the sources; drop one")
+
+    def weights_of(self, sources: Collection[str]) -> dict[str, float]:
+        weights = {metric_key(name): weight for name, weight in self.weights.items()}
+        for name in weights:
+            if name not in sources:
+                raise SettingsError(f"weights names {name!r}, which is no source trained on; {suggest(name, sources)}")
+        if not any(weights.get(name, 1) for name in sources):
+            raise SettingsError("weights are 0 for every source, which leaves nothing to learn from")
+        return {name: weights.get(name, 1) for name in sources}
 
 
-def learn_tokenizer(folder: Folder, corpus: Corpus, settings: LearnSettings) -> Metrics:
-    specials = corpus.settings["special"]
-    settings.check_against(specials)
-    vocabulary = learn_vocabulary(_pooled(corpus), specials, settings.vocab_size, settings.min_frequency)
-    if len(vocabulary.tokens) < settings.vocab_size:
-        warn(
-            f"the text fills only {len(vocabulary.tokens):,} of {settings.vocab_size:,} tokens; "
-            "for more, add text or lower min_frequency"
-        )
-    folder.write_bytes("tokenizer.json", as_tokenizer(vocabulary).to_str().encode())
-    roles = {"eos_token": settings.eos or default_eos(specials), "pad_token": settings.pad or default_pad(specials)}
-    config = {"tokenizer_class": "PreTrainedTokenizerFast", "clean_up_tokenization_spaces": False}
-    folder.write_json("tokenizer_config.json", config | {role: token for role, token in roles.items() if token})
-    write_evidence(folder, corpus)
-    return {"vocab_size": len(vocabulary.tokens), "merges": len(vocabulary.merges), **corpus.metrics}
+@dataclass(frozen=True)
+class Learned:
+    """Merges in the order learned. The tokenizer of any size takes as many of them as it has room for."""
+
+    start: Start
+    merges: list[Pair]
+    corpus: Corpus
+    settings: LearnSettings
+
+    def files(self, size: int) -> tuple[dict[str, bytes], Metrics]:
+        """What `AutoTokenizer` needs, by name, and the size reached."""
+        start = self.start
+        vocabulary = start.vocabulary.grown(self.merges, size)
+        if len(vocabulary.tokens) < size:
+            warn(
+                f"the text fills only {len(vocabulary.tokens):,} of {size:,} tokens; "
+                "for more, add text or lower min_frequency"
+            )
+        roles = {
+            "eos_token": self.settings.eos or start.config.get("eos_token") or default_eos(vocabulary.specials),
+            "pad_token": self.settings.pad or start.config.get("pad_token") or default_pad(vocabulary.specials),
+        }
+        config = {"tokenizer_class": "PreTrainedTokenizerFast", "clean_up_tokenization_spaces": False} | start.config
+        config |= {role: token for role, token in roles.items() if token}
+        files = {"tokenizer.json": start.tokenizer_json(vocabulary), "tokenizer_config.json": json_bytes(config)}
+        return files | start.files, {"vocab_size": len(vocabulary.tokens), "merges": len(vocabulary.merges)}
+
+    def write(self, folder: Folder, size: int) -> Metrics:
+        files, metrics = self.files(size)
+        for name, content in files.items():
+            folder.write_bytes(name, content)
+        write_evidence(folder, self.corpus)
+        return metrics | self.corpus.metrics
+
+
+def start_of(corpus: Corpus) -> Start:
+    """The bytes, split as the stored corpus was."""
+    counted = corpus.settings
+    breaks = tuple(counted["special"]) if counted["special_text"] == "skip" else ()
+    return from_bytes(counted["special"], splitter_for(counted["pattern"], counted["normalize"], breaks))
+
+
+def learn(
+    start: Start, corpus: Corpus, settings: LearnSettings, size: int, parallel: dict[str, WordCounts] | None = None
+) -> Learned:
+    settings.check_against(start, size)
+    tables = list(corpus.tables.values())
+    if settings.objective == "parity":
+        if len(tables) == 1:
+            raise SettingsError(
+                f"objective parity balances sources, and there is only {next(iter(corpus.tables))!r}; "
+                "give each a folder or a file in the input, or name a source_column"
+            )
+        balance = _paired(parallel, corpus) if parallel else None
+        merges = parity_merges(start.vocabulary, tables, balance, size, settings.min_frequency)
+    else:
+        table, unit = pooled(tables, list(settings.weights_of(corpus.tables).values()))
+        merges = start.learn(table, size, min(settings.min_frequency * unit, 2**63 - 1))
+    return Learned(start, merges, corpus, settings)
 
 
 def tokenizer_summary(metrics: Metrics) -> str:
     return f"{metrics['vocab_size']:,} tokens, {metrics['merges']:,} merges\n{corpus_summary(metrics)}"
 
 
-def _pooled(corpus: Corpus) -> WordCounts:
-    if len(corpus.tables) == 1:
-        return next(iter(corpus.tables.values()))
-    pool = WordTable(2 ** max(len(table.counts) * 2 for table in corpus.tables.values()).bit_length() * 2)
-    for table in corpus.tables.values():
-        pool.add(table.words, table.counts)
-    return pool.counted()
+def _paired(parallel: dict[str, WordCounts], corpus: Corpus) -> list[WordCounts]:
+    if lacking := [name for name in corpus.tables if name not in parallel]:
+        raise SettingsError(
+            f"parallel has no text for the source {lacking[0]!r}, only for {', '.join(list(parallel)[:30])}; "
+            f"add a file such as {lacking[0]}.txt"
+        )
+    if unused := [name for name in parallel if name not in corpus.tables]:
+        warn(f"parallel has text that no source is named for, which is not used: {', '.join(unused[:30])}")
+    return [parallel[name] for name in corpus.tables]
