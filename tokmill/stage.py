@@ -67,7 +67,7 @@ def job_settings(params: dict[str, Any], section: str, name: str, root: Path = P
         return build(model, {**values, "out": f"data/{section}/{name}"})
     except SettingsError as error:
         key = next((key for key in values if re.search(rf"\b{re.escape(str(key))}\b", str(error).split(";")[0])), None)
-        raise SettingsError(f"{_where(root, section, name, key)}: {section}.{name}: {error}") from None
+        raise SettingsError(f"{line_of(root, section, name, key)}: {section}.{name}: {error}") from None
 
 
 def _run(section: str, arguments: list[str]) -> int:
@@ -102,20 +102,20 @@ def _check_section(root: Path, section: Any, jobs: Any) -> None:
         return
     if section not in catalog.SECTIONS:
         advice = suggest(str(section), [*catalog.SECTIONS, GATES])
-        raise SettingsError(f"{_where(root, section)}: unknown section {section!r}; {advice}")
+        raise SettingsError(f"{line_of(root, section)}: unknown section {section!r}; {advice}")
     if not isinstance(jobs, dict):
         raise SettingsError(
-            f"{_where(root, section)}: {section} must map names to jobs; for none, write {section}: {{}}"
+            f"{line_of(root, section)}: {section} must map names to jobs; for none, write {section}: {{}}"
         )
     for name, values in jobs.items():
         if not isinstance(name, str) or not _JOB_NAME.fullmatch(name):
             raise SettingsError(
-                f"{_where(root, section, name)}: {name!r} cannot name a job; "
+                f"{line_of(root, section, name)}: {name!r} cannot name a job; "
                 "start with a small letter, and go on with those, digits, _ and -"
             )
         if not isinstance(values, dict):
             raise SettingsError(
-                f"{_where(root, section, name)}: {section}.{name} must map settings to values, as in `key: value`"
+                f"{line_of(root, section, name)}: {section}.{name} must map settings to values, as in `key: value`"
             )
 
 
@@ -128,7 +128,7 @@ def _check_path(key: str, value: str) -> None:
         raise SettingsError(f"{key} is written with backslashes; write {value.replace(chr(92), '/')}")
 
 
-def _where(root: Path, *keys: Any) -> str:
+def line_of(root: Path, *keys: Any) -> str:
     """The file and the line of the deepest of these nested keys that is there."""
     from ruamel.yaml import YAML
 
