@@ -9,6 +9,7 @@ from tokmill.hub import model_file
 from tokmill.store.manifest import MANIFEST, is_ours, open_output
 
 GPT2 = "openai-community/gpt2@607a30d783dfa663caf39e06633721c8d4cfcd7e"
+TIKTOKEN_NAMES = ("gpt2", "cl100k_base", "o200k_base")
 
 _HUB_ID = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@(.+))?")
 
@@ -17,16 +18,24 @@ def load_tokenizer(named: str) -> Tokenizer:
     path = Path(named).expanduser()
     if path.is_file() or (path / MODEL).is_file():
         return _local(path)
-    if named == "gpt2":
-        return load_tokenizer(GPT2)
-    if path.is_dir():
+    if path.is_dir() and named not in TIKTOKEN_NAMES:
         raise DataError(f"{named}: the folder has no {MODEL}; name the folder that `tokmill train` wrote")
-    hub_id = _HUB_ID.fullmatch(named)
     # `data/tokenizer` with a folder `data` here is a mistyped path, and nothing to send to the Hub.
-    if not hub_id or path.suffix == ".json" or path.parent.is_dir():
+    if named not in TIKTOKEN_NAMES and (not _HUB_ID.fullmatch(named) or path.suffix == ".json" or path.parent.is_dir()):
         raise DataError(
             f"{named}: no such tokenizer; give a {MODEL}, a folder with one, a Hub id (owner/name), "
             "gpt2, cl100k_base or o200k_base"
+        )
+    return load_published(named)
+
+
+def load_published(named: str) -> Tokenizer:
+    """A Hub id or a tiktoken name, whatever files there are here."""
+    hub_id = _HUB_ID.fullmatch(GPT2 if named == "gpt2" else named)
+    if not hub_id:
+        raise DataError(
+            f"{named}: is no Hub id (owner/name[@revision]) and none of {', '.join(TIKTOKEN_NAMES)}; "
+            "a tokenizer that is here already needs no saving, so name it where it is used"
         )
     return _from_hub(hub_id[1], hub_id[2])
 

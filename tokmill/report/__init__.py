@@ -1,0 +1,1 @@
+"""A comparison of tokenizers for people to read: in the terminal, and as one HTML file."""
