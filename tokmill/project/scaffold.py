@@ -33,8 +33,9 @@ jobs:
       - name: No metric breaks a gate
         shell: bash
         env:
-          BASE: ${{ github.event.pull_request.base.sha || 'HEAD' }}
-        run: tokmill gate "$BASE" | tee -a "$GITHUB_STEP_SUMMARY"
+          # A new branch, or one that was forced, has no earlier commit to measure from.
+          BASE: ${{ github.event.pull_request.base.sha || github.event.before }}
+        run: tokmill gate "$(git rev-parse -q --verify "$BASE^{commit}" || echo HEAD)" | tee -a "$GITHUB_STEP_SUMMARY"
 """
 
 _README = """\
