@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from tokmill.base.errors import DataError, first_line, warn
-from tokmill.base.places import file_system, is_url, open_binary
+from tokmill.base.errors import DataError, warn
+from tokmill.base.places import is_url, list_url, open_binary, url_within
 
 FORMATS = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
@@ -47,15 +47,12 @@ def list_files(location: str, out: str | None = None) -> list[InputFile]:
             raise DataError(f"{location}: unknown kind of file; {_KNOWN}")
         return [_file(location, name, size)]
 
-    def place(name: str) -> str:
-        return f"{root.rstrip('/')}/{name}"
-
     left_out = _not_data(sizes, root, out)
     names = sorted((name for name in sizes if name not in left_out), key=os.fsencode)
     if unknown := [name for name in names if _kind(name)[0] is None]:
         more = f" and {len(unknown) - 5} more" if len(unknown) > 5 else ""
         warn(f"{location}: left out as unknown kinds of file: {', '.join(unknown[:5])}{more}")
-    files = [_file(place(name), name, sizes[name]) for name in names if _kind(name)[0] is not None]
+    files = [_file(url_within(root, name), name, sizes[name]) for name in names if _kind(name)[0] is not None]
     if not files:
         raise DataError(f"{location}: the folder holds no data file; {_KNOWN}")
     return files
@@ -132,16 +129,10 @@ def _walk_folder(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[
 
 
 def _walk_url(url: str) -> tuple[str | None, dict[str, int]]:
-    system, path = file_system(url)
-    try:
-        if not system.exists(path):
-            raise FileNotFoundError("no such file or folder")
-        if _kind(path.partition("?")[0])[0] is not None and system.isfile(path):
-            return None, {PurePosixPath(path.partition("?")[0]).name: system.size(path) or 0}
-        found = system.find(path, detail=True)
-    except Exception as error:  # each file system has errors of its own
-        raise DataError(f"{url}: cannot be listed: {first_line(error)}; check the URL and your access") from None
-    sizes = {name.removeprefix(path.rstrip("/") + "/"): info.get("size") or 0 for name, info in found.items()}
+    is_folder, found = list_url(url)
+    sizes = {name: info.get("size") or 0 for name, info in found.items()}
+    if not is_folder:
+        return None, sizes
     return url, {name: size for name, size in sizes.items() if not any(map(_is_hidden, name.split("/")))}
 
 
@@ -156,7 +147,7 @@ def _not_data(sizes: dict[str, int], root: str, out: str | None) -> set[str]:
         folder, base = name[: name.rfind("/") + 1], PurePosixPath(name).name
         if base == "state.json" and f"{folder}dataset_info.json" in sizes:  # `datasets` saved this folder
             left_out.add(name)
-        if base != "manifest.json" or (manifest := _our_manifest(f"{root.rstrip('/')}/{name}")) is None:
+        if base != "manifest.json" or (manifest := _our_manifest(url_within(root, name))) is None:
             continue
         left_out |= {folder + own for own in _BOOKKEEPING}
         is_out = out is not None and not is_url(root) and Path(root, folder).resolve() == Path(out).resolve()

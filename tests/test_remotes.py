@@ -1,0 +1,98 @@
+"""Sharing results through DVC remotes, and reading input from S3. The server is moto's, on loopback."""
+
+import shutil
+
+import pytest
+
+from tests.support import ROOT, cli, folder_bytes, refusal, run
+
+PARAMS = """\
+corpora:
+  text: {input: data/raw, holdout: 0.1}
+tokenizers:
+  text: {corpus: data/corpora/text, vocab_size: 400}
+"""
+
+
+@pytest.fixture(scope="module")
+def reproduced(tmp_path_factory):
+    """Its input is DVC's too, as a large one would be."""
+    root = tmp_path_factory.mktemp("home") / "first"
+    cli("init", root, "--recipe", "greek", check=True)
+    (root / "params.yaml").write_text(PARAMS)
+    shutil.copytree(ROOT / "data/samples/text", root / "data/raw")
+    run("dvc", "add", "data/raw", cwd=root, check=True)
+    cli("repro", cwd=root, check=True)
+    run("git", "add", "-A", cwd=root, check=True)
+    run("git", "commit", "-m", "Results", cwd=root, check=True)
+    return root
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    """The environment that leads a client to the server, and a client."""
+    import boto3
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+    (empty := tmp_path_factory.mktemp("aws") / "empty").touch()  # in the place of the user's own files
+    environment = {
+        "AWS_ACCESS_KEY_ID": "dummy",
+        "AWS_SECRET_ACCESS_KEY": "dummy",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_ENDPOINT_URL": endpoint,
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_CONFIG_FILE": str(empty),
+        "AWS_SHARED_CREDENTIALS_FILE": str(empty),
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in environment.items():
+            patch.setenv(name, value)
+        client = boto3.client("s3", endpoint_url=endpoint)
+        client.create_bucket(Bucket="bucket")
+    yield environment, client
+    server.stop()
+
+
+def pulled_clone(reproduced, tmp_path, remote, env=None):
+    name = ["--local", "--default", "--force", "store", remote]
+    run("dvc", "remote", "add", *name, cwd=reproduced, check=True)
+    run("dvc", "push", cwd=reproduced, env=env, check=True)
+    run("git", "clone", reproduced, clone := tmp_path / "clone", check=True)
+    assert cli("verify", cwd=clone).returncode == 1
+    run("dvc", "remote", "add", *name, cwd=clone, check=True)
+    run("dvc", "pull", cwd=clone, env=env, check=True)
+    run("dvc", "status", "--quiet", cwd=clone, check=True)
+    assert cli("verify", cwd=clone, check=True).stdout.count(": ok") == 2
+    return clone
+
+
+def test_a_folder_remote_carries_everything(reproduced, tmp_path):
+    clone = pulled_clone(reproduced, tmp_path, tmp_path / "remote")
+    assert folder_bytes(clone / "data") == folder_bytes(reproduced / "data")
+
+
+@pytest.mark.full
+def test_an_s3_remote_carries_everything(reproduced, s3, tmp_path):
+    clone = pulled_clone(reproduced, tmp_path, "s3://bucket/store", s3[0])
+    assert folder_bytes(clone / "data") == folder_bytes(reproduced / "data")
+
+
+@pytest.mark.full
+def test_input_is_read_and_downloaded_from_s3(s3, tmp_path):
+    environment, client = s3
+    cli("train", ROOT / "data/samples/text", "--out", tmp_path / "first", "--holdout", "0.5", check=True)
+    (local := tmp_path / "my text").mkdir()
+    shutil.copy(ROOT / "data/samples/text/polish.txt", local)
+    shutil.copy(tmp_path / "first/heldout.parquet", local / "żółte.parquet")
+    for path in local.iterdir():
+        client.upload_file(str(path), "bucket", f"my text/{path.name}")
+
+    cli("train", local, "--out", tmp_path / "local", check=True)
+    cli("train", "s3://bucket/my text", "--out", tmp_path / "remote", env=environment, check=True)
+    assert folder_bytes(tmp_path / "remote") == folder_bytes(tmp_path / "local")
+    cli("download", "s3://bucket/my text/", "--out", tmp_path / "fetched", env=environment, check=True)
+    assert folder_bytes(tmp_path / "fetched", ["manifest.json"]) == folder_bytes(local)
+    assert "no such file" in refusal(cli("train", "s3://bucket/typo", "--out", tmp_path / "no", env=environment))
