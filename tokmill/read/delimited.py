@@ -3,9 +3,9 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain
 
 from tokmill.base.errors import DataError, excerpt, warn
 from tokmill.base.fields import Row, plain_name
@@ -57,15 +57,19 @@ class CsvUnit(Unit):
 def units(file: InputFile, settings: ReadSettings, want: Want, size: UnitSize) -> Iterator[Unit]:
     csv.field_size_limit(max(csv.field_size_limit(), min(settings.max_record + 1, 2**31 - 1)))
     stream = TextStream(file, settings.encoding, size.bytes, verbatim=True)
-    runs = cut_at(_LINE_END, stream, file, settings.max_record, size)
-    lines = chain.from_iterable(_LINE.findall(run.decode(errors="surrogateescape")) for _, run in runs)
-    head = list(islice(lines, _LOOK_AHEAD))
-    layout = _layout(head, file, {plain_name(name) for name in (*want.needed, *want.names)})
+    runs = (
+        run.decode(errors="surrogateescape") for _, run in cut_at(_LINE_END, stream, file, settings.max_record, size)
+    )
+    head: list[str] = []
+    while len(head) < _LOOK_AHEAD and (run := next(runs, None)) is not None:
+        head += _LINE.findall(run)
+    layout = _layout(head[:_LOOK_AHEAD], file, {plain_name(name) for name in (*want.needed, *want.names)})
     if layout is None:
         return
     rows: list[tuple[int, list[str] | str]] = []
     filled = 0
-    for line, cells, length in _rows(chain(head[layout.header_end :], lines), layout, file, settings.max_record):
+    body = chain(["".join(head[layout.header_end :])], runs)
+    for line, cells, length in _rows(body, layout, file, settings.max_record):
         rows.append((line, cells))
         filled += length
         if filled >= size.bytes or len(rows) >= size.records:
@@ -75,17 +79,27 @@ def units(file: InputFile, settings: ReadSettings, want: Want, size: UnitSize) -
 
 
 def _rows(
-    lines: Iterable[str], layout: Layout, file: InputFile, limit: int
+    runs: Iterator[str], layout: Layout, file: InputFile, limit: int
 ) -> Iterator[tuple[int, list[str] | str, int]]:
     line, length = layout.header_end + 1, 0
 
+    quote_stays_open = _open_quote_pattern(layout.separator).fullmatch
+
     def measured() -> Iterator[str]:
         nonlocal length
-        for text in lines:
-            length += len(text)
-            if length > limit + 2:
+        for run in runs:
+            # An endless quote is refused by the run: `csv` would go a line at a time, in four bytes a character.
+            held, ahead = [run], 0
+            while length and held[-1] and quote_stays_open(held[-1]) and length + ahead <= limit + 2:
+                ahead += len(held[-1])
+                held.append(next(runs, ""))
+            if length + ahead > limit + 2:
                 raise too_large(file, line, limit)
-            yield text
+            for text in chain.from_iterable(map(_LINE.findall, held)):
+                length += len(text)
+                if length > limit + 2:
+                    raise too_large(file, line, limit)
+                yield text
 
     reader = csv.reader(
         measured(),
@@ -112,6 +126,12 @@ def _rows(
         blank = not any(cells) or (len(cells) == 1 < len(layout.header) and cells[0].isspace())
         if not blank or (cells == [""] and len(layout.header) == 1):  # that is `""`: an empty text
             yield line, cells, length
+
+
+def _open_quote_pattern(separator: str) -> re.Pattern[str]:
+    """Text that starts and ends within quoted cells of one row."""
+    mark = re.escape(separator)
+    return re.compile(rf'(?:[^"]++|""|"{mark}(?:[^"\r\n{mark}]*+{mark})*+")*+')
 
 
 def _layout(head: list[str], file: InputFile, wanted: set[str]) -> Layout | None:
