@@ -9,6 +9,7 @@ import numpy as np
 from tokmill.base.kernel import Array
 from tokmill.base.ragged import Ragged, Texts, offsets_of
 from tokmill.bpe.alphabet import token_bytes
+from tokmill.encode.ranks import Ranked
 from tokmill.encode.tokenizer import Tokenizer
 
 # Of tokenizer.json at the pinned commit: this knows GPT-2 under any name, and in any folder.
@@ -18,16 +19,15 @@ _GPT2_SHA256 = "8414cab924d8b9b33013f0d221c5862f365ee9be39c5c2bfae8a5a9e970478a6
 def counting_encoder(tokenizer: Tokenizer) -> Callable[[Texts], Ragged]:
     if tokenizer.sha256 != _GPT2_SHA256:
         return tokenizer.encode
-    return functools.partial(_through_tiktoken, gpt2_encoding(tokenizer), tokenizer)
+    return functools.partial(_through_tiktoken, _gpt2_encoding(tokenizer), tokenizer)
 
 
-def gpt2_encoding(gpt2: Tokenizer) -> Any:
+def _gpt2_encoding(gpt2: Tokenizer) -> Any:
     """What `tiktoken.get_encoding("gpt2")` gives, without its download."""
-    import tiktoken
     from tiktoken_ext.openai_public import r50k_pat_str
 
     ranks = {token_bytes(token) or b"": id for token, id in gpt2.vocabulary.items() if id not in gpt2.added}
-    return tiktoken.Encoding("gpt2", pat_str=r50k_pat_str, mergeable_ranks=ranks, special_tokens=gpt2.special_tokens)
+    return Ranked(ranks, r50k_pat_str, gpt2.special_tokens).encoding()
 
 
 def _through_tiktoken(encoding: Any, tokenizer: Tokenizer, texts: Texts) -> Ragged:

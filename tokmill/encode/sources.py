@@ -3,7 +3,9 @@
 import re
 from pathlib import Path
 
-from tokmill.base.errors import DataError
+from tokmill.base.errors import DataError, first_line
+from tokmill.bpe.patterns import PATTERNS
+from tokmill.encode.ranks import Ranked
 from tokmill.encode.tokenizer import CHAT_TEMPLATE, CONFIG, MODEL, Tokenizer
 from tokmill.hub import model_file
 from tokmill.store.manifest import MANIFEST, is_ours, open_output
@@ -31,6 +33,8 @@ def load_tokenizer(named: str) -> Tokenizer:
 
 def load_published(named: str) -> Tokenizer:
     """A Hub id or a tiktoken name, whatever files there are here."""
+    if named in TIKTOKEN_NAMES[1:]:
+        return _from_tiktoken(named)
     hub_id = _HUB_ID.fullmatch(GPT2 if named == "gpt2" else named)
     if not hub_id:
         raise DataError(
@@ -49,6 +53,21 @@ def _local(path: Path) -> Tokenizer:
             open_output(folder)
         files |= {name: (folder / name).read_bytes() for name in (CONFIG, CHAT_TEMPLATE) if (folder / name).is_file()}
     return Tokenizer(folder.resolve().name if folder else model.stem, files, str(path), folder)
+
+
+def _from_tiktoken(name: str) -> Tokenizer:
+    import tiktoken
+
+    try:
+        encoding = tiktoken.get_encoding(name)
+    except (OSError, ValueError) as error:
+        raise DataError(
+            f"{name}: tiktoken could not fetch it from OpenAI ({first_line(error)}); check the network, "
+            "or set TIKTOKEN_CACHE_DIR to a folder that has it"
+        ) from None
+    # tiktoken's own recipe for extending an encoding reads these two attributes.
+    form = Ranked(encoding._mergeable_ranks, PATTERNS[name.removesuffix("_base")], encoding._special_tokens)
+    return Tokenizer(name, {MODEL: form.tokenizer_json()}, name)
 
 
 def _from_hub(repo: str, revision: str | None) -> Tokenizer:

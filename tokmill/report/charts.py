@@ -47,8 +47,8 @@ def axis(values: Iterable[float | None]) -> Axis:
     known = [value for value in values if value is not None]
     margin = (max(known) - min(known)) * 0.08 or 0.1
     low, high = min(known) - margin, max(known) + margin
-    power = math.floor(math.log10((high - low) / 6))
-    step = next(times * 10.0**power for times in (1, 2, 5, 10) if (high - low) / (times * 10.0**power) <= 6)
+    power = math.floor(math.log10((high - low) / 7))
+    step = next(times * 10.0**power for times in (1, 2, 5, 10) if (high - low) / (times * 10.0**power) <= 7)
     decimals = max(0, -math.floor(math.log10(step) + 1e-9))
     ticks = [place * step for place in range(max(0, math.ceil(low / step)), math.floor(high / step) + 1)]
     return Axis(low, high, [(tick, f"{tick:.{decimals}f}") for tick in ticks])

@@ -66,6 +66,7 @@ class Evaluation:
         self._meters = [Meter(tokenizer, detailed) for tokenizer in tokenizers.values()]
         self._sources: dict[str, _Source] = {}
         self._tokens = Rows(len(tokenizers))
+        self._lengths_by_power = np.zeros((len(tokenizers), 64), np.int64)
         self._details: dict[int, Detail] = {}
         trained = {at: _trained_on(meter.tokenizer) for at, meter in enumerate(self._meters)} if detailed else {}
         self._trained_on = {at: hashes for at, hashes in trained.items() if hashes is not None}
@@ -122,10 +123,17 @@ class Evaluation:
         tokens = {name: meter.tokens(texts) for name, meter in zip(self._names, self._meters, strict=True)}
         return [(source, {name: rows[at] for name, rows in tokens.items()}) for at, (source, _) in enumerate(chosen)]
 
+    def histogram(self, name: str) -> list[tuple[int, int]]:
+        """For each power of two, the documents that have from so many tokens up to the next."""
+        counts = np.trim_zeros(self._lengths_by_power[self._names.index(name)], "b").tolist()
+        return [(2**power // 2, documents) for power, documents in enumerate(counts) if power or documents]
+
     def _add(self, part: _Part) -> None:
         for name, source in part.sources.items():
             self._sources[name] = self._sources[name] + source if name in self._sources else source
         self._tokens.add(part.tokens)
+        for counts, lengths in zip(self._lengths_by_power, part.tokens.T, strict=True):
+            counts += np.bincount(np.frexp(lengths)[1], minlength=len(counts))
         for at, detail in enumerate(part.details):
             if detail is not None:
                 self._details[at] = self._details[at] + detail if at in self._details else detail

@@ -20,7 +20,10 @@ from tokmill.store.single import output_file
 
 __all__ = ["PLOTS", "Settings", "StageSettings", "run", "run_stage", "summary"]
 
-PLOTS = (Plot("fertility.csv", "tokens_per_word", "source", "Fertility by source", "bar_horizontal"),)
+PLOTS = (
+    Plot("fertility.csv", "tokens_per_word", "source", "Fertility by source", "bar_horizontal"),
+    Plot("lengths.csv", "length", "documents", "Lengths of the documents, in tokens"),
+)
 
 
 def run(settings: Settings) -> Metrics:
@@ -54,6 +57,7 @@ def _compare(settings: Settings | StageSettings, arguments: Sequence[str], html:
         if folder:
             folder.write_bytes(REPORT, report)
             write_csv(folder, "fertility.csv", ("source", "tokens_per_word"), _fertility(metrics))
+            write_csv(folder, "lengths.csv", ("length", "documents"), evaluation.histogram(next(iter(tokenizers))))
             identities = {name: tokenizer.identity for name, tokenizer in tokenizers.items()}
             folder.finish(metrics, reading, details={"baseline": baseline, "tokenizers": identities})
     return metrics

@@ -22,7 +22,7 @@ class Settings(Shared):
     )
     baseline: str = setting("gpt2", "the tokenizer to measure against, or the name of one of the others", path=True)
     html: str | None = setting(None, "write a report to this file", recorded=False, param=False)
-    out: str | None = out_setting(None, "a folder to write, with the report, the plot's table and a manifest")
+    out: str | None = out_setting(None, "a folder to write, with the report, the plots' tables and a manifest")
 
     def __post_init__(self) -> None:
         super().__post_init__()
