@@ -11,7 +11,7 @@ from tokmill.base.plots import Plot
 from tokmill.base.settings import REQUIRED, out_setting, path_setting, setting
 from tokmill.encode.tokenizer import Tokenizer
 from tokmill.report.page import REPORT, report_html
-from tokmill.report.terminal import tables
+from tokmill.report.terminal import size_table
 from tokmill.steps.corpus import read_corpus, write_evidence
 from tokmill.steps.evaluate import Evaluation
 from tokmill.steps.learn import Learned, LearnSettings, learn, start_of
@@ -73,7 +73,7 @@ def run_stage(settings: StageSettings) -> Metrics:
 
 
 def summary(metrics: Metrics) -> str:
-    return f"{records_line(metrics['records'])}\n{tables(metrics)}"
+    return f"{records_line(metrics['records'])}\n{size_table(metrics)}"
 
 
 def _write(folder: Folder, learned: Learned, sizes: tuple[int, ...], named: str, workers: int | None) -> Metrics:

@@ -17,7 +17,7 @@ from tokmill.project.programs import committed, git, repository_root
 from tokmill.project.repro import jobs_of
 from tokmill.stage import GATES, PARAMS, read_params
 
-_Numbers = dict[str, float]  # by path
+_Numbers = dict[str, float | None]  # by path; None where a metric is undefined, or no number
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,18 +85,23 @@ def _numbers(job: str, stored: bytes | None) -> _Numbers | None:
         flat = flattened(json.loads(stored or b""), f"{job}.")
     except (ValueError, AttributeError):
         return None
-    numbers = {path: value for path, value in flat.items() if isinstance(value, int | float) and math.isfinite(value)}
-    return {path: int(value) if isinstance(value, bool) else value for path, value in numbers.items()}
+    return {
+        path: +value if isinstance(value, int | float) and math.isfinite(value) else None  # + makes True 1
+        for path, value in flat.items()
+    }
 
 
 def _judged(gate: Gate, now: _Numbers, before: _Numbers) -> Iterator[dict[str, Any]]:
-    limits, paths = ", ".join(map(str, gate.limits)), list(filter(gate.matches, now))
+    limits = ", ".join(map(str, gate.limits))
+    # What was never defined, such as a Hub tokenizer's seen_documents, is passed over.
+    paths = [path for path in now if gate.matches(path) and (now[path], before.get(path)) != (None, None)]
     if not paths:
-        nearest = next(iter(difflib.get_close_matches(gate.path, now, n=1)), None)
-        yield _row(gate.path, before.get(gate.path), None, limits, "matches no metric", nearest)
+        nearest = difflib.get_close_matches(gate.path, [path for path in now if now[path] is not None], n=1)
+        yield _row(gate.path, before.get(gate.path), None, limits, "matches no metric", *nearest)
     for path in paths:
-        broken = ", ".join(str(limit) for limit in gate.limits if not limit.holds(now[path], before.get(path)))
-        yield _row(path, before.get(path), now[path], limits, broken or None)
+        value, earlier = now[path], before.get(path)
+        broken = ["is undefined now"] if value is None else [str(x) for x in gate.limits if not x.holds(value, earlier)]
+        yield _row(path, earlier, value, limits, ", ".join(broken) or None)
 
 
 def _row(

@@ -25,6 +25,18 @@ def tables(metrics: Metrics) -> str:
     return "\n\n".join(parts)
 
 
+def size_table(metrics: Metrics) -> str:
+    """A sweep: what each size saves over the one before."""
+    rows = [[*(column.title for column in LENGTHS), "saves", "worst source"]]
+    before = None
+    for figures in metrics["tokenizers"].values():
+        saved = 1 - figures["tokens"] / before if before else None
+        fertility, source = max((each["tokens_per_word"] or 0, name) for name, each in figures["sources"].items())
+        rows.append([*(column.of(figures) for column in LENGTHS), shown(saved, ".1%"), f"{source} {fertility:.3f}"])
+        before = figures["tokens"]
+    return f"held out: {text_line(metrics)}\n\n{_aligned(rows)}"
+
+
 def _aligned(rows: Sequence[Sequence[str]]) -> str:
     from rich.cells import cell_len
 
