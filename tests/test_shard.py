@@ -20,10 +20,10 @@ from tests.support import SENTENCES, folder_bytes, multi_script, read_json, writ
 from tokmill import DataError, SettingsError
 from tokmill.base.draws import draws
 from tokmill.base.ragged import Ragged, Texts
+from tokmill.bpe.specials import holding
 from tokmill.encode.sources import load_tokenizer
 from tokmill.jobs.shard import shuffle
-from tokmill.jobs.shard.copies import Seen
-from tokmill.jobs.shard.encode import holding
+from tokmill.steps.copies import Seen
 from tokmill.store import token_files, token_layouts
 from tokmill.store.manifest import sealed
 

@@ -23,6 +23,7 @@ _HOMES = {
     "SummaryScores": "loaders.scores",
     "Supervised": "loaders.supervised",
     "Tokens": "loaders.tokens",
+    "read_records": "loaders.records",
     "run_stage": "stage",
 }
 

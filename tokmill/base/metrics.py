@@ -1,6 +1,9 @@
 """Metrics as DVC can show them: rounded numbers, under keys without dots."""
 
 import math
+from bisect import bisect_right
+from collections.abc import Mapping
+from itertools import accumulate
 from typing import Any
 
 Metrics = dict[str, Any]
@@ -18,6 +21,17 @@ def ratio(numerator: float, denominator: float) -> float | None:
 def rounded(value: float) -> float | None:
     """Six decimals hide the last bits, in which machines differ. What is undefined is None."""
     return round(float(value), 6) if math.isfinite(value) else None
+
+
+def quantile(counts: Mapping[int, int], share: float) -> float | None:
+    """As `numpy.quantile`, from how often each value occurs."""
+    if not counts:
+        return None
+    values = sorted(counts)
+    ends = list(accumulate(counts[value] for value in values))
+    place = share * (ends[-1] - 1)
+    low, high = (values[bisect_right(ends, at)] for at in (math.floor(place), math.ceil(place)))
+    return rounded(low + (high - low) * (place % 1))
 
 
 def flattened(metrics: Metrics, prefix: str = "") -> dict[str, Any]:

@@ -8,8 +8,7 @@ from tokmill.base.settings import Size, path_setting, setting
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReadSettings:
-    input: str = path_setting("a file, a folder or an fsspec URL", positional=True)
+class ReadOptions:
     encoding: str | None = setting(None, "the encoding of legacy text files, such as cp1250 (default: UTF-8)")
     whole_files: bool = setting(False, "take each plain-text file as one document, not each line")
     max_bad: int = setting(0, "bad records to let through, each listed in rejects.jsonl", least=0, recorded=False)
@@ -20,11 +19,19 @@ class ReadSettings:
     )
 
     def __post_init__(self) -> None:
-        if not self.input:
-            raise SettingsError("input is empty; name a file, a folder or a URL")
         if self.encoding is not None:
             try:
                 "".encode(codecs.lookup(self.encoding).name)
                 b" ".decode(self.encoding, "ignore")
             except (LookupError, ValueError):
                 raise SettingsError(f"unknown encoding {self.encoding!r}; try cp1250, iso8859-7 or utf-16") from None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadSettings(ReadOptions):
+    input: str = path_setting("a file, a folder or an fsspec URL", positional=True)
+
+    def __post_init__(self) -> None:
+        if not self.input:
+            raise SettingsError("input is empty; name a file, a folder or a URL")
+        super().__post_init__()

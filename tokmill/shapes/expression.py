@@ -27,9 +27,8 @@ class Cell:
     def source(self) -> str:
         return f"{self.reader.__name__}(row[{self.column!r}])" if self.reader else f"row[{self.column!r}]"
 
-    def functions(self) -> Iterator[Function]:
-        if self.reader:
-            yield self.reader
+    def cells(self) -> Iterator["Cell"]:
+        yield self
 
 
 @dataclass(frozen=True)
@@ -54,8 +53,7 @@ class Call:
         written = (each.source() if isinstance(each, Cell | Call) else repr(each or []) for each in self.arguments)
         return f"{'*' * self.spread}{self.function.__name__}({', '.join(written)})"
 
-    def functions(self) -> Iterator[Function]:
+    def cells(self) -> Iterator[Cell]:
         for argument in self.arguments:
             if isinstance(argument, Cell | Call):
-                yield from argument.functions()
-        yield self.function
+                yield from argument.cells()

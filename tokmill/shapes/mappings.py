@@ -26,6 +26,16 @@ class Mapping:
         extras = {name: cell(row) for name, cell in self.extras.items()}
         return [new | extras for new in self.rows(row)]
 
+    @property
+    def columns(self) -> list[str]:
+        """Those that it reads."""
+        return list(dict.fromkeys(cell.column for cell in (*self.rows.cells(), *self.extras.values())))
+
+    @property
+    def rich(self) -> list[str]:
+        """The written columns whose messages are stored as JSON."""
+        return [name for name, kind in self.kinds.items() if kind == "rich_turns"]
+
 
 @dataclass(frozen=True)
 class _Exchange:

@@ -159,6 +159,11 @@ def unpaired(prompt: Any, chosen: Any, rejected: Any) -> Rows:
     return labelled(True, prompt, chosen) + labelled(False, prompt, rejected)
 
 
+def each_as_json(messages: Turns) -> list[str]:
+    """Messages with tool calls differ in their keys, so no one Arrow struct holds them unchanged."""
+    return [json.dumps(message, ensure_ascii=False, default=str) for message in messages]
+
+
 def usable(row: dict[str, Any]) -> bool:
     """Whether none of the fields that TRL trains on is empty."""
     return all(row.get(name, True) for name in ("messages", "text", "prompt", "completion", "chosen", "rejected"))

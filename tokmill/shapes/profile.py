@@ -6,12 +6,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from tokmill.base.fields import Row
+from tokmill.base.fields import Row, plain_name
 from tokmill.shapes import portable
 
 _KINDS = ("turns", "text", "bool", "int", "float", "ids", "list", "object", "other")  # a tie goes to the earlier
 _MOST_COLUMNS = 1000
 _NUMERAL = re.compile(r"\s*[-+]?\d+([.,]\d*)?\s*")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ][\d:.+Z-]*)?")
 _JSON_MESSAGES = re.compile(r'\s*\[?\s*\{\s*"')
 
 
@@ -41,6 +42,14 @@ class Profile:
             if name in self.columns or len(self.columns) < _MOST_COLUMNS:
                 self.columns.setdefault(name, Counter()).update(counts)
 
+    def join_spellings(self) -> None:
+        """Make one column of names that differ only in case or spaces, unless rows hold them side by side."""
+        firsts: dict[str, str] = {}
+        for name in list(self.columns):
+            first = firsts.setdefault(plain_name(name), name)
+            if first != name and self.nulls(first) + self.nulls(name) >= self.rows:
+                self.columns[first].update(self.columns.pop(name) + Counter(respelled=1, mixed=1))
+
     def kinds(self, name: str) -> list[str]:
         """The kinds of the column's filled values, commonest first."""
         counts = self.columns[name]
@@ -67,6 +76,8 @@ class Profile:
 def _traits(value: Any) -> tuple[str, ...]:
     """The value's kind, then what else matters about it. Null has none."""
     if isinstance(value, str):
+        if len(value) <= 35 and _DATE.fullmatch(value):
+            return ("text", "date")
         if len(value) <= 12:
             return ("text", *_as_label(value)) if value else ("blank",)
         return (_JSON_MESSAGES.match(value) and _as_turns(value)) or ("text",)
@@ -112,6 +123,7 @@ def _as_turns(value: Any) -> tuple[str, ...]:
         "has_reply": any(message["role"] == "assistant" for message in messages),
         "rich": any(len(message) > 2 for message in messages),
         "has_tools": is_request and bool(held.get("tools")),
+        "mixed": isinstance(value, str) or any(isinstance(old.get("content"), list) for old in written),
         "respelled": not isinstance(value, list)
         or any(
             old.get("role") != new["role"] or isinstance(old.get("content"), list)

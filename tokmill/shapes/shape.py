@@ -64,8 +64,9 @@ def recognise(profile: Profile, named: Mapping[str, str] | None = None) -> Shape
         else:
             doubts[part] = _misfit(profile, part, candidates[0][1])
     if "prompt" in columns and "instruction" in _words(columns["prompt"]):
-        beside = (name for _, name in suggested["prompt"] if _words(name) == ["input"] and profile.kind(name) == "text")
-        columns |= {"input": name for name in beside}
+        for _, name in suggested["prompt"]:
+            if _words(name) == ["input"] and profile.kind(name) == "text":
+                columns["input"] = name
     if given.keys() & {"completion", "messages", "text"}:  # what is named outright beats a pair that is only suggested
         columns = {part: name for part, name in columns.items() if part not in _rivals(given)}
     columns |= given

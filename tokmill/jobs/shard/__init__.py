@@ -12,12 +12,12 @@ from tokmill.base.metrics import Metrics, records_line
 from tokmill.base.plots import Plot
 from tokmill.encode.sources import load_tokenizer
 from tokmill.encode.tokenizer import Tokenizer
-from tokmill.jobs.shard.copies import Seen, count_copied
 from tokmill.jobs.shard.encode import Encoded, Encoder
 from tokmill.jobs.shard.settings import Settings
 from tokmill.jobs.shard.split import Split
 from tokmill.read.files import SPLITS, InputFile, by_split, is_split
 from tokmill.read.reading import Reading
+from tokmill.steps.copies import Seen, count_copied
 from tokmill.steps.documents import DocumentReader
 from tokmill.steps.tokenizer_copy import write_tokenizer_copy
 from tokmill.store.arrays import write_csv

@@ -1,14 +1,13 @@
 """The work on one unit: its documents as ids, each with its end token."""
 
-import re
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tokmill.base.kernel import Array
-from tokmill.base.ragged import Ragged, Texts
+from tokmill.base.ragged import Ragged
+from tokmill.bpe.specials import holding
 from tokmill.encode.tokenizer import Tokenizer
 from tokmill.read.batch import Batch
 from tokmill.steps.documents import DocumentReader
@@ -49,24 +48,3 @@ class Encoder:
         ended = Ragged.join([end, ids] if self.end_first else [ids, end], self.dtype)
         special_text = holding(texts, self.tokenizer.special_tokens)
         return Encoded(ended, documents.hashes, texts.lengths, special_text, held).take(filled)
-
-
-def holding(texts: Texts, tokens: Collection[str]) -> Array:
-    """True for each text that has one of `tokens` in it."""
-    spelled = [token.encode() for token in tokens if token]
-    found = np.zeros(len(texts), bool)
-    # A pattern holds the GIL, so it sees only the texts that have a token's first two bytes.
-    suspects: set[int] = set()
-    for lead in {token[0] for token in spelled}:
-        places = np.flatnonzero(texts.values == lead)
-        follows = np.zeros(256, bool)
-        for token in spelled:
-            if token[0] == lead:
-                follows[token[1] if len(token) > 1 else slice(None)] = True
-        places = places[follows[texts.values.take(places + 1, mode="clip")]]
-        suspects.update((np.searchsorted(texts.offsets, places, "right") - 1).tolist())
-    if suspects:
-        pattern = re.compile(b"|".join(map(re.escape, spelled)))
-        for row in suspects:
-            found[row] = pattern.search(texts.row(row).data) is not None
-    return found

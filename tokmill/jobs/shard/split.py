@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tokmill.base.metrics import Metrics, ratio, rounded
+from tokmill.base.metrics import Metrics, quantile, ratio
 from tokmill.jobs.shard.encode import Encoded
 from tokmill.jobs.shard.settings import Settings
 from tokmill.jobs.shard.shuffle import Shuffle
@@ -41,8 +41,8 @@ class Split:
             "tokens": tokens,
             "files": len(self.writer.shards),
             "bytes_per_token": ratio(self._text_bytes, tokens - count),
-            "length_p50": self._quantile(0.5),
-            "length_p95": self._quantile(0.95),
+            "length_p50": quantile(self.lengths, 0.5),
+            "length_p95": quantile(self.lengths, 0.95),
             "max_length": max(self.lengths, default=0),
             "special_text": self._special_text,
         }
@@ -53,12 +53,3 @@ class Split:
         for length, count in self.lengths.items():
             bins[length.bit_length() - 1] += (count, count * length)
         return [(2**power, documents, tokens) for power, (documents, tokens) in enumerate(bins.tolist())]
-
-    def _quantile(self, share: float) -> float | None:
-        """As `numpy.quantile` over every document's length."""
-        if not self.lengths:
-            return None
-        lengths, counts = np.array(sorted(self.lengths.items())).T
-        place = share * (counts.sum() - 1)
-        low, high = lengths[np.searchsorted(np.cumsum(counts), [np.floor(place), np.ceil(place)], "right")]
-        return rounded(low + (high - low) * (place % 1))
