@@ -1,5 +1,6 @@
 """Batches of any map-style dataset of dicts: their order, their padding, and their kind of tensor."""
 
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -161,6 +162,12 @@ def as_tensors(arrays: Mapping[str, Array], return_tensors: str) -> dict[str, An
 def check_whole(name: str, value: Any, least: int) -> None:
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise SettingsError(f"{name} must be a whole number, {least} or more, not {value!r}")
+
+
+def checked_index(index: int, size: int) -> int:
+    if not -size <= operator.index(index) < size:
+        raise IndexError(f"index {index} is not among the {size:,} that there are")
+    return int(index) % size
 
 
 def _stacked(rows: Sequence[Array], pad: int) -> Array:

@@ -1,6 +1,5 @@
 """A folder of pretraining shards in any format, memory-mapped."""
 
-import operator
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +10,7 @@ import numpy as np
 from tokmill.base.errors import DataError
 from tokmill.base.kernel import Array
 from tokmill.base.ragged import Ragged, offsets_of
-from tokmill.loaders.batches import Batched, check_whole
+from tokmill.loaders.batches import Batched, check_whole, checked_index
 from tokmill.store.manifest import open_output
 from tokmill.store.token_files import ShardReader
 
@@ -48,7 +47,7 @@ class Tokens(Batched):
             document = self.document(index)
             pieces = Ragged(document, offsets_of([len(document)]))
         else:
-            start = _checked(index, len(self)) * self.context
+            start = checked_index(index, len(self)) * self.context
             pieces = self._reader.window(start, start + self.context)
         ids = pieces.values.astype(np.int64)
         return {
@@ -60,13 +59,7 @@ class Tokens(Batched):
 
     def document(self, index: int) -> Array:
         """Its ids as stored, without a copy. The end token is the last, or for llm.c the first."""
-        return self._reader.document(_checked(index, self.document_count))
+        return self._reader.document(checked_index(index, self.document_count))
 
     def documents(self) -> Iterator[Array]:
         return map(self._reader.document, range(self.document_count))
-
-
-def _checked(index: int, size: int) -> int:
-    if not -size <= operator.index(index) < size:
-        raise IndexError(f"index {index} is not among the {size:,} that there are")
-    return int(index) % size

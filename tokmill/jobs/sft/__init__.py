@@ -1,97 +1,129 @@
-"""Tokenize prompts and responses into padded arrays for supervised training."""
+"""Tokenize prompts and responses, or conversations, for supervised training."""
 
-import functools
-from typing import Any
+import dataclasses
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tokmill.base.errors import DataError
+from tokmill.base.errors import DataError, warn
 from tokmill.base.kernel import Array
-from tokmill.base.metrics import Metrics, records_line, rounded
+from tokmill.base.metrics import Metrics, records_line
 from tokmill.base.plots import Plot
 from tokmill.encode.sources import load_tokenizer
-from tokmill.encode.tokenizer import Tokenizer
-from tokmill.jobs.sft.examples import encode_pairs
-from tokmill.jobs.sft.settings import Settings
+from tokmill.encode.tokenizer import CHAT_TEMPLATE, Tokenizer
+from tokmill.jobs.sft.layout import NAMES, Layout, Mapped, find_layout
+from tokmill.jobs.sft.pairs import PairEncoder
+from tokmill.jobs.sft.settings import Settings, StageSettings
+from tokmill.jobs.sft.split import Split
 from tokmill.read.batch import Rows
-from tokmill.read.files import InputFile, by_split
+from tokmill.read.files import SPLITS, by_split
 from tokmill.read.reading import Reading
-from tokmill.store.arrays import Spool, id_dtype, write_csv, write_npz
-from tokmill.store.folder import Folder, output_folder
+from tokmill.steps.tokenizer_copy import write_tokenizer_copy
+from tokmill.store.arrays import id_dtype, write_csv
+from tokmill.store.folder import output_folder
 
-__all__ = ["PLOTS", "Settings", "run", "summary"]
+if TYPE_CHECKING:
+    from tokmill.jobs.sft.conversations import ConversationEncoder
+
+__all__ = ["PLOTS", "Settings", "StageSettings", "run", "summary"]
 
 PLOTS = (Plot("lengths.csv", "tokens", "examples", "Lengths of the training examples"),)
 
-_META = {"boundaries": "<i4", "lengths": "<i4", "actions": "<i4", "kept": "<i4", "sample_weights": "<f4"}
 _BINS = 32
+_WARNINGS = {
+    "copies_in_train": "are also in train, so a loss on them says little",
+    "no_end_token": "train no special token in their last reply, so a model may not learn to stop; check the template",
+    "tools_dropped": "have tool schemas that the chat template leaves out; chatml renders them",
+}
 
 
 def run(settings: Settings) -> Metrics:
+    if settings.template_file is not None:  # the manifest then holds its text, not its path
+        from tokmill.jobs.sft.templates import read_template
+
+        settings = dataclasses.replace(settings, chat_template=read_template(settings.template_file))
     reading = Reading(settings, unit_records=settings.chunk)
-    splits = by_split(reading.files)
-    if "train" not in splits:
-        raise DataError(f"{settings.input}: has {' and '.join(splits)} but no train split; add one, or name one file")
+    files = by_split(reading.files)
+    if "train" not in files:
+        raise DataError(f"{settings.input}: has {' and '.join(files)} but no train split; add one, or name one file")
     tokenizer = load_tokenizer(settings.tokenizer)
-    end_id = tokenizer.end_id(settings.end_token)
+    layout = find_layout(settings, files["train"])
+    encoder, pad_id = _encoder(settings, tokenizer, layout), tokenizer.pad_id or 0
     with output_folder("sft", settings) as folder:
-        figures = {split: _write(folder, split, files, reading, settings, tokenizer) for split, files in splits.items()}
+        splits = {name: Split(folder, name, settings, id_dtype(tokenizer.highest_id), encoder.masks) for name in files}
+        figures, audits = {}, {}
+        for name, split in splits.items():
+            for done in reading.map(encoder, Rows(layout.needed, NAMES), files[name], label=name):
+                split.add(done.value, done.first)
+            if name == "train":
+                _require_examples(split, reading, settings)
+            figures[name], audits[name] = split.write(pad_id)
+            if name != "train":
+                copies = np.isin(split.column("hashes"), splits["train"].column("hashes"))
+                audits[name]["copies_in_train"] = int(copies.sum())
         reading.require_kept()
+        _warn_of(audits)
+
         about = {"vocab_size": tokenizer.vocab_size, "context": settings.context}
         folder.write_json("tokenization.json", about | {"special_tokens": tokenizer.special_tokens} | figures)
-        counted = {split: each | {"rejected": len(each["rejected"])} for split, each in figures.items()}
-        details = {"splits": list(splits), "pad_id": tokenizer.pad_id or 0, "end_id": end_id}
+        histogram = _histogram(splits["train"].column("lengths"), settings.context + 1)
+        write_csv(folder, "lengths.csv", ("tokens", "examples"), histogram)
+        write_tokenizer_copy(folder, tokenizer)
+        if not isinstance(encoder, PairEncoder):
+            folder.write_bytes(CHAT_TEMPLATE, encoder.sources[0].encode())
+        counted = {name: each | {"rejected": len(each["rejected"])} | audits[name] for name, each in figures.items()}
+        end_id = encoder.end_id if isinstance(encoder, PairEncoder) else None
+        details = {"splits": list(splits), "pad_id": pad_id, "end_id": end_id}
         metrics = about | {"records": reading.records()} | counted
         return folder.finish(metrics, reading, tokenizer=tokenizer.identity, details=details)
 
 
 def summary(metrics: Metrics) -> str:
     lines = [
-        f"  {split}: {each['examples']:,} examples, {each['tokens']:,} tokens, {each['rejected']:,} too long"
-        for split, each in metrics.items()
-        if isinstance(each, dict) and "examples" in each
+        f"  {name}: {each['examples']:,} examples, {each['tokens']:,} tokens"
+        + (f" ({each['trained_share']:.0%} trained)" if each["tokens"] else "")
+        + (f" in {each['rows']:,} rows, {each['fill']:.1%} full" if each.get("rows") else "")
+        + f", {each['rejected']:,} too long"
+        + (f"; {each['special_text']:,} with special-token text" if each["special_text"] else "")
+        for name in SPLITS
+        if (each := metrics.get(name))
     ]
     return "\n".join([records_line(metrics["records"]), *lines])
 
 
-def _write(
-    folder: Folder, split: str, files: list[InputFile], reading: Reading, settings: Settings, tokenizer: Tokenizer
-) -> dict[str, Any]:
-    spool = Spool(folder.scratch / split, id_dtype(tokenizer.highest_id))
-    parts = {name: [np.zeros(0, dtype)] for name, dtype in _META.items()}
-    rejected = []
-    work = functools.partial(encode_pairs, settings, tokenizer)
-    for done in reading.map(work, Rows(needed=("prompt", "response")), files, label=split):
-        examples = done.value
-        spool.append(examples.ids)
-        unit = examples.meta | {"lengths": examples.ids.lengths, "kept": examples.meta["kept"] + done.first}
-        for name, dtype in _META.items():
-            parts[name].append(unit[name].astype(dtype))
-        rejected += [{"id": id or done.first + place, "tokens": tokens} for id, place, tokens in examples.too_long]
+def _encoder(settings: Settings, tokenizer: Tokenizer, layout: Layout) -> "PairEncoder | ConversationEncoder":
+    is_mapped, has_own = isinstance(layout, Mapped), CHAT_TEMPLATE in tokenizer.files
+    has_own = has_own or bool(tokenizer.config.get("chat_template"))
+    if not layout.is_text and (settings.chat_template or layout.holds_turns or (is_mapped and has_own)):
+        from tokmill.jobs.sft.conversations import ConversationEncoder  # only they need Jinja
+        from tokmill.jobs.sft.templates import template_sources
 
-    meta = {name: np.concatenate(arrays) for name, arrays in parts.items()}
-    lengths = spool.lengths
-    if split == "train":
-        if rejected and not len(lengths):
-            found = [record["tokens"] for record in rejected]
-            raise DataError(
-                f"{files[0].location}: no train record fits a context of {settings.context}; "
-                f"they have {min(found)} to {max(found)} tokens, so raise context"
-            )
-        reading.require_kept("each needs a prompt and a response")
-        write_csv(folder, "lengths.csv", ("tokens", "examples"), _histogram(lengths, settings.context + 1))
-    write_npz(folder, f"{split}-meta.npz", meta)
-    median, high = map(rounded, np.quantile(lengths, [0.5, 0.95])) if len(lengths) else (None, None)
-    return {
-        "examples": len(lengths),
-        "tokens": int(lengths.sum()),
-        "response_tokens": int((lengths - meta["boundaries"] - 1).sum()),
-        "ids_sha256": spool.write_padded(folder, f"{split}-ids.npy", tokenizer.pad_id or 0),
-        "length_p50": median,
-        "length_p95": high,
-        "max_length": int(lengths.max(initial=0)),
-        "rejected": rejected,
-    }
+        return ConversationEncoder(settings, tokenizer, layout, template_sources(settings, tokenizer))
+    if layout.is_text:
+        warn(f"there are no prompts or turns, so all of {layout.needed[0]!r} is trained on, with no chat template")
+    elif is_mapped:
+        warn("with no chat template, each reply follows its prompt with nothing between; see --chat-template chatml")
+    return PairEncoder(settings, tokenizer, layout, tokenizer.end_id(settings.end_token))
+
+
+def _require_examples(train: Split, reading: Reading, settings: Settings) -> None:
+    if len(train.column("lengths")):
+        return
+    if found := [record["tokens"] for record in train.rejected]:
+        raise DataError(
+            f"{settings.input}: no train record fits a context of {settings.context}; "
+            f"they have {min(found)} to {max(found)} tokens, so raise context"
+        )
+    first = reading.rejects[0] if reading.rejects else None
+    advice = "each needs a prompt and a response, or a reply by the assistant"
+    reading.require_kept(f"{first['file']}:{first['line']}: {first['reason']}" if first else advice)
+
+
+def _warn_of(audits: dict[str, Metrics]) -> None:
+    for name, audit in audits.items():
+        for key, meaning in _WARNINGS.items():
+            if audit.get(key):
+                warn(f"{audit[key]:,} {name} record(s) {meaning}")
 
 
 def _histogram(lengths: Array, longest: int) -> list[tuple[int, int]]:

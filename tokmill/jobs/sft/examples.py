@@ -1,78 +1,77 @@
-"""One unit's records as examples: prompt, response and end token."""
+"""One unit's records as examples, whatever kind of record they came from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tokmill.base.errors import BadRecord, excerpt
-from tokmill.base.fields import Row, as_number, as_text, pick
+from tokmill.base.fields import Row, as_number, pick
 from tokmill.base.kernel import Array
 from tokmill.base.ragged import Ragged, Texts
-from tokmill.encode.tokenizer import Tokenizer
-from tokmill.jobs.sft.settings import Settings
 from tokmill.read.batch import Batch
-from tokmill.store.arrays import id_dtype
 
 _HIGHEST_WEIGHT = float(np.finfo(np.float32).max)
+
+
+class Notes(NamedTuple):
+    """What a record says besides its text."""
+
+    action: int
+    weight: float
 
 
 @dataclass(frozen=True)
 class Examples:
     ids: Ragged
-    meta: dict[str, Array]  # `kept` counts from the unit's first record
+    mask: Ragged | None  # None where `boundaries` say it all
+    meta: dict[str, Array]  # a value for each example. `kept` counts from the unit's first record
     too_long: list[tuple[str | None, int, int]]  # id, index in the unit, tokens
+    audit: dict[str, int]
 
 
-class _Pair(NamedTuple):
-    prompt: str
-    response: str
-    action: int
-    weight: float
-
-
-def encode_pairs(settings: Settings, tokenizer: Tokenizer, batch: Batch) -> Examples:
-    parsed = list(batch.parse(lambda row: _pair(row, settings.actions)))
-    filled = [(index, pair) for index, pair in parsed if pair.prompt and pair.response]
-    batch.count("empty", len(parsed) - len(filled))
-    indexes, pairs = np.array([index for index, _ in filled], np.int64), [pair for _, pair in filled]
-
-    prompts = _with_bos(tokenizer.encode(Texts.of(p.prompt for p in pairs), specials=True), tokenizer.leading_ids)
-    responses = tokenizer.encode(Texts.of(p.response for p in pairs), specials=settings.response_specials == "parse")
-    end = np.array([tokenizer.end_id(settings.end_token)], np.uint32)
-    ids = Ragged.join([prompts, responses, end], id_dtype(tokenizer.highest_id))
-
-    fits = ids.lengths <= settings.context + 1
+def examples_of(
+    batch: Batch,
+    records: Sequence[tuple[int, Notes]],
+    ids: Ragged,
+    mask: Ragged | None,
+    boundaries: Array,
+    findings: dict[str, Array],
+    context: int,
+) -> Examples:
+    """Those that fit. `records` has each one's index in the batch, and `findings` flags them for the audit."""
+    indexes, fits = np.array([index for index, _ in records], np.int64), ids.lengths <= context + 1
     batch.count("kept", fits)
     batch.count("too_long", ~fits)
-    meta = {
-        "boundaries": prompts.lengths - 1,
-        "actions": np.array([pair.action for pair in pairs]),
-        "kept": batch.places[indexes],
-        "sample_weights": np.array([pair.weight for pair in pairs]),
-    }
     too_long = zip(indexes[~fits].tolist(), ids.lengths[~fits].tolist(), strict=True)
-    rejected = [(batch.id(index), int(batch.places[index]), tokens) for index, tokens in too_long]
-    return Examples(ids.take(fits), {name: values[fits] for name, values in meta.items()}, rejected)
+    meta = {
+        "boundaries": boundaries,
+        "lengths": ids.lengths,
+        "actions": np.array([notes.action for _, notes in records]),
+        "kept": batch.places[indexes],
+        "sample_weights": np.array([notes.weight for _, notes in records]),
+        "hashes": Texts(ids.values.view(np.uint8), ids.offsets * ids.values.itemsize).hashes(),
+    }
+    audit = {name: int(np.count_nonzero(flags & fits)) for name, flags in findings.items()}
+    return Examples(
+        ids.take(fits),
+        None if mask is None else mask.take(fits),
+        {name: values[fits] for name, values in meta.items()},
+        [(batch.id(index), int(batch.places[index]), tokens) for index, tokens in too_long],
+        audit | {"nothing_to_train": batch.tally.counts["nothing_to_train"]},
+    )
 
 
-def _with_bos(prompts: Ragged, bos: Array) -> Ragged:
-    """Once: a prompt that spells it out gets no second one."""
-    if not len(bos):
-        return prompts
-    lacks = np.array([not np.array_equal(row[: len(bos)], bos) for row in prompts.rows()], bool)
-    return Ragged.join([Ragged.from_runs(bos, np.zeros(len(prompts), np.int64), lacks * len(bos)), prompts])
+def notes_of(row: Row, actions: tuple[str, ...]) -> Notes:
+    return Notes(_action(row, actions), _weight(row))
 
 
-def _pair(row: Row, actions: tuple[str, ...]) -> _Pair:
-    return _Pair(_needed(row, "prompt"), _needed(row, "response"), _action(row, actions), _weight(row))
-
-
-def _needed(row: Row, name: str) -> str:
+def needed(row: Row, name: str) -> Any:
     if (value := pick(row, name)) is None:
         there = ", ".join(repr(key) for key, held in row.items() if held is not None)
         raise BadRecord(f"no {name!r}; the record's columns are {there or 'all null'}")
-    return as_text(value, name)
+    return value
 
 
 def _action(row: Row, actions: tuple[str, ...]) -> int:
