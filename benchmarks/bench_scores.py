@@ -8,7 +8,7 @@ def run(bench):
     for repo in ("google-bert/bert-base-uncased", "FacebookAI/roberta-base"):
         name = repo.split("/")[1]
         tokenizer = bench.work / name  # a local copy: neither side waits for the Hub
-        measure(tokmill("download", repo, "--repo-type", "model", "--out", tokenizer, "--include", "tokenizer*.json"))
+        measure(tokmill("pretrained", repo, "--out", tokenizer))
         settings = ["--tokenizer", tokenizer, "--truncation", "longest_first", "--out", bench.work / "scores"]
         ours = bench.time(f"scores, {name}: tokmill", tokmill("scores", rows, *settings))
         theirs = bench.time(f"scores, {name}: row by row", peer("scores_row_by_row", rows, tokenizer), slow=True)

@@ -1,4 +1,4 @@
-"""The tokenizer's call on each row. It goes straight to `tokenizers`, so no import of `transformers` counts against it."""
+"""The tokenizer's call on each row, straight to `tokenizers`: no import of `transformers` counts against it."""
 
 import json
 import sys

@@ -65,13 +65,13 @@ class Cutter:
         self._segment_lines: dict[tuple[Stretch, int], bytes] = {}
 
     def val_entries(self) -> Array:
-        """The keys of the segments in val that are too short to have a run: a copy is known only by those."""
+        """The keys of the segments in val, which are held-out records in their own right."""
         held = (self._buckets < self._rules.folds) & ~self._records.facts["train_only"]
         tests = (self._buckets - 1) % self._rules.folds
         held &= ~self._twins[0][np.arange(len(held)), tests]
         cut = self._overlaps[np.arange(len(self._owners)), tests[self._owners]] & held[self._owners]
-        stretches, keys = self._short(self._stretches(cut))
-        return entries_of(keys, self._buckets[self._owners[[first for first, _ in stretches]]], self._rules.folds)
+        stretches = self._stretches(cut)
+        return entries_of(self._keys(stretches), self._buckets[self._records_of(stretches)], self._rules.folds)
 
     def folds(self) -> Iterator[Kept]:
         lines = np.empty(len(self._records), object)
@@ -123,18 +123,19 @@ class Cutter:
         return copies
 
     def _without_copies(self, stretches: list[Stretch], sides: Array, fold: int) -> list[Stretch]:
-        short, keys = self._short(stretches)
+        """A longer copy than these shares a run, and so is cut already."""
+        short = [stretch for stretch in stretches if self._segments[stretch].words < self._rules.ngram]
         if not short:
             return stretches
-        copies = self._copies(self._holders(keys), sides[self._owners[[first for first, _ in short]]], fold)
+        copies = self._copies(self._holders(self._keys(short)), sides[self._records_of(short)], fold)
         gone = {short[at] for at in np.flatnonzero(copies)}
         return [stretch for stretch in stretches if stretch not in gone]
 
-    def _short(self, stretches: list[Stretch]) -> tuple[list[Stretch], Array]:
-        """Those with fewer words than a run, and their keys."""
-        short = [stretch for stretch in stretches if self._segments[stretch].words < self._rules.ngram]
-        texts = [self._segments[stretch].text for stretch in short]
-        return short, scan(Texts.of(texts)).keys if short else np.zeros(0, np.uint64)
+    def _keys(self, stretches: list[Stretch]) -> Array:
+        return scan(Texts.of(self._segments[stretch].text for stretch in stretches)).keys
+
+    def _records_of(self, stretches: list[Stretch]) -> list[int]:
+        return [self._segments[stretch].record for stretch in stretches]
 
     def _stretches(self, cut: Array) -> list[Stretch]:
         """What is left of the records that lose a sentence, where it is long enough."""

@@ -11,10 +11,16 @@ from tokmill.base.fields import Row, as_label, as_text, find_column, pick
 _decode = msgspec.json.Decoder().decode
 
 
-def to_line(row: Row, text_fields: tuple[str, ...] = ()) -> bytes:
-    """Fields go in sorted order, so that the input's does not show. Bytes become base64, but in `text_fields`."""
+def to_line(row: Row, known: tuple[str, ...] = ()) -> bytes:
+    """Fields go in sorted order, and the `known` ones under just those names, so that the input's form does not show.
+
+    Bytes become text in the known fields, and base64 in others.
+    """
+    for name in known:
+        if name not in row and (column := find_column(row, name)) is not None:
+            row = {name if key == column else key: value for key, value in row.items()}
     if not {bytes, dict}.isdisjoint(map(type, row.values())):
-        for name in text_fields:
+        for name in known:
             if isinstance(value := pick(row, name), bytes):
                 row = _replaced(row, name, as_text(value, name))
     return _encode(dict(sorted(row.items()))) + b"\n"

@@ -9,6 +9,7 @@ import numpy as np
 
 from tokmill.base.errors import DataError, SettingsError, suggest
 from tokmill.base.kernel import Array
+from tokmill.loaders.batches import as_tensors
 from tokmill.store.manifest import open_output
 
 _PADDINGS = {True: "longest", False: "do_not_pad"} | {name: name for name in ("longest", "max_length", "do_not_pad")}
@@ -66,7 +67,7 @@ class ScoreCollator:
         self._max_length = longest if max_length is None else max_length
         if strategy == "max_length" and self._max_length > 2**31:  # `transformers` writes 1e30 for no limit
             raise SettingsError("padding='max_length' needs max_length, as the tokenizer states none")
-        self._drop_token_type, self._as_torch = drop_token_type, return_tensors == "pt"
+        self._drop_token_type, self._return_tensors = drop_token_type, return_tensors
 
     def __call__(self, items: Sequence[tuple[Mapping[str, Sequence[int]], Any]]) -> dict[str, Any]:
         features = [{"attention_mask": [1] * len(each["input_ids"]), **each} for each, _ in items]
@@ -81,7 +82,7 @@ class ScoreCollator:
             for name, table in batch.items():
                 table[row, start : start + length] = each[name]
         batch["labels"] = np.array([np.asarray(labels) for _, labels in items], np.float32)
-        return _as_tensors(batch) if self._as_torch else batch
+        return as_tensors(batch, self._return_tensors)
 
     def _width(self, lengths: list[int]) -> int:
         width = self._max_length if self._strategy == "max_length" else max(lengths, default=0)
@@ -113,11 +114,3 @@ def _padding_of(tokenizer: Any) -> tuple[int, str, int]:
     if pad_id is None:
         raise SettingsError("the tokenizer has neither a pad nor an EOS token; set pad_token in its config")
     return pad_id, side, int(longest)
-
-
-def _as_tensors(batch: dict[str, Array]) -> dict[str, Any]:
-    try:
-        import torch
-    except ImportError:
-        raise SettingsError("torch is not installed; pass return_tensors='np', or install 'tokmill[torch]'") from None
-    return {name: torch.from_numpy(values) for name, values in batch.items()}

@@ -28,7 +28,7 @@ from tokmill.store.folder import Folder, output_folder
 
 __all__ = ["Settings", "run", "summary"]
 
-_LEVEL = 1  # every record is compressed once a fold; level 3 takes a fifth longer, for files 8% smaller
+_LEVEL = 1  # every record is compressed once a fold, which is the largest cost of the job
 
 
 @dataclasses.dataclass
@@ -95,7 +95,7 @@ def _read(reading: Reading, settings: Settings) -> Iterator[Records]:
 
 def _records(settings: Settings, batch: Batch) -> tuple[Records, set[str]]:
     """Also gives the train-only tiers that it met."""
-    read_as_text = (settings.text, settings.group, "id", "source", "tier")
+    known = tuple(filter(None, (settings.text, settings.group, "id", "source", "tier")))
 
     def parse(row: Row) -> tuple[str, str, str, bytes] | None:
         if not (text := as_text(pick(row, settings.text), settings.text)):
@@ -103,7 +103,7 @@ def _records(settings: Settings, batch: Batch) -> tuple[Records, set[str]]:
         as_label(pick(row, "id"), "id")  # its segments are named after it
         group = as_label(pick(row, settings.group), settings.group) if settings.group else ""
         tier = as_label(pick(row, "tier"), "tier") if settings.train_only else ""
-        return text, group, tier, to_line(row, read_as_text)
+        return text, group, tier, to_line(row, known)
 
     parsed = [fields for _, fields in batch.parse(parse)]
     kept = [fields for fields in parsed if fields]

@@ -20,6 +20,7 @@ from tokmill.read.batch import Batch, Columns
 from tokmill.read.files import InputFile, list_files
 from tokmill.read.reading import Reading
 from tokmill.store.folder import Folder, output_folder
+from tokmill.store.manifest import MANIFEST, is_ours, open_output, read_manifest
 
 __all__ = ["Settings", "run", "summary"]
 
@@ -27,7 +28,7 @@ _OWN_REASONS = ("read", "kept", "empty", "non_greek", "unparseable")
 
 
 def run(settings: Settings) -> Metrics:
-    files = list_files(settings.input, settings.out)
+    files = _input_files(settings)
     folds = _train_files(files)
     if folds and Path(settings.input).resolve() == Path(settings.out).resolve():
         # That folder has its own manifest, so each fold's planes get theirs.
@@ -53,6 +54,13 @@ def summary(metrics: Metrics) -> str:
     shards = {name: each for name, each in metrics.items() if name not in ("records", "skipped")}
     lines = [f"  shards/{name}: {s['records_kept']:,} records, {s['letters']:,} letters" for name, s in shards.items()]
     return "\n".join([records_line(metrics["records"]), *lines])
+
+
+def _input_files(settings: Settings) -> list[InputFile]:
+    if is_ours(Path(settings.input, MANIFEST)) and read_manifest(settings.input)["job"] == "folds":
+        open_output(settings.input)  # a lost fold must not pass unseen
+        return list_files(settings.input)  # the folds are input even where they lie in `out`
+    return list_files(settings.input, settings.out)
 
 
 def _train_files(files: list[InputFile]) -> dict[str, InputFile]:

@@ -1,0 +1,66 @@
+"""A search of finished folds for leaks. It imports nothing from tokmill, and reads only the files."""
+
+import functools
+import itertools
+import json
+import unicodedata
+
+import numpy as np
+import zstandard
+
+PARTS = ("train", "val", "test")
+
+
+def lines_of(folder, fold, part):
+    with zstandard.ZstdDecompressor().stream_reader((folder / f"fold_{fold}/{part}.jsonl.zst").read_bytes()) as reader:
+        return reader.readall().split(b"\n")[:-1]
+
+
+def words_of(text):
+    bare = "".join(c for c in unicodedata.normalize("NFD", text) if not unicodedata.category(c).startswith("M"))
+    return ["".join(run).lower().replace("ς", "σ") for alpha, run in itertools.groupby(bare, str.isalpha) if alpha]
+
+
+def find_leaks(folder, folds, ngram=8):
+    """Each (fold, part, part, "group" or "run") that shares one, and each fold's records by part."""
+    numbers = {}  # most lines are in every fold, and are parsed once
+    members = [
+        {part: [numbers.setdefault(line, len(numbers)) for line in lines_of(folder, fold, part)] for part in PARTS}
+        for fold in range(folds)
+    ]
+    records = [json.loads(line) for line in numbers]
+    runs, owners = _repeated_runs([record["text"] for record in records], ngram)
+    leaks = []
+    for fold, parts in enumerate(members):
+        held = {
+            part: {"group": {records[at]["work"] for at in some}, "run": set(runs[np.isin(owners, some)].tolist())}
+            for part, some in parts.items()
+        }
+        for (one, other), kind in itertools.product(itertools.combinations(PARTS, 2), ("group", "run")):
+            if held[one][kind] & held[other][kind]:
+                leaks.append((fold, one, other, kind))
+    return leaks, [{part: [records[at] for at in some] for part, some in parts.items()} for parts in members]
+
+
+def _repeated_runs(texts, ngram):
+    """A number for each run that occurs twice or more, and its text's index.
+
+    Equal runs always get equal numbers, so a collision could raise a false alarm but never hide a leak.
+    """
+    vocabulary = {}
+
+    @functools.cache
+    def spelt(token):
+        return np.array([vocabulary.setdefault(word, len(vocabulary)) for word in words_of(token)], np.int32).tobytes()
+
+    rows = [b"".join(map(spelt, text.split())) for text in texts]
+    owners = np.repeat(np.arange(len(rows), dtype=np.int32), [len(row) // 4 for row in rows])
+    words, runs = np.frombuffer(b"".join(rows), np.int32), np.zeros(len(owners) - ngram + 1, np.int64)
+    for place, weight in enumerate(np.random.default_rng(0).integers(2**63, size=ngram)):
+        runs += words[place : place + len(runs)] * weight
+    whole = owners[: len(runs)] == owners[ngram - 1 :]
+    runs, owners = runs[whole], owners[: len(runs)][whole]
+    order = np.argsort(runs)
+    alike = np.flatnonzero(np.diff(runs[order]) == 0)
+    repeated = np.append(order[alike], order[alike + 1])
+    return runs[repeated], owners[repeated]
