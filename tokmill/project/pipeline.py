@@ -22,7 +22,7 @@ def pipeline_files(
     command: str = "tokmill upgrade", code_of: Callable[[str], list[str]] | None = None
 ) -> dict[str, str]:
     """By path. In tokmill's own repository `code_of` gives a section's code; elsewhere the pins stand for it."""
-    sections = {s: e for s, e in catalog.SECTIONS.items() if _exists(e)}
+    sections = catalog.SECTIONS
     stages = {entry.stage: _stage(section, code_of(section) if code_of else []) for section, entry in sections.items()}
     # DVC merges these with params.yaml, which may therefore leave a section out.
     document = {"vars": [{section: {} for section in sections}], "stages": stages}
@@ -31,13 +31,6 @@ def pipeline_files(
         "stages/__init__.py": "",
         **{f"stages/{e.stage}.py": _STAGE.format(stage=e.stage, section=section) for section, e in sections.items()},
     }
-
-
-def _exists(entry: Any) -> bool:
-    try:
-        return hasattr(catalog.load(entry), "run")
-    except ImportError:
-        return False
 
 
 def path_keys(section: str) -> list[str]:
