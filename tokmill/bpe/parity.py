@@ -12,7 +12,6 @@ import tokenizers
 from tokmill.bpe.vocabulary import Pair, Vocabulary, written
 from tokmill.bpe.words import WordCounts
 
-_BLOCK = 2**12  # distinct words written out at a time
 _TEXT = 2**12  # about the length of each text that the trainer gets
 
 
@@ -35,9 +34,7 @@ def parity_merges(
 
 
 def _as_text(table: WordCounts) -> Iterator[str]:
-    for first in range(0, len(table.counts), _BLOCK):
-        counts = table.counts[first : first + _BLOCK].tolist()
-        for word, count in zip(written(table, first, first + _BLOCK), counts, strict=True):
-            at_once = 1 + _TEXT // len(word)
-            for done in range(0, count, at_once):
-                yield f"{word} " * min(at_once, count - done)
+    for word, count in zip(written(table.words), map(int, table.counts), strict=True):
+        at_once = 1 + _TEXT // len(word)
+        for done in range(0, count, at_once):
+            yield f"{word} " * min(at_once, count - done)

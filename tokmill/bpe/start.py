@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import tokenizers
 
 from tokmill.base.errors import DataError
-from tokmill.base.ragged import Ragged
+from tokmill.base.ragged import Ragged, Texts
+from tokmill.bpe.alphabet import token_bytes
+from tokmill.bpe.replay import LONGEST, replayed
 from tokmill.bpe.splitter import Splitter, pre_tokenizer_steps
 from tokmill.bpe.vocabulary import (
     Pair,
@@ -20,8 +23,6 @@ from tokmill.bpe.vocabulary import (
     written,
 )
 from tokmill.bpe.words import WordCounts
-
-_BLOCK = 2**14  # words that `tokenizers` encodes at a time
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,19 @@ class Start:
     def learn(self, table: WordCounts, size: int, min_count: int) -> list[Pair]:
         if not self.vocabulary.merges:
             return merges_from_bytes(self.vocabulary, table, size, min_count)
+        return further_merges(self.vocabulary, self.encoded(table.words), table.counts, size, min_count)
+
+    def encoded(self, words: Texts) -> Ragged:
+        """The ids of each word. `tokenizers` gives those of the few that the kernel cannot."""
+        ids, special_cases = replayed(self.vocabulary, words), words.lengths > LONGEST
+        if self.document["model"].get("ignore_merges"):  # a word that is a token is not merged at all
+            spelled = Texts.of_bytes([token_bytes(token) or b"" for token in self.vocabulary.tokens])
+            special_cases |= np.isin(words.hashes(), spelled.hashes())
+        if not special_cases.any():
+            return ids
         model = tokenizers.Tokenizer.from_str(json.dumps({"model": self._model(self.vocabulary)}))
-        parts = [Ragged.from_lists([])]
-        for first in range(0, len(table.counts), _BLOCK):
-            encoded = model.encode_batch_fast(written(table, first, first + _BLOCK))
-            parts.append(Ragged.from_lists([encoding.ids for encoding in encoded]))
-        return further_merges(self.vocabulary, Ragged.stack(parts), table.counts, size, min_count)
+        theirs = [model.encode(word).ids for word in written(words.take(special_cases))]
+        return ids.replace(np.flatnonzero(special_cases), Ragged.from_lists(theirs, np.int32))
 
     def tokenizer_json(self, vocabulary: Vocabulary) -> bytes:
         document = self.document | {"model": self._model(vocabulary)}

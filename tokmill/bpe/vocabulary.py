@@ -1,12 +1,12 @@
 """A byte-level BPE vocabulary, and growing it from counted words."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tokmill.base.kernel import Array
-from tokmill.base.ragged import Ragged
+from tokmill.base.ragged import Ragged, Texts
 from tokmill.bpe.alphabet import SYMBOLS, token_bytes
 from tokmill.bpe.merges import learn_merges
 from tokmill.bpe.words import WordCounts
@@ -65,6 +65,6 @@ def further_merges(start: Vocabulary, words: Ragged, counts: Array, size: int, m
     return merges
 
 
-def written(table: WordCounts, first: int, last: int) -> list[str]:
-    """Words `first` up to `last` in the byte alphabet, which has no white space."""
-    return [str(view, "latin-1").translate(SYMBOLS) for view in table.words.between(first, last).views()]
+def written(words: Texts) -> Iterator[str]:
+    """In the byte alphabet, which has no white space."""
+    return (str(view, "latin-1").translate(SYMBOLS) for view in words.views())

@@ -17,7 +17,7 @@ import numpy as np
 from tokmill.base.kernel import Array
 from tokmill.base.metrics import Metrics, ratio, rounded
 from tokmill.base.ragged import Texts
-from tokmill.encode.tokenizer import Tokenizer
+from tokmill.encode.tokenizer import MODEL, Tokenizer
 from tokmill.engine.ordered import thread_map
 from tokmill.measures.bootstrap import Rows, ratio_interval, resampled_sums
 from tokmill.measures.spread import gini, renyi_efficiency
@@ -178,6 +178,8 @@ class Evaluation:
 def _trained_on(tokenizer: Tokenizer) -> Array | None:
     """The sorted hashes of the documents that it was trained on, where that was done here."""
     folder = tokenizer.folder
+    if folder is not None and is_ours((above := folder.resolve().parent) / MANIFEST):  # a sweep's sizes share theirs
+        folder = above if f"{tokenizer.name}/{MODEL}" in read_manifest(above)["outputs"] else folder
     if folder is None or not is_ours(folder / MANIFEST) or SEEN not in read_manifest(folder)["outputs"]:
         return None
     hashes: Array = np.load(folder / SEEN, mmap_mode="r")
