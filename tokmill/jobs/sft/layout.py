@@ -54,7 +54,7 @@ class Mapped(Layout):
         self._wider: dict[tuple[tuple[str, bool], ...], Callable[[Row], Row]] = {}
 
     def __call__(self, row: Row) -> Row:
-        for name in self.needed:
+        for name in () if self.is_text else self.needed:  # a missing text is an empty one, as in other jobs
             needed(row, name)
         try:
             return (self._mapper if row.keys() <= self._seen else self._mapper_for(row))(row)
