@@ -1,0 +1,47 @@
+"""This repository's own pipeline and generated files."""
+
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from scripts.generate import generated
+from tests.support import ROOT, run
+from tokmill import catalog
+from tokmill.stage import job_settings, read_params
+
+LOADED = """
+import sys, tokmill.stage, tokmill.catalog as catalog
+catalog.load(catalog.SECTIONS[sys.argv[1]])
+print(*(module.__file__ for name, module in sys.modules.items() if name.split(".")[0] == "tokmill"), sep="\\n")
+"""
+
+
+def test_generated_files_are_current():
+    stale = [name for name, text in generated().items() if (ROOT / name).read_text("utf-8") != text]
+    assert not stale, "run `make generate`"
+
+
+@pytest.mark.parametrize("section", catalog.SECTIONS)
+def test_a_stage_depends_on_the_code_that_it_imports(section):
+    deps = yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"][catalog.SECTIONS[section].stage]["do"]["deps"]
+    loaded = [
+        Path(path) for path in run(sys.executable, "-c", LOADED, section, cwd=ROOT, check=True).stdout.splitlines()
+    ]
+    code = [
+        path.relative_to(ROOT)
+        for path in loaded
+        if path.parent.name not in ("jobs", "steps") or path.stem != "__init__"
+    ]
+    assert [path for path in code if not any(path.is_relative_to(dep) for dep in deps)] == []
+    assert ("tokmill/greek" in deps) == (section == "planes")
+
+
+@pytest.mark.parametrize("recipe", sorted(path.name for path in (ROOT / "recipes").iterdir()))
+def test_a_recipe_has_only_keys_that_its_jobs_take(recipe, tmp_path):
+    text = (ROOT / "recipes" / recipe).read_text("utf-8")
+    (tmp_path / "params.yaml").write_text(text, "utf-8")
+    params = read_params(tmp_path)
+    jobs = [(section, name) for section in params.keys() - {"gates", "downloads"} for name in params[section]]
+    assert [job_settings(params, *job, tmp_path).out for job in jobs] == [f"data/{s}/{name}" for s, name in jobs] != []
