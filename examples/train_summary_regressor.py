@@ -19,7 +19,7 @@ class Regressor(torch.nn.Module):
     def __init__(self, axes, width=32):
         super().__init__()
         self.embedding = torch.nn.Embedding(BUCKETS, width)
-        self.head = torch.nn.Linear(width, axes)
+        self.head = torch.nn.Sequential(torch.nn.LayerNorm(width), torch.nn.Linear(width, axes))
 
     def forward(self, input_ids, attention_mask):
         mask = attention_mask.unsqueeze(-1)

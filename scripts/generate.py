@@ -20,11 +20,13 @@ INTRODUCTION = """\
 <!-- Written by `make generate` from each job's settings. -->
 
 A setting has one name everywhere: the flag `--vocab-size`, the key `vocab_size` in `params.yaml`, and the argument of
-`tokmill.train(input, out=..., vocab_size=...)`, which gives the metrics as a dict. A list takes its flag once or several
-times. Every command but `repro` takes `--json`. In `params.yaml`, `out` and `workers` are no keys, and each path is required and local.
+`tokmill.train(input, out=..., vocab_size=...)`, which gives the metrics as a dict. A list takes its flag once or
+several times. Every command but `repro` takes `--json`. In `params.yaml`, `out` and `workers` are no keys, and each
+path is required and local.
 
-This page, the loaders (`Supervised`, `Tokens`, `SummaryScores`, `ScoreCollator`, `Planes`), `run_stage` and the errors
-(`TokmillError`, `DataError`, `SettingsError`) are the whole public surface. Modules within `tokmill` are not part of it.
+The public surface is this page, the loaders (`Supervised`, `Tokens`, `SummaryScores`, `ScoreCollator`, `Planes`),
+`read_records`, `run_stage`, the errors (`TokmillError`, `DataError`, `SettingsError`) and the metric keys. Modules
+within `tokmill` are not part of it.
 
 | Variable | Meaning |
 |---|---|

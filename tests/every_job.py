@@ -3,6 +3,7 @@
 `python -m tests.every_job` adds the folders that tests/formats/ lacks for the current format version.
 """
 
+import contextlib
 import shutil
 import tempfile
 from pathlib import Path
@@ -83,7 +84,8 @@ def run_case(name, home, out):
         job = catalog.load(catalog.JOBS[door])
         return job.run(build(job.Settings, values | {"out": out}))
     job = catalog.load(catalog.SECTIONS[door])
-    return getattr(job, "run_stage", job.run)(build(catalog.stage_model(door), values | {"out": out}))
+    with contextlib.chdir(home):  # as in a repository
+        return getattr(job, "run_stage", job.run)(build(catalog.stage_model(door), values | {"out": out}))
 
 
 def run_all(home, edition=0, cases=CASES | BORROWED):

@@ -38,9 +38,10 @@ def made(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def auto():
-    from transformers import AutoTokenizer
+    """Not AutoTokenizer: for SmolLM2 that picks GPT-2's class, which drops the file's split at digits."""
+    from transformers import PreTrainedTokenizerFast
 
-    return functools.cache(AutoTokenizer.from_pretrained)
+    return functools.cache(PreTrainedTokenizerFast.from_pretrained)
 
 
 @pytest.fixture

@@ -13,16 +13,16 @@ from hypothesis import strategies as st
 from tests.support import multi_script
 from tokmill.base.errors import DataError, SettingsError
 from tokmill.base.ragged import Texts
+from tokmill.bpe.patterns import PATTERNS
 from tokmill.encode.sources import load_tokenizer
 from tokmill.encode.tokenizer import Tokenizer
 
-CL100K = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 ODD = ["<|endoftext|>", "<mask>", " <mask> ", "endoftext", "\u088f's", "\U0010ffff", "e\u0323\u0301", "\u212b", "각"]
 pre = tokenizers.pre_tokenizers
 
 
 def split_as_cl100k(tokenizer):
-    split = pre.Split(tokenizers.Regex(CL100K), "isolated")
+    split = pre.Split(tokenizers.Regex(PATTERNS["cl100k"]), "isolated")
     tokenizer.pre_tokenizer = pre.Sequence([split, pre.ByteLevel(add_prefix_space=False, use_regex=False)])
 
 

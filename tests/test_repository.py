@@ -57,7 +57,7 @@ def test_a_new_vocabulary_size_reruns_learn_and_what_follows_it(repository):
     diff = json.loads(run("dvc", "metrics", "diff", "--json", cwd=repository, check=True).stdout)
     assert diff["metrics/comparisons/polish.json"][FERTILITY]["diff"] > 0.3
     plots = json.loads(run("dvc", "plots", "diff", "--json", cwd=repository, check=True).stdout)
-    assert [plot["revisions"] for (plot,) in plots["data"].values()] == [["HEAD", "workspace"]]
+    assert [sorted(plot["revisions"]) for (plot,) in plots["data"].values()] == [["HEAD", "workspace"]] * 2
 
 
 def test_check_passes_without_outputs_and_names_what_an_altered_input_changes(repository):

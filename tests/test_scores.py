@@ -184,10 +184,10 @@ def test_verify_finds_a_broken_rule_under_sound_hashes(scores, tmp_path, name, c
 @pytest.mark.full
 @pytest.mark.corpora
 @pytest.mark.parametrize("name", [BERT, ROBERTA, None])
-def test_the_axis_corpus_gives_the_features_of_auto_tokenizer(corpora, small_tokenizer, tmp_path, name):
+def test_the_axis_corpus_gives_the_features_of_auto_tokenizer(corpora, polish_tokenizer, tmp_path, name):
     from transformers import AutoTokenizer
 
-    name, axis = name or str(small_tokenizer), corpora / "summaries/axis"
+    name, axis = name or str(polish_tokenizer), corpora / "summaries/axis"
     metrics = tokmill.scores(axis, tokenizer=name, out=tmp_path, truncation="longest_first")
     assert metrics["records"] == {"read": 900, "kept": 900} and tokmill.verify(tmp_path)["ok"]
     auto = AutoTokenizer.from_pretrained(name)

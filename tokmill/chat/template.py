@@ -135,9 +135,15 @@ def _check_calls(replies: list[Message], marked: Marked) -> None:
             if (content := reply["content"].strip()) and (at := text.find(content)) >= 0:
                 text = text[:at] + "\n" + text[at + len(content) :]
         for word, calls in words.items():
-            if max(text.count(word), text.count(json.dumps(word)[1:-1])) < calls:
+            if max(map(text.count, _spellings(word))) < calls:
                 shown = excerpt(word.replace(BREAK, ""))
                 raise BadRecord(f"the chat template drops tool calls ({shown} is not in its output); {_OTHER_TEMPLATE}")
+
+
+def _spellings(word: str) -> set[str]:
+    """As it is, and within JSON with and without escapes for all but ASCII."""
+    in_json = (json.dumps(word, ensure_ascii=escaped)[1:-1] for escaped in (False, True))
+    return {word, *(spelling.replace(_ESCAPED_BREAK, BREAK) for spelling in in_json)}
 
 
 def _words(call: Any) -> list[str]:

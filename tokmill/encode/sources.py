@@ -41,7 +41,8 @@ def load_published(named: str) -> Tokenizer:
             f"{named}: is no Hub id (owner/name[@revision]) and none of {', '.join(TIKTOKEN_NAMES)}; "
             "a tokenizer that is here already needs no saving, so name it where it is used"
         )
-    return _from_hub(hub_id[1], hub_id[2])
+    # GPT-2 has no chat template. Not asking for one lets it load from the cache with no request.
+    return _from_hub(hub_id[1], hub_id[2], (CONFIG,) if named == "gpt2" else (CONFIG, CHAT_TEMPLATE))
 
 
 def _local(path: Path) -> Tokenizer:
@@ -70,9 +71,9 @@ def _from_tiktoken(name: str) -> Tokenizer:
     return Tokenizer(name, {MODEL: form.tokenizer_json()}, name)
 
 
-def _from_hub(repo: str, revision: str | None) -> Tokenizer:
+def _from_hub(repo: str, revision: str | None, optional: tuple[str, ...]) -> Tokenizer:
     model = model_file(repo, MODEL, revision)
     if model is None:
         raise DataError(f"{repo}: the repository has no {MODEL}; save one with `transformers` and give its folder")
-    paths = {MODEL: model} | {name: model_file(repo, name, revision) for name in (CONFIG, CHAT_TEMPLATE)}
+    paths = {MODEL: model} | {name: model_file(repo, name, revision) for name in optional}
     return Tokenizer(repo.split("/")[1], {name: path.read_bytes() for name, path in paths.items() if path}, repo)
