@@ -1,0 +1,88 @@
+"""Programs keep working, and stored data keeps opening."""
+
+import shutil
+
+import pytest
+
+import tokmill
+from tests.every_job import CASES, FORMATS, SHARD_FORMATS, run_all
+from tests.support import SENTENCES, read_json
+from tests.surface import RECORDED, surface
+from tokmill.store.manifest import FORMAT_VERSION, sealed
+
+VERSIONS = [FORMATS / f"v{version}" for version in range(1, FORMAT_VERSION + 1)]
+PROMPTS, RESPONSES = [text[:20] for text in SENTENCES], [text[20:35] for text in SENTENCES]
+OPENERS = {
+    "sft": tokmill.Supervised,
+    "shard-megatron": tokmill.Tokens,
+    "scores": tokmill.SummaryScores,
+    "planes": lambda folder: tokmill.Planes(folder / "shards/v1_punct"),
+    "count": lambda folder: tokmill.learn(folder, out=folder.with_name("out")),
+    "train": lambda folder: tokmill.export(folder, format="hf", out=folder.with_name("out")),
+}
+
+each_version = pytest.mark.parametrize("stored", VERSIONS, ids=lambda folder: folder.name)
+
+
+def test_the_public_surface_has_lost_nothing_and_all_of_it_is_recorded(tmp_path):
+    today, recorded = (
+        {(part, line) for part, lines in parts.items() for line in lines}
+        for parts in (surface(run_all(tmp_path)), read_json(RECORDED))
+    )
+    assert sorted(recorded - today) == [], "a released program may use these"
+    assert sorted(today - recorded) == [], "run `python -m tests.surface`"
+
+
+def test_the_current_format_has_an_output_of_every_job():
+    assert {folder.name for folder in VERSIONS[-1].iterdir()} >= CASES.keys(), "run `python -m tests.every_job`"
+
+
+@each_version
+def test_every_stored_folder_verifies(stored):
+    assert tokmill.verify(stored)["folders"] == {str(folder): [] for folder in stored.iterdir()}
+
+
+@each_version
+@pytest.mark.parametrize("name", ["sft", "sft-packed", "sft-parquet"])
+def test_stored_records_keep_their_text_and_mask(stored, name):
+    trained = []
+    for index in range(tokmill.Supervised(stored / name).record_count):
+        shown = tokmill.show(stored / name, index=index)
+        assert PROMPTS[index] in shown["text"] and RESPONSES[index] in shown["text"]
+        trained.append("".join(token for token, flag in zip(shown["tokens"], shown["trained"], strict=True) if flag))
+    assert len(trained) == len(SENTENCES) and trained[0] == RESPONSES[0] + (
+        "<|end|>" if name == "sft" else "<|im_end|>"
+    )
+
+
+@each_version
+@pytest.mark.parametrize("format", SHARD_FORMATS)
+def test_stored_shards_keep_their_documents(stored, format):
+    folder = stored / f"shard-{format}"
+    texts = [tokmill.show(folder, index=index)["text"] for index in range(len(tokmill.Tokens(folder)))]
+    assert [text.replace("<|end|>", "") for text in texts] == PROMPTS
+
+
+@each_version
+def test_stored_scores_planes_and_counts_keep_their_content(stored, tmp_path):
+    scores = tokmill.SummaryScores(stored / "scores")
+    assert [labels[0] for _, labels in scores] == pytest.approx([0.1, 0.2, 0.3, 0.4, 0.5])
+    assert tokmill.Planes(stored / "planes/shards/v1_punct").text(0) == " ".join(SENTENCES[2].split()[:5])
+    tokmill.learn(stored / "count", out=tmp_path, vocab_size=265)
+    assert read_json(tmp_path / "tokenizer.json") == read_json(stored / "learn/tokenizer.json")
+
+
+@pytest.mark.parametrize("name", OPENERS)
+def test_an_incomplete_folder_and_a_newer_format_are_refused(name, tmp_path):
+    folder = shutil.copytree(VERSIONS[-1] / name, tmp_path / name)
+    manifest = read_json(folder / "manifest.json")
+    OPENERS[name](folder)
+
+    (folder / "manifest.json").write_bytes(sealed(manifest | {"tokmill_format": FORMAT_VERSION + 1}))
+    with pytest.raises(tokmill.DataError, match="upgrade tokmill"):
+        OPENERS[name](folder)
+
+    (folder / "manifest.json").write_bytes(sealed(manifest))
+    (folder / next(iter(manifest["outputs"]))).write_bytes(b"")
+    with pytest.raises(tokmill.DataError, match="is incomplete"):
+        OPENERS[name](folder)
