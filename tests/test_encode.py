@@ -26,11 +26,19 @@ def split_as_cl100k(tokenizer):
     tokenizer.pre_tokenizer = pre.Sequence([split, pre.ByteLevel(add_prefix_space=False, use_regex=False)])
 
 
+def split_digits(tokenizer, *added, individual=True):
+    tokenizer.pre_tokenizer = pre.Sequence([pre.Digits(individual), pre.ByteLevel(add_prefix_space=False)])
+    tokenizer.add_special_tokens(list(added))
+
+
 # What is changed in GPT-2, and whether gigatoken is then expected to run.
 VARIANTS = {
     "plain": (lambda t: None, True),
     "nfc": (lambda t: setattr(t, "normalizer", tokenizers.normalizers.NFC()), True),
     "cl100k": (split_as_cl100k, True),
+    "digits": (split_digits, True),
+    "runs of digits": (lambda t: split_digits(t, individual=False), False),
+    "a digit in a token": (lambda t: split_digits(t, "<mask1>"), False),
     "stripping": (lambda t: t.add_special_tokens([tokenizers.AddedToken("<mask>", lstrip=True, rstrip=True)]), True),
     "added": (lambda t: t.add_tokens(["endoftext"]), True),
     "no_regex": (lambda t: setattr(t, "pre_tokenizer", pre.ByteLevel(add_prefix_space=False, use_regex=False)), False),
@@ -50,6 +58,11 @@ def variant(name):
     return Tokenizer(name, {"tokenizer.json": theirs.to_str().encode()}, name), theirs
 
 
+@functools.cache
+def smol():
+    return load_tokenizer("HuggingFaceTB/SmolLM2-135M-Instruct")
+
+
 def ids(tokenizer, texts, **options):
     return [row.tolist() for row in tokenizer.encode(Texts.of(texts), **options).rows()]
 
@@ -66,8 +79,24 @@ def test_ids_equal_those_of_tokenizers(name, texts, specials):
     assert ours.is_fast == VARIANTS[name][1]
 
 
+@given(texts=st.lists(multi_script | st.text(st.characters(max_codepoint=0x40)), max_size=5))
+def test_a_vocabulary_that_lacks_some_bytes_is_fast_and_exact(texts):
+    ours = smol()
+    theirs = ours.reference(specials=False)
+    assert ours.is_fast and theirs.encode("\x04").ids == []
+    assert ids(ours, texts) == [theirs.encode(text, add_special_tokens=False).ids for text in texts]
+
+
+def test_a_vocabulary_that_cannot_spell_the_probes_is_not_trusted_to_gigatoken():
+    theirs = tokenizers.Tokenizer(tokenizers.models.BPE())
+    theirs.pre_tokenizer = pre.ByteLevel(add_prefix_space=False, use_regex=False)
+    theirs.train_from_iterator(["x y x y"], tokenizers.trainers.BpeTrainer(show_progress=False))
+    ours = Tokenizer("few", {"tokenizer.json": theirs.to_str().encode()}, "few")
+    assert ids(ours, ["x y"]) == [theirs.encode("x y").ids]
+
+
 @pytest.mark.full
-@pytest.mark.parametrize("name", ["plain", "cl100k", "nfc"])
+@pytest.mark.parametrize("name", ["plain", "cl100k", "nfc", "digits"])
 def test_ids_are_equal_for_every_assigned_code_point(name):
     import unicodedata
 

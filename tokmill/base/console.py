@@ -1,5 +1,6 @@
 """How a command or a stage ends: with an exit code, and at most one message."""
 
+import gc
 import logging
 import os
 import signal
@@ -8,14 +9,12 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from tokmill.base.errors import TokmillError
+from tokmill.base.process import tune_process
 
 
 def run_and_exit(action: Callable[[], int]) -> NoReturn:
     """TOKMILL_DEBUG=1 shows the traceback."""
-    # No job multiplies matrices, and starting OpenBLAS's threads is a third of NumPy's import.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if os.environ.get("TOKMILL_WORKERS", "").isdecimal():
-        os.environ.setdefault("RAYON_NUM_THREADS", os.environ["TOKMILL_WORKERS"])
+    tune_process()
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
@@ -36,6 +35,7 @@ def run_and_exit(action: Callable[[], int]) -> NoReturn:
             raise
         message, code = _explained(error)
         print(f"error: {message}", file=sys.stderr)
+    gc.freeze()  # so that the interpreter does not search every object for garbage on its way out
     sys.exit(code)
 
 

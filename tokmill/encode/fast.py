@@ -12,13 +12,14 @@ from tokmill.base.kernel import Array, kernel, load64
 from tokmill.base.ragged import Ragged, Texts
 from tokmill.base.utf8 import HIGH_BITS, code_point, load_table
 from tokmill.bpe.alphabet import SYMBOLS
+from tokmill.encode.digits import after_digits, cut_at_digits
 
 # Bits of doubtful.json. The two libraries have different Unicode tables, which agree on all else.
 UNASSIGNED = 1  # in Unicode 14
 COMPOSABLE = 2  # NFC may change or move it
 
-# Texts are joined by a token of our own, and encoded as one. Asking gigatoken for ragged rows instead would import
-# awkward, 0.28 s. As U+10FFFF is unassigned, a text that holds it is doubtful, and never joined.
+# Texts are joined by a token of our own, and encoded as one. Handing gigatoken a list instead would import
+# awkward, 0.14 s. As U+10FFFF is unassigned, a text that holds it is doubtful, and never joined.
 _JOINT = "\U0010ffff"
 _JOINT_BYTES = np.frombuffer(_JOINT.encode(), np.uint8)
 
@@ -35,25 +36,38 @@ _PROBES = (
 
 
 class FastEncoder:
-    def __init__(self, document: dict[str, Any], added: dict[int, Any], joint_id: int, doubts: int) -> None:
-        self._document, self._joint_id, self._doubts = document, joint_id, doubts
+    def __init__(self, document: dict[str, Any], vocabulary: dict[str, int], added: dict[int, Any]) -> None:
+        self._doubts = UNASSIGNED | (COMPOSABLE if document.get("normalizer") else 0)
+        rest = after_digits(document["pre_tokenizer"], (token.content for token in added.values()))
+        self._cuts_digits = rest is not None
+        self._document = document | {"pre_tokenizer": rest or document["pre_tokenizer"]}
+
+        # gigatoken needs all 256 bytes. Those that the vocabulary lacks get ids that mark their text as doubtful.
+        free_id = max(vocabulary.values()) + 1
+        lacking = {symbol: id for id, symbol in enumerate((s for s in SYMBOLS if s not in vocabulary), free_id)}
+        if lacking:
+            model = msgspec.json.decode(document["model"])
+            self._document["model"] = model | {"vocab": dict(model["vocab"]) | lacking}
+        self._joint_id = joint_id = free_id + len(lacking)
+
         self._lock = threading.Lock()
         self._engines: dict[bool, Any] = {}
         self._all_special = all(token.special for token in added.values())
         self._special = _flags([id for id, token in added.items() if token.special], joint_id)
-        with_rules = [id for id, t in added.items() if t.lstrip or t.rstrip or t.single_word]
-        self._with_rules = _flags(with_rules, joint_id) if with_rules else None
+        suspect = [*lacking.values(), *(id for id, t in added.items() if t.lstrip or t.rstrip or t.single_word)]
+        self._suspect = _flags(suspect, joint_id) if suspect else None
 
     @classmethod
     def load(cls, model: bytes, vocabulary: dict[str, int], added: dict[int, Any]) -> "FastEncoder | None":
-        """None for any but a whole byte-level BPE that gigatoken can load."""
+        """None for any but a byte-level BPE that gigatoken can load."""
         parts = msgspec.json.decode(model.removeprefix(b"\xef\xbb\xbf"), type=dict[str, msgspec.Raw])
         document = {key: raw if key == "model" else msgspec.json.decode(raw) for key, raw in parts.items()}
-        normalizer = document.get("normalizer")
         byte_level = b'"ByteLevel"' in msgspec.json.encode(document.get("pre_tokenizer"))
-        if not byte_level or normalizer not in (None, {"type": "NFC"}) or not vocabulary.keys() >= set(SYMBOLS):
+        if not byte_level or document.get("normalizer") not in (None, {"type": "NFC"}):
             return None
-        encoder = cls(document, added, max(vocabulary.values()) + 1, UNASSIGNED | (COMPOSABLE if normalizer else 0))
+        if any(SYMBOLS[byte] not in vocabulary for byte in "".join(_PROBES).encode()):  # they would then prove nothing
+            return None
+        encoder = cls(document, vocabulary, added)
         try:
             encoder._engine(specials=True)
         except (RuntimeError, ValueError):
@@ -67,8 +81,8 @@ class FastEncoder:
         if doubtful.any():
             texts = Texts.from_runs(texts.values, texts.offsets[:-1], np.where(doubtful, 0, texts.lengths))
         ids = self._encode(texts, specials=True)
-        if self._with_rules is not None:
-            doubtful |= _holding(ids, self._with_rules)
+        if self._suspect is not None:
+            doubtful |= _holding(ids, self._suspect)
         if not specials and (spelled := _holding(ids, self._special)).any():
             if self._all_special:
                 ids = ids.replace(np.flatnonzero(spelled), self._encode(texts.take(spelled), specials=False))
@@ -77,11 +91,20 @@ class FastEncoder:
         return ids, np.flatnonzero(doubtful)
 
     def _encode(self, texts: Texts, *, specials: bool) -> Ragged:
+        if not self._cuts_digits:
+            return self._encode_joined(texts, specials)
+        pieces, firsts = cut_at_digits(texts)
+        ids = self._encode_joined(pieces, specials)
+        return Ragged(ids.values, ids.offsets[firsts])
+
+    def _encode_joined(self, texts: Texts, specials: bool) -> Ragged:
+        import gigatoken
+
         if not len(texts):
             return Ragged.from_lists([])
-        joined = Texts.join([texts, _JOINT_BYTES]).values.tobytes()
+        joined = gigatoken.BytesSource(Texts.join([texts, _JOINT_BYTES]).values.tobytes())
         # Only on its own threads does gigatoken let go of the GIL.
-        ids = self._engine(specials=specials).encode_batch_padded([joined], 0)[0][0]
+        ids = self._engine(specials=specials).encode_batch_padded(joined, 0)[0][0]
         ends = np.flatnonzero(ids == self._joint_id)
         assert len(ends) == len(texts)
         starts = np.concatenate([[0], ends[:-1] + 1])

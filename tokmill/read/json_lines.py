@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from tokmill.base import utf8
 from tokmill.base.fields import Row
+from tokmill.base.kernel import Array, kernel
 from tokmill.base.ragged import Texts
 from tokmill.read import json_array
 from tokmill.read.batch import Batch, Columns, Reject, Want, of_columns, of_records
@@ -43,8 +44,8 @@ class JsonUnit(Unit):
         one_a_line = len(lines) and (data[starts] == ord("{")).all() and (data[ends - 1] == ord("}")).all()
         if not one_a_line or len(data) >= 2**30 or not utf8.is_valid(data):
             return None
-        brackets = np.flatnonzero((data | 0x20) == ord("{"))
-        opened = np.searchsorted(brackets, ends) - np.searchsorted(brackets, starts)
+        opened = np.empty(len(lines), np.int64)
+        _count_brackets(data, starts, ends, opened)
         for at in np.flatnonzero((opened > self.settings.max_depth) | (ends - starts > self.settings.max_record)):
             check_limits(self.data[starts[at] : ends[at]], lines[at], self.file, self.settings)
         schema = pa.schema([(name, pa.string()) for name in want.names])
@@ -89,6 +90,16 @@ def units(file: InputFile, settings: ReadSettings, want: Want, size: UnitSize) -
         return
     for line, data in cut_at(_BETWEEN_RECORDS, rest, file, settings.max_record, size):
         yield JsonUnit(file, settings, stream.position, line, data)
+
+
+@kernel
+def _count_brackets(data: Array, starts: Array, ends: Array, opened: Array) -> int:
+    for row in range(len(starts)):
+        line, count = data[starts[row] : ends[row]], 0
+        for at in range(len(line)):
+            count += line[at] | 0x20 == 0x7B  # [ or {
+        opened[row] = count
+    return 0
 
 
 def _end_of_object(lines: list[bytes], first: int) -> int:

@@ -77,7 +77,11 @@ def cut_at(
 
 
 def _pieces(run: bytes, boundary: re.Pattern[bytes], most_lines: int) -> Iterator[tuple[int, bytes]]:
-    breaks = np.flatnonzero(np.frombuffer(run, np.uint8) == 10)
+    is_break = np.frombuffer(run, np.uint8) == 10
+    if run and (lines := int(np.count_nonzero(is_break))) <= most_lines:
+        yield lines, run
+        return
+    breaks = np.flatnonzero(is_break)
     start, first = 0, 0
     while len(breaks) - first > most_lines:
         found = boundary.search(run, max(start, int(breaks[first + most_lines - 1]) - 2))

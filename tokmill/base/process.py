@@ -1,0 +1,29 @@
+"""Tuning for a process that runs one job and ends. A program that imports tokmill keeps its own."""
+
+import contextlib
+import ctypes
+import gc
+import os
+import sys
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's names for `mallopt`
+
+
+def tune_process() -> None:
+    # No job multiplies matrices, and starting OpenBLAS's threads is a third of NumPy's import.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if os.environ.get("TOKMILL_WORKERS", "").isdecimal():
+        os.environ.setdefault("RAYON_NUM_THREADS", os.environ["TOKMILL_WORKERS"])
+    # Records hold no cycles, so collecting after every 700 objects finds nothing.
+    gc.set_threshold(200_000)
+    if sys.platform == "linux":
+        _reuse_memory()
+
+
+def _reuse_memory() -> None:
+    """Each unit's buffers would go back to the system, and the next unit would fault them in page by page."""
+    with contextlib.suppress(AttributeError, OSError):
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_MMAP_THRESHOLD, 2**25)
+        mallopt(_TRIM_THRESHOLD, 2**27)
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # so that Arrow reuses the same memory
