@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import functools
 import math
 import re
 from collections.abc import Iterable
@@ -21,13 +22,17 @@ def plain_name(name: str) -> str:
 
 def find_column(names: Iterable[str], wanted: str) -> str | None:
     """The column that is `wanted`: exactly, or else but for case and the spaces round it."""
-    target = plain_name(wanted)
-    alike = [name for name in names if plain_name(name) == target]
+    alike = _alike(tuple(names), wanted)
     if wanted in alike:
         return wanted
     if len(alike) > 1:
         raise BadRecord(f"both {alike[0]!r} and {alike[1]!r} could be the column {wanted!r}; rename one")
     return alike[0] if alike else None
+
+
+@functools.lru_cache(64)  # an optional field is looked for in row after row with the same keys
+def _alike(names: tuple[str, ...], wanted: str) -> list[str]:
+    return [name for name in names if plain_name(name) == plain_name(wanted)]
 
 
 def pick(row: Row, name: str) -> Any:

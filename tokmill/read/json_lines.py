@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -22,6 +23,7 @@ from tokmill.read.unit import Unit, UnitSize, cut_at, line_spans
 
 # Valid JSON never has a `}`, a line break and a `{` in a row, so there one record ends and the next starts.
 _BETWEEN_RECORDS = re.compile(rb"\}[ \t\r]*+\n\s*+(?=\{)")
+_decode_lines = msgspec.json.Decoder(dict).decode_lines
 
 
 @dataclass(frozen=True)
@@ -30,29 +32,45 @@ class JsonUnit(Unit):
     data: bytes
 
     def load(self, want: Want) -> Batch:
-        batch = self._through_arrow(want) if isinstance(want, Columns) else None
-        return of_records(self.file, list(self._records()), want) if batch is None else batch
+        """Clean lines are parsed all at once. All else is left to `_records`, which says what is wrong and where."""
+        lines = self._clean_lines()
+        if lines is not None and isinstance(want, Columns) and (batch := self._through_arrow(want, lines)):
+            return batch
+        records = None if lines is None else self._at_once(lines)
+        return of_records(self.file, records or list(self._records()), want)
 
-    def _through_arrow(self, want: Columns) -> Batch | None:
-        """Clean lines with every field as text, parsed without the GIL. All else is left to `_records`."""
-        import pyarrow.json
-
+    def _clean_lines(self) -> Array | None:
+        """The numbers of the lines that are not empty, if each of them looks like one object within the limits."""
         data = np.frombuffer(self.data, np.uint8)
         starts, ends = line_spans(data)
         lines = np.flatnonzero(ends > starts)
         starts, ends, lines = starts[lines], ends[lines], lines + self.line
-        one_a_line = len(lines) and (data[starts] == ord("{")).all() and (data[ends - 1] == ord("}")).all()
-        if not one_a_line or len(data) >= 2**30 or not utf8.is_valid(data):
+        if not (len(lines) and (data[starts] == ord("{")).all() and (data[ends - 1] == ord("}")).all()):
             return None
         opened = np.empty(len(lines), np.int64)
         _count_brackets(data, starts, ends, opened)
         for at in np.flatnonzero((opened > self.settings.max_depth) | (ends - starts > self.settings.max_record)):
             check_limits(self.data[starts[at] : ends[at]], lines[at], self.file, self.settings)
+        return lines
+
+    def _at_once(self, lines: Array) -> list[tuple[int, Row]] | None:
+        try:
+            rows = _decode_lines(self.data)
+        except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
+            return None
+        return list(zip(lines.tolist(), rows, strict=True)) if len(rows) == len(lines) else None
+
+    def _through_arrow(self, want: Columns, lines: Array) -> Batch | None:
+        """Without the GIL, where every field is text."""
+        import pyarrow.json
+
+        if len(self.data) >= 2**30 or not utf8.is_valid(np.frombuffer(self.data, np.uint8)):
+            return None
         schema = pa.schema([(name, pa.string()) for name in want.names])
         try:
             table = pyarrow.json.read_json(
                 pa.BufferReader(self.data),
-                pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+                pyarrow.json.ReadOptions(use_threads=False, block_size=len(self.data) + 1),
                 pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
             )
         except pa.ArrowException:

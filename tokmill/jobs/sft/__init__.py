@@ -1,6 +1,7 @@
 """Tokenize prompts and responses, or conversations, for supervised training."""
 
 import dataclasses
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -51,13 +52,16 @@ def run(settings: Settings) -> Metrics:
     encoder, pad_id = _encoder(settings, tokenizer, layout), tokenizer.pad_id or 0
     with output_folder("sft", settings) as folder:
         splits = {name: Split(folder, name, settings, id_dtype(tokenizer.highest_id), encoder.masks) for name in files}
-        figures, audits = {}, {}
+        figures, audits, written = {}, {}, {}
+        with ThreadPoolExecutor(len(splits)) as writers:  # one split is written while the next is read
+            for name, split in splits.items():
+                for done in reading.map(encoder, Rows(layout.needed, NAMES), files[name], label=name):
+                    split.add(done.value, done.first)
+                if name == "train":
+                    _require_examples(split, reading, settings)
+                written[name] = writers.submit(split.write, pad_id)
         for name, split in splits.items():
-            for done in reading.map(encoder, Rows(layout.needed, NAMES), files[name], label=name):
-                split.add(done.value, done.first)
-            if name == "train":
-                _require_examples(split, reading, settings)
-            figures[name], audits[name] = split.write(pad_id)
+            figures[name], audits[name] = written[name].result()
             if name != "train":
                 copies = np.isin(split.column("hashes"), splits["train"].column("hashes"))
                 audits[name]["copies_in_train"] = int(copies.sum())

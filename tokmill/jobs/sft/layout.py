@@ -34,8 +34,8 @@ class Layout:
 
     def __call__(self, row: Row) -> Row:
         """`messages`, or `prompt` and `completion`, or `text`."""
-        prompt, response = (as_text(needed(row, name), name) for name in self.needed)
-        return {"prompt": prompt, "completion": response}
+        prompt = as_text(needed(row, "prompt"), "prompt")
+        return {"prompt": prompt, "completion": as_text(needed(row, "response"), "response")}
 
 
 class Mapped(Layout):
