@@ -223,3 +223,20 @@ def test_a_job_that_loses_a_record_cannot_report(tmp_path):
     list(reading.map(lambda batch: batch.count("kept", len(batch) - 1), TEXT))
     with pytest.raises(AssertionError, match="2 records were read"):
         reading.records()
+
+
+def test_a_space_follows_each_separator_but_for_those_before_a_quote(tmp_path):
+    assert texts(file(tmp_path, "a.csv", 'id, text\n1, one\n2,"two, three"\n3, "four"\n')) == [
+        "one",
+        "two, three",
+        "four",
+    ]
+
+
+@pytest.mark.parametrize("name", ["Long Text", "longText", "LONG-TEXT"])
+@pytest.mark.parametrize("form", ["lines-.jsonl", "groups-.parquet"])
+def test_a_name_of_two_words_is_found_however_they_are_joined(tmp_path, form, name):
+    path = save(tmp_path, form, [{"text": "a", name: "b", "_id": "c"}])
+    reading = Reading(build(ReadSettings, {"input": path}))
+    (batch,) = reading.batches(Columns(("long_text",), ("id",)))
+    assert [column.tolist() for column in batch.columns.values()] == [["b"], [""]]

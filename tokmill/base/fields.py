@@ -13,15 +13,17 @@ from tokmill.base.errors import BadRecord, excerpt
 Row = dict[str, Any]
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
+_BETWEEN_WORDS = re.compile(r"(?<=[^\W_])[ _-](?=[^\W_])")
 _THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
 def plain_name(name: str) -> str:
-    return name.strip().casefold()
+    """`Sample Weight`, `sampleWeight` and `sample_weight` are one name."""
+    return _BETWEEN_WORDS.sub("", name.strip().casefold())
 
 
 def find_column(names: Iterable[str], wanted: str) -> str | None:
-    """The column that is `wanted`: exactly, or else but for case and the spaces round it."""
+    """The column that is `wanted`: exactly, or else but for its spelling."""
     alike = _alike(tuple(names), wanted)
     if wanted in alike:
         return wanted

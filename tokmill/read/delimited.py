@@ -178,7 +178,9 @@ def _guess(
     below = [cells for _, cells in rows[at:]]
     fit = sum(len(cells) == len(rows[at][1]) for cells in below) / len(rows)
     padded = len(header) > 1 and header[0][:1] != " " and all(name[:1] == " " for name in header[1:])
-    padded = padded and all(cells[1].startswith(" ") for cells in below if cells[1:] and cells[1])
+    # A cell in quotes tells nothing, as some writers put no space before those.
+    unquoted = (cells[1] for cells in below if cells[1:] and cells[1] and not set(cells[1]) & set(f'{separator}"\r\n'))
+    padded = padded and all(cell.startswith(" ") for cell in unquoted)
     if padded:
         header = next(csv.reader(head[end - 1 : end], delimiter=separator, skipinitialspace=True))[: len(header)]
     layout = Layout(separator, header, end, _is_quoted(head[end:], separator), padded)

@@ -43,7 +43,7 @@ class Profile:
                 self.columns.setdefault(name, Counter()).update(counts)
 
     def join_spellings(self) -> None:
-        """Make one column of names that differ only in case or spaces, unless rows hold them side by side."""
+        """Make one column of names that differ only in their spelling, unless rows hold them side by side."""
         firsts: dict[str, str] = {}
         for name in list(self.columns):
             first = firsts.setdefault(plain_name(name), name)
