@@ -1,7 +1,6 @@
 """Time and memory at ten times the corpora."""
 
 from benchmarks import jobs
-from benchmarks.harness import measure, peer
 
 
 def run(bench):
@@ -11,19 +10,12 @@ def run(bench):
         ("compare", jobs.compare, "polish"),
     ):
         once = bench.time(f"{name}: tokmill", command(bench, bench.corpora / corpus))
-        larger = _tenfold(bench, corpus, *["words"] * (name == "train"))
+        larger = jobs.tenfold(bench, corpus, *["words"] * (name == "train"))
         tenfold = bench.time(f"{name}: tokmill, tenfold", command(bench, larger), slow=True)
         bench.report(f"{name}, tenfold: times as long", tenfold.seconds / once.seconds, at_most=11)
         limit = None if name == "train" else 1.5
         bench.report(f"{name}, tenfold: times the memory", tenfold.megabytes / once.megabytes, at_most=limit)
 
-    bounded = [*jobs.train(bench, _tenfold(bench, "polish", "words")), "--max-memory", "1GB"]
+    bounded = [*jobs.train(bench, jobs.tenfold(bench, "polish", "words")), "--max-memory", "1GB"]
     timing = bench.time("train: tokmill, tenfold, --max-memory 1GB", bounded, slow=True)
     bench.report("train, tenfold, --max-memory 1GB: peak MB", timing.megabytes, at_most=1000)
-
-
-def _tenfold(bench, corpus, *kind):
-    folder = bench.work / "-".join(["tenfold", corpus, *kind])
-    if not folder.exists():
-        measure(peer("tenfold", bench.corpora / corpus, folder, *kind))
-    return folder

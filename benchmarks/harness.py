@@ -11,7 +11,7 @@ from pathlib import Path
 
 PEERS = Path(__file__).parent / "peers"
 # An installed package has its bytecode, and no peer is slowed by a setting of this shell.
-_UNSET = ("PYTHONDONTWRITEBYTECODE", "TOKMILL_ENGINE", "TOKMILL_WORKERS", "TOKMILL_UNIT_BYTES")
+_UNSET = ("PYTHONDONTWRITEBYTECODE", "TOKMILL_ENGINE", "TOKMILL_WORKERS", "TOKMILL_UNIT_BYTES", "RAY_ADDRESS")
 
 
 def tokmill(*arguments):

@@ -1,6 +1,6 @@
 """The commands that several benchmarks time."""
 
-from benchmarks.harness import measure, tokmill
+from benchmarks.harness import measure, peer, tokmill
 
 _ROLES = ["<|pad|>", "<|context|>", "<|user|>", "<|assistant|>", "<|end|>"]
 
@@ -43,3 +43,10 @@ MAIN = {"train": (train, "polish"), "sft": (sft, "sft"), "planes": (planes, "gre
 def timed(bench, name):
     command, corpus = MAIN[name]
     return bench.time(f"{name}: tokmill", command(bench, bench.corpora / corpus))
+
+
+def tenfold(bench, corpus, *kind):
+    folder = bench.work / "-".join(["tenfold", corpus, *kind])
+    if not folder.exists():
+        measure(peer("tenfold", bench.corpora / corpus, folder, *kind))
+    return folder
