@@ -338,3 +338,25 @@ def test_params_take_no_template_file_as_dvc_would_not_watch_it(tmp_path):
     assert job_settings({"sft": {"chat": job}}, "sft", "chat", tmp_path).chat_template == CHATML
     with pytest.raises(SettingsError, match="chatml or Jinja text"):
         job_settings({"sft": {"chat": job | {"chat_template": "my.jinja"}}}, "sft", "chat", tmp_path)
+
+
+def test_a_system_prompt_beside_prompt_and_response_is_never_lost(sft, out, caplog):
+    plain, told = {"prompt": "a", "response": "b"}, {"system": "Be brief", "prompt": "a", "response": "b"}
+    sft([plain] * 300 + [told])
+    assert tokmill.show(out, index=300)["text"].startswith("<|im_start|>system\nBe brief<|im_end|>")
+    with pytest.raises(DataError, match="301: the record has a system prompt"):
+        sft([plain] * 300 + [told], None)
+    sft([{"System Prompt": "Be brief", **plain}], None, SMOL)
+    assert tokmill.show(out)["text"].startswith("<|im_start|>system\nBe brief<|im_end|>") and not caplog.text
+    sft([plain | {"context": "c"}], None, SMOL)
+    assert "'context' is left out" in caplog.text and "chat template is not applied" in caplog.text
+
+
+def test_reasoning_that_the_template_leaves_out_is_counted(sft, caplog):
+    row = chat("a", "b")
+    row["messages"][1]["reasoning_content"] = "so"
+    assert (
+        sft([row, chat("a", "b")])["train"]["reasoning_dropped"] == 1 and "1 train record(s) have reas" in caplog.text
+    )
+    shown = CONTENT_ONLY.replace("{{ m.content", "{{ m.reasoning_content }}{{ m.content")
+    assert sft([row], shown)["train"]["reasoning_dropped"] == 0

@@ -180,3 +180,10 @@ def test_the_stage_writes_its_report_and_plain_numbers(tmp_path, monkeypatch):
     assert (tmp_path / "out/report.txt").read_text("utf-8") == job.summary(tokmill.inspect("rows.jsonl")) + "\n"
     assert not any(bytes(tmp_path) in content for content in folder_bytes("out").values())
     assert tokmill.verify("out")["ok"] and "GRPO: needs mapping" in job.stage_summary(metrics)
+
+
+@pytest.mark.parametrize("picks", [{"chosen": "A", "rejected": "B"}, {"winner": "model_b", "loser": "model_a"}])
+def test_a_column_that_names_the_better_answer_is_not_that_answer(tmp_path, picks):
+    row = {"prompt": "Colour?", "response_a": "Blue.", "response_b": "Seven."} | picks
+    verdict = inspected(tmp_path, [row])["compatibility"]["DPO"]
+    assert not verdict["can_map"] and "tells which of several answers" in verdict["reason"]

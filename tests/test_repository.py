@@ -81,6 +81,8 @@ def test_check_passes_without_outputs_and_names_what_an_altered_input_changes(re
     ("old", "new", "code", "message"),
     [
         ("vocab_size: 900", "vocab_sise: 800", 2, "did you mean 'vocab_size'?"),
+        ("tokenizers:\n  polish:", "tokenizers:\n  other:", 1, "is left from a job that is renamed or removed"),
+        ("\ngates:", "\nplanes: {}\ngates:", 2, 'duplicate key "planes"; merge the two'),
         ("../my text", "../my txet", 1, "which is not there"),
     ],
 )

@@ -165,3 +165,21 @@ def test_a_template_joins_columns_and_makes_no_text_of_nothing(tmp_path):
 def test_an_output_within_the_input_is_not_read_the_next_time(tmp_path):
     write_jsonl(tmp_path / "a.txt", documents(99))
     assert tokmill.train(tmp_path, out=tmp_path / "tok") == tokmill.train(tmp_path, out=tmp_path / "tok")
+
+
+def test_a_tokenizer_written_among_its_corpus_adds_no_document_to_it(tmp_path):
+    write_jsonl(tmp_path / "mine/a.jsonl", [{"text": f"word {at}"} for at in range(50)])
+    held = tokmill.train(tmp_path / "mine", out=tmp_path / "mine", holdout=0.3)["records"]["held_out"]
+    assert tokmill.count(tmp_path / "mine", out=tmp_path / "out")["records"]["read"] == 50
+    (tmp_path / "mine/a.jsonl").unlink()
+    assert tokmill.count(tmp_path / "mine", out=tmp_path / "out")["records"]["read"] == held
+
+
+def test_choices_that_would_spoil_a_tokenizer_are_pointed_out(tmp_path, caplog):
+    corpus, out = write_jsonl(tmp_path / "hindi.txt", ["किसान नदी के किनारे चक्की चलाता है"]), tmp_path / "out"
+    with pytest.raises(tokmill.SettingsError, match="would be one token"):
+        tokmill.train(corpus, out=out, special="<|a|>,<|b|>")
+    tokmill.train(corpus, out=out, pattern="o200k")
+    assert "combining marks" not in caplog.text and "no EOS" not in caplog.text
+    tokmill.train(corpus, out=out, special=["<s>", "</s>"])
+    assert "cuts the words of 'hindi' at combining marks" in caplog.text and "no EOS" in caplog.text

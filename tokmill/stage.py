@@ -19,7 +19,7 @@ GATES = "gates"
 # DVC fails on `v1.5` and `a@b`, and silently skips a job whose name is a number.
 _JOB_NAME = re.compile(r"[a-z][a-z0-9_-]*")
 _LOOKALIKE = re.compile(r" *(?:(?:- |[\w-]+: *)\[?[\u00a0\u201c\u201e\u2018]|\u00a0(?=\s*[\w-]+:))")
-_CURES = {"'\\t'": "indent with spaces, not tabs", "'`'": "remove the Markdown fence"}
+_CURES = {"'\\t'": "indent with spaces, not tabs", "'`'": "remove the Markdown fence", "duplicate key": "merge the two"}
 
 
 def run_stage(section: str) -> NoReturn:
@@ -42,6 +42,7 @@ def read_params(root: Path = Path()) -> dict[str, Any]:
         raise SettingsError(f"{PARAMS}:{line}: is not UTF-8, which DVC needs; save it as UTF-8") from None
     except (YAMLError, ValueError) as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or first_line(error)
+        problem = problem.partition(" with value ")[0]  # of a duplicate key, which it shows as empty
         advice = next((cure for sign, cure in _CURES.items() if sign in problem), "check its indentation and quotes")
         raise SettingsError(f"{PARAMS}{f':{mark.line + 1}' if mark else ''}: {problem[:200]}; {advice}") from None
     if not isinstance(params, dict):

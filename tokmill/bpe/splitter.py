@@ -85,6 +85,14 @@ def check_pattern(pattern: str) -> None:
         raise SettingsError(f"pattern {excerpt(pattern)} is no regular expression: {first_line(error)}") from None
 
 
+def is_cut_at_marks(table: WordCounts) -> bool:
+    """Whether a tenth of the words start with a combining mark, going by the first ones met."""
+    first = min(1000, len(table.counts))
+    starts = (str(view[:4], "utf-8", "ignore")[:1] or " " for view in table.words.between(0, first).views())
+    is_mark = np.array([unicodedata.category(start)[0] == "M" for start in starts], bool)
+    return bool(10 * table.counts[:first][is_mark].sum() > table.counts[:first].sum())
+
+
 def pre_tokenizer_steps(pre_tokenizer: dict[str, Any] | None) -> list[dict[str, Any]]:
     if pre_tokenizer and pre_tokenizer["type"] == "Sequence":
         return [step for part in pre_tokenizer["pretokenizers"] for step in pre_tokenizer_steps(part)]

@@ -27,6 +27,7 @@ class Rendered(NamedTuple):
     special_text: bool  # then `text` has a BREAK in each special token's text that came from the record
     no_end_token: bool
     tools_dropped: bool
+    reasoning_dropped: bool
 
 
 class ChatTemplate:
@@ -50,7 +51,9 @@ class ChatTemplate:
         text, closed = marked.text, self._specials.pattern.search
         no_end_token = bool(spans) and not closed(text, *spans[-1])
         tools_dropped = bool(conversation.tools) and self._drops_tools
-        return Rendered(text, spans, BREAK in text, no_end_token, tools_dropped)
+        reasoning = replies[-1].get("reasoning_content") if replies else None  # templates drop earlier ones by design
+        reasoning_dropped = isinstance(reasoning, str) and reasoning.strip() not in text
+        return Rendered(text, spans, BREAK in text, no_end_token, tools_dropped, reasoning_dropped)
 
     def _marked(self, conversation: Conversation, *, prompt: bool = False, respell: bool = False) -> Marked:
         own = {"messages": conversation.messages, "tools": conversation.tools, "add_generation_prompt": prompt}

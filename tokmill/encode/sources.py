@@ -21,7 +21,8 @@ def load_tokenizer(named: str) -> Tokenizer:
     if path.is_file() or (path / MODEL).is_file():
         return _local(path)
     if path.is_dir() and named not in TIKTOKEN_NAMES:
-        raise DataError(f"{named}: the folder has no {MODEL}; name the folder that `tokmill train` wrote")
+        within = next((f", such as {model.parent}" for model in sorted(path.glob(f"*/{MODEL}"))), "")
+        raise DataError(f"{named}: the folder has no {MODEL}; name a folder that has one{within}")
     # `data/tokenizer` with a folder `data` here is a mistyped path, and nothing to send to the Hub.
     if named not in TIKTOKEN_NAMES and (not _HUB_ID.fullmatch(named) or path.suffix == ".json" or path.parent.is_dir()):
         raise DataError(

@@ -48,7 +48,8 @@ def run(settings: Settings) -> Metrics:
         for section, name in jobs:
             stage = f"{catalog.SECTIONS[section].stage}@{name}"
             differences += _differences(stage, locked.get(stage), rebuilt[stage], recorded, _reader(copy))
-    return {"stages": len(jobs) + len(present), "differences": differences}
+    is_committed = committed(root, _LOCK) is not None
+    return {"stages": len(jobs) + len(present), "committed": is_committed, "differences": differences}
 
 
 def failed(metrics: Metrics) -> bool:
@@ -57,7 +58,10 @@ def failed(metrics: Metrics) -> bool:
 
 def summary(metrics: Metrics) -> str:
     if not failed(metrics):
-        return f"All {metrics['stages']} stages give the committed hashes and metrics."
+        whose = (
+            "the committed hashes and metrics" if metrics["committed"] else "the hashes and metrics here; commit them"
+        )
+        return f"All {metrics['stages']} stages give {whose}."
     advice = "If that is meant, run `tokmill repro` and commit dvc.lock, metrics/ and plots/."
     return "\n  ".join(["The rebuild differs from what is committed:", *metrics["differences"]]) + f"\n{advice}"
 

@@ -9,7 +9,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from tokmill import hub
-from tokmill.base.errors import DataError
+from tokmill.base.errors import DataError, warn
 from tokmill.base.places import is_url
 
 # What `--input` takes the place of.
@@ -57,6 +57,8 @@ def _point_at(params: Any, main: str, root: Path, input: str) -> None:
         path = Path(os.path.relpath(Path(input).expanduser().absolute(), root.resolve())).as_posix()
         if root.resolve().is_relative_to(Path(input).expanduser().resolve()):
             raise DataError(f"{input}: holds the repository itself; keep the data in a folder of its own")
+        if path.startswith("../"):
+            warn(f"{input} is outside the repository, out of reach for CI; to share it, move it in and `dvc add` it")
     else:
         raise DataError(f"{input}: no such file or folder; check --input")
     for section in params.values():

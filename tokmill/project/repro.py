@@ -12,6 +12,7 @@ from tokmill.base.settings import setting
 from tokmill.project.pipeline import path_keys
 from tokmill.project.programs import dvc, repository_root
 from tokmill.stage import PARAMS, job_settings, read_params
+from tokmill.store.manifest import MANIFEST, is_ours
 
 PASSES_ON = "arguments"
 
@@ -51,7 +52,17 @@ def checked_params(root: Path, *, inputs_may_come: bool = False) -> dict[str, An
                 f"{PARAMS}: {section}.{name}: {key} is {path}, which is not there and which no job writes; "
                 "check the path, or `dvc pull` it. Hub and tiktoken names go under `downloads` or `pretrained`"
             )
+        if _is_left_over(root, Path(*path.parts[:3])):
+            raise DataError(
+                f"{PARAMS}: {section}.{name}: {key} is {path}, which is left from a job that is renamed or removed; "
+                "name a job's output, or move that folder elsewhere to keep it as an input"
+            )
     return params
+
+
+def _is_left_over(root: Path, out: Path) -> bool:
+    is_a_jobs_place = out.parent.parent == Path("data") and out.parent.name in catalog.SECTIONS
+    return is_a_jobs_place and is_ours(root / out / MANIFEST) and not (root / f"{out}.dvc").exists()
 
 
 def jobs_of(params: dict[str, Any]) -> list[tuple[str, str]]:

@@ -153,8 +153,10 @@ def _not_data(sizes: dict[str, int], root: str, out: str | None) -> set[str]:
         is_out = out is not None and not is_url(root) and Path(root, folder).resolve() == Path(out).resolve()
         if is_out or manifest["job"] not in _JOBS_THAT_WRITE_RECORDS:
             written = {folder + output for output in manifest["outputs"]}
-            # Pointed straight at a tokenizer's folder, a job reads its held-out text.
-            left_out |= written if is_out or folder else written - {"heldout.parquet"}
+            left_out |= written
+            # Pointed straight at a tokenizer's folder with no other data, a job reads its held-out text.
+            if not is_out and not folder and not any(_kind(other)[0] for other in sizes.keys() - left_out):
+                left_out -= {"heldout.parquet"}
     return left_out
 
 

@@ -80,22 +80,22 @@ class Reading:
         files = self.files if files is None else files
         tasks = self._tasks(files, want, plans)
         results = ordered_map(functools.partial(_run, work, want), tasks, self.settings.workers)
-        before = self._read
+        before, has_text = self._read, hasattr(self.settings, "text")
         file, position, found = None, 0, dict[str, None]()
         with contextlib.closing(results), progress(label, sum(file.size for file in files)) as advance:
             for unit_file, unit_position, tally, value in results:
                 if unit_file != file:
-                    _check_columns(file, found, want)
+                    _check_columns(file, found, want, has_text)
                     file, position, found = unit_file, 0, {}
                 found.update(tally.found)
                 if file.format != "json":  # elsewhere the first unit knows every column
-                    _check_columns(file, found, want)
+                    _check_columns(file, found, want, has_text)
                 first = self._read - before
                 self._charge(file, tally)
                 advance(unit_position - position)
                 position = unit_position
                 yield Done(file, first, value)
-        _check_columns(file, found, want)
+        _check_columns(file, found, want, has_text)
 
     def batches(self, want: Want, files: Sequence[InputFile] | None = None) -> Iterator[Batch]:
         """The batches one by one, with no account kept: for a look at the data."""
@@ -162,14 +162,17 @@ def _run(work: Work[Result], want: Want, task: tuple[Unit, tuple[Any, ...]]) -> 
     return unit.file, unit.position, batch.tally, value
 
 
-def _check_columns(file: InputFile | None, found: dict[str, None], want: Want) -> None:
+def _check_columns(file: InputFile | None, found: dict[str, None], want: Want, has_text_setting: bool) -> None:
     if file is None or not found:
         return
     there = {plain_name(name) for name in found}
     for name in want.needed:
         if plain_name(name) not in there and ("." not in name or plain_name(name.split(".")[0]) not in there):
             listed = ", ".join(map(repr, list(found)[:40]))
-            raise DataError(f"{file.location}: no column {name!r}; its columns are {listed}. Name one, or rename it")
+            how = " with --text (in params.yaml, `text:`)" if name == "text" and has_text_setting else ""
+            raise DataError(
+                f"{file.location}: no column {name!r}; its columns are {listed}. Name one{how}, or rename it"
+            )
 
 
 def _where(reject: dict[str, Any]) -> str:

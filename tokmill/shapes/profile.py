@@ -12,6 +12,7 @@ from tokmill.shapes import portable
 _KINDS = ("turns", "text", "bool", "int", "float", "ids", "list", "object", "other")  # a tie goes to the earlier
 _MOST_COLUMNS = 1000
 _NUMERAL = re.compile(r"\s*[-+]?\d+([.,]\d*)?\s*")
+_CHOICE = re.compile(r"(?:(?:model|response|answer|output|option)[ _-]?)?[ab012]|tie", re.IGNORECASE)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d([T ][\d:.+Z-]*)?")
 _JSON_MESSAGES = re.compile(r'\s*\[?\s*\{\s*"')
 
@@ -79,7 +80,7 @@ def _traits(value: Any) -> tuple[str, ...]:
         if len(value) <= 35 and _DATE.fullmatch(value):
             return ("text", "date")
         if len(value) <= 12:
-            return ("text", *_as_label(value)) if value else ("blank",)
+            return ("text", *_as_label(value), *["choice"] * bool(_CHOICE.fullmatch(value))) if value else ("blank",)
         return (_JSON_MESSAGES.match(value) and _as_turns(value)) or ("text",)
     if value is None or value != value or value == []:
         return ()

@@ -63,6 +63,9 @@ def recognise(profile: Profile, named: Mapping[str, str] | None = None) -> Shape
             doubts[part] = f"{' and '.join(map(repr, best))} could each be the {part}"
         else:
             doubts[part] = _misfit(profile, part, candidates[0][1])
+    for part in ("chosen", "rejected"):
+        if part in columns and len(suggested.get("completion", ())) > 1 and profile.mostly(columns[part], "choice"):
+            doubts[part] = f"{columns.pop(part)!r} tells which of several answers is {part}, and is not that answer"
     if "prompt" in columns and "instruction" in _words(columns["prompt"]):
         for _, name in suggested["prompt"]:
             if _words(name) == ["input"] and profile.kind(name) == "text":

@@ -15,7 +15,7 @@ from tokmill.base.metrics import Metrics, metric_key, rounded
 from tokmill.base.ragged import Texts
 from tokmill.base.settings import recorded, size_text
 from tokmill.bpe.merges import BYTES_PER_SYMBOL
-from tokmill.bpe.splitter import Splitter
+from tokmill.bpe.splitter import Splitter, is_cut_at_marks
 from tokmill.bpe.words import WordCounts, WordTable
 from tokmill.read.batch import Batch
 from tokmill.read.files import InputFile, by_split, is_split
@@ -85,7 +85,11 @@ def count_corpus(
         reading.require_kept("its documents are too large for max_memory: split them, or allow more")
         warn(f"to stay within {size_text(settings.max_memory)}, a seeded sample of {share:.3%} is trained on")
     reading.require_kept("check the text column, and that holdout leaves something to train on")
-    return _corpus(sources, reading, settings, share), reading
+    corpus = _corpus(sources, reading, settings, share)
+    cut = [name for name, table in corpus.tables.items() if is_cut_at_marks(table)]
+    if cut and settings.pattern in ("gpt2", "cl100k") and splitter == settings.splitter:
+        warn(f"the pattern {settings.pattern} cuts the words of {cut[0]!r} at combining marks; o200k does not")
+    return corpus, reading
 
 
 def _count(

@@ -1,5 +1,6 @@
 """The settings of counting, which `count`, `train` and `sweep` share."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -33,6 +34,8 @@ class CountSettings(TextSettings):
         super().__post_init__()
         if "" in self.special or len(set(self.special)) < len(self.special):
             raise SettingsError(f"special tokens must differ and not be empty, unlike {list(self.special)}")
+        if joined := next((token for token in self.special if re.search(r"[>\]],\s*[<\[]", token)), None):
+            raise SettingsError(f"special {joined!r} would be one token; give them one by one: --special A B")
         check_pattern(self.pattern)
 
     @property

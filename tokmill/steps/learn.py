@@ -103,6 +103,8 @@ def learn(
     start: Start, corpus: Corpus, settings: LearnSettings, size: int, parallel: dict[str, WordCounts] | None = None
 ) -> Learned:
     settings.check_against(start, size)
+    if not (settings.eos or start.config.get("eos_token") or default_eos(start.vocabulary.specials)):
+        warn("the tokenizer will have no EOS, which sft and shard need; name one of its special tokens with --eos")
     tables = list(corpus.tables.values())
     if settings.objective == "parity":
         if len(tables) == 1:

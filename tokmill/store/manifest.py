@@ -60,7 +60,8 @@ def open_output(folder: str | os.PathLike[str], *jobs: str, check_hashes: bool =
     """The manifest of a folder that one of `jobs` wrote, once each of its files is seen to be there in full."""
     manifest = read_manifest(folder)
     if jobs and manifest["job"] not in jobs:
-        raise DataError(f"{folder}: was written by `tokmill {manifest['job']}`; give one of `tokmill {jobs[0]}`")
+        wanted = " or ".join(f"`tokmill {job}`" for job in jobs)
+        raise DataError(f"{folder}: was written by `tokmill {manifest['job']}`; give one of {wanted}")
     for name, entry in manifest["outputs"].items():
         path = Path(folder, name)
         if not path.is_file() or path.stat().st_size != entry["bytes"]:

@@ -20,6 +20,12 @@ from tokmill.store.folder import Folder, output_folder
 __all__ = ["Settings", "StageSettings", "run", "summary"]
 
 _GROUP_ROWS = 2048
+_PARTS_TO_NAME = {
+    "sft": "prompt=COLUMN completion=COLUMN",
+    "dpo": "prompt=COLUMN chosen=COLUMN rejected=COLUMN",
+    "grpo": "prompt=COLUMN",
+    "kto": "prompt=COLUMN completion=COLUMN label=COLUMN",
+}
 
 
 def run(settings: StageSettings) -> Metrics:
@@ -63,7 +69,7 @@ def _mapping(settings: StageSettings, reading: Reading) -> Mapping:
     if mapping is None:
         raise DataError(
             f"{settings.dataset}: incompatible with {method}: {why_no_mapping(method, shape)}. Its columns are "
-            f"{_listed(list(shape.profile.columns))}; tell their parts, as in --map prompt=COLUMN"
+            f"{_listed(list(shape.profile.columns))}; tell their parts, as in --map {_PARTS_TO_NAME[settings.to]}"
         )
     if idle := [name for name in settings.map if name in shape.columns and shape.columns[name] not in mapping.columns]:
         warn(f"{method} has no use here for what map names as {', '.join(idle)}")

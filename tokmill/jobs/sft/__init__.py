@@ -12,7 +12,7 @@ from tokmill.base.metrics import Metrics, records_line
 from tokmill.base.plots import Plot
 from tokmill.encode.sources import load_tokenizer
 from tokmill.encode.tokenizer import CHAT_TEMPLATE, Tokenizer
-from tokmill.jobs.sft.layout import NAMES, Layout, Mapped, find_layout
+from tokmill.jobs.sft.layout import AS_COMPLETION, NAMES, Layout, Mapped, find_layout
 from tokmill.jobs.sft.pairs import PairEncoder
 from tokmill.jobs.sft.settings import Settings, StageSettings
 from tokmill.jobs.sft.split import Split
@@ -34,6 +34,7 @@ _BINS = 32
 _WARNINGS = {
     "copies_in_train": "are also in train, so a loss on them says little",
     "no_end_token": "train no special token in their last reply, so a model may not learn to stop; check the template",
+    "reasoning_dropped": "have reasoning in their last reply that the chat template leaves out, so it is not trained",
     "tools_dropped": "have tool schemas that the chat template leaves out; chatml renders them",
 }
 
@@ -107,6 +108,8 @@ def _encoder(settings: Settings, tokenizer: Tokenizer, layout: Layout) -> "PairE
         warn(f"there are no prompts or turns, so all of {layout.needed[0]!r} is trained on, with no chat template")
     elif is_mapped:
         warn("with no chat template, each reply follows its prompt with nothing between; see --chat-template chatml")
+    elif has_own and not any(token in layout.first_prompt for token in tokenizer.special_tokens):
+        warn(f"the prompts have no role markers, and the tokenizer's chat template is not applied; {AS_COMPLETION}")
     return PairEncoder(settings, tokenizer, layout, tokenizer.end_id(settings.end_token))
 
 

@@ -18,7 +18,7 @@ from tokmill.read.batch import Batch
 from tokmill.shapes.portable import said
 from tokmill.store.arrays import id_dtype
 
-_FINDINGS = ("special_text", "no_end_token", "tools_dropped")
+_FINDINGS = ("special_text", "no_end_token", "tools_dropped", "reasoning_dropped")
 
 
 @dataclass(frozen=True)

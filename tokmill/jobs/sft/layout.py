@@ -20,22 +20,31 @@ from tokmill.shapes.shape import recognise
 # Any of these marks a CSV's header.
 NAMES = ("prompt", "response", "completion", "instruction", "output", "question", "answer", "messages", "conversations")
 
+AS_COMPLETION = "to use it, name the column of the responses completion"
+
 _SAMPLE = 200
 _TRAINED_PARTS = ("messages", "prompt", "completion", "chosen", "text")
 _MOST_CACHED = 1000
 
 
 class Layout:
-    """Our own records: `prompt` and `response`, taken as they are."""
+    """Our own records: `prompt` and `response`, taken as they are. A system prompt makes them turns."""
 
     needed: tuple[str, ...] = ("prompt", "response")
     holds_turns = False
     is_text = False
+    first_prompt = ""
+
+    def __init__(self, system: str | None = None, first_prompt: str = "") -> None:
+        self._system, self.holds_turns, self.first_prompt = system or "system", system is not None, first_prompt
 
     def __call__(self, row: Row) -> Row:
         """`messages`, or `prompt` and `completion`, or `text`."""
-        prompt = as_text(needed(row, "prompt"), "prompt")
-        return {"prompt": prompt, "completion": as_text(needed(row, "response"), "response")}
+        prompt, response = as_text(needed(row, "prompt"), "prompt"), as_text(needed(row, "response"), "response")
+        if prompt and response and isinstance(system := pick(row, self._system), str) and system:
+            opening = portable.with_system(system, portable.said("user", prompt))
+            return {"prompt": opening, "completion": portable.said("assistant", response)}
+        return {"prompt": prompt, "completion": response}
 
 
 class Mapped(Layout):
@@ -91,10 +100,12 @@ def find_layout(settings: Settings, files: list[InputFile]) -> Layout:
     batches = Reading(settings, files, unit_records=_SAMPLE).batches(Rows(names=NAMES))
     sample = list(islice(chain.from_iterable(batch.rows for batch in batches), _SAMPLE))
     names = {plain_name(name) for row in sample for name in row}
+    shape = recognise(Profile.of(sample))
     if {"prompt", "response"} <= names and not any(map(_has_listed_prompt, sample)):
-        return Layout()
-    shape, mapper = recognise(Profile.of(sample)), sft_mapper(sample)
-    parts = shape.columns.keys()
+        if unused := [repr(shape.columns[part]) for part in ("context", "tools") if part in shape.columns]:
+            warn(f"{' and '.join(unused)} is left out, as each prompt is taken as it is; {AS_COMPLETION}")
+        return Layout(shape.columns.get("system"), str(sample[0].get(shape.columns.get("prompt", ""))))
+    mapper, parts = sft_mapper(sample), shape.columns.keys()
     # `inspect` would train on prompts alone, but here that is likelier a misnamed column.
     if mapper and (parts & {"messages", "completion", "chosen"} or ("text" in parts and "prompt" not in parts)):
         if shape.count("label", "false") and "text" not in parts:

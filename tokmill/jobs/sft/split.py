@@ -19,7 +19,7 @@ from tokmill.store.arrays import ParquetFile, Spool, write_npy, write_npz
 from tokmill.store.folder import Folder
 
 _META = {"boundaries": "<i4", "lengths": "<i4", "actions": "<i4", "kept": "<i4", "sample_weights": "<f4"}
-_AUDIT = ("nothing_to_train", "no_end_token", "special_text", "tools_dropped")
+_AUDIT = ("nothing_to_train", "no_end_token", "special_text", "tools_dropped", "reasoning_dropped")
 _BLOCK_CELLS = 2**18  # also a Parquet row group, which a loader reads whole
 
 
