@@ -49,6 +49,17 @@ def polish_tokenizer(corpora, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def toolcall_tokenizer(corpora, tmp_path_factory):
+    import tokmill
+    from tests.support import ROLE_TOKENS
+
+    out = tmp_path_factory.mktemp("trained") / "toolcalls"
+    text = {"text": "{prompt}{response}<|end|>", "special": ROLE_TOKENS, "special_text": "count"}
+    tokmill.train(corpora / "sft", out=out, vocab_size=24_000, holdout=0, **text)
+    return out
+
+
+@pytest.fixture(scope="session")
 def small_tokenizer(tmp_path_factory):
     """About 400 tokens, with the special tokens of the tool-calling recipe: <|pad|> is 0 and <|end|> is 4."""
     import tokmill

@@ -16,7 +16,7 @@ import tokmill
 from tests.chats import chat, loaded, make_tokenizer
 from tests.saved import FORMS, save
 from tests.sharded import FORMATS, word_tokenizer, write_texts
-from tests.support import ROLE_TOKENS, ROOT, SENTENCES, cli, folder_bytes, multi_script, read_json, write_jsonl
+from tests.support import ROOT, SENTENCES, cli, folder_bytes, multi_script, read_json, write_jsonl
 from tokmill import DataError, SettingsError
 from tokmill.jobs import show
 from tokmill.jobs.sft import split
@@ -324,13 +324,13 @@ def test_data_loader_workers_keep_the_order(sft, out):
 
 
 @pytest.mark.corpora
-def test_the_tool_calls_give_the_expected_arrays_and_pack_full(sft, out, corpora, expected, tmp_path):
-    trained = {"vocab_size": 24_000, "text": "{prompt}{response}<|end|>", "special_text": "count", "holdout": 0}
-    tokmill.train(corpora / "sft", out=tmp_path / "tok", special=ROLE_TOKENS, **trained)
-    metrics, wanted = sft(corpora / "sft", tmp_path / "tok", context=2048), expected["toolcall_sft"]
+def test_the_tool_calls_give_the_expected_arrays_and_pack_full(
+    sft, out, corpora, expected, toolcall_tokenizer, tmp_path
+):
+    metrics, wanted = sft(corpora / "sft", toolcall_tokenizer, context=2048), expected["toolcall_sft"]
     for key in ("vocab_size", "context", "special_tokens"):
         assert read_json(out / "tokenization.json")[key] == wanted[key]
-    packed = tokmill.sft(corpora / "sft", tokenizer=tmp_path / "tok", out=tmp_path / "packed", pack=True)
+    packed = tokmill.sft(corpora / "sft", tokenizer=toolcall_tokenizer, out=tmp_path / "packed", pack=True)
     for name in ("train", "validation", "test"):
         sums = {key: values.sum(dtype=np.float64) for key, values in np.load(out / f"{name}-meta.npz").items()}
         assert (metrics[name] | {"meta_sums": sums}).items() >= wanted[name].items()

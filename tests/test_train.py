@@ -30,9 +30,11 @@ def heldout(folder):
 
 
 @pytest.mark.corpora
-def test_the_polish_tokenizer_is_the_expected_one(polish_tokenizer, expected):
-    wanted, found = expected["polish_tokenizer"], merges(polish_tokenizer)
-    assert read_json(polish_tokenizer / "manifest.json")["metrics"]["vocab_size"] == wanted["vocab_size"]
+@pytest.mark.parametrize("name", ["polish_tokenizer", "toolcall_tokenizer"])
+def test_a_real_corpus_gives_the_expected_tokenizer(name, request, expected):
+    folder = request.getfixturevalue(name)
+    wanted, found = expected[name], merges(folder)
+    assert read_json(folder / "manifest.json")["metrics"]["vocab_size"] == wanted["vocab_size"]
     assert (len(found), found[:5]) == (wanted["merges"], wanted["first_merges"])
     assert hashlib.sha256("\n".join(found).encode()).hexdigest() == wanted["merges_sha256"]
 
