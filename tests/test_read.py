@@ -240,3 +240,8 @@ def test_a_name_of_two_words_is_found_however_they_are_joined(tmp_path, form, na
     reading = Reading(build(ReadSettings, {"input": path}))
     (batch,) = reading.batches(Columns(("long_text",), ("id",)))
     assert [column.tolist() for column in batch.columns.values()] == [["b"], [""]]
+
+
+def test_a_look_at_the_data_hashes_no_file(tmp_path):
+    reading = Reading(build(ReadSettings, {"input": write_jsonl(tmp_path / "a.jsonl", ROWS)}))
+    assert sum(map(len, reading.batches(TEXT))) == len(ROWS) and reading.inputs() == {}

@@ -185,3 +185,10 @@ def test_choices_that_would_spoil_a_tokenizer_are_pointed_out(tmp_path, caplog):
     assert "combining marks" not in caplog.text and "no EOS" not in caplog.text
     tokmill.train(corpus, out=out, special=["<s>", "</s>"])
     assert "cuts the words of 'hindi' at combining marks" in caplog.text and "no EOS" in caplog.text
+
+
+def test_under_a_head_cap_an_empty_file_is_still_an_input(tmp_path):
+    write_jsonl(tmp_path / "in/a.txt", [])
+    write_jsonl(tmp_path / "in/b.txt", ["word"])
+    tokmill.count(tmp_path / "in", out=tmp_path / "out", cap_per_source=9, sampling="head", holdout=0)
+    assert list(read_json(tmp_path / "out/manifest.json")["inputs"]) == ["a.txt", "b.txt"]

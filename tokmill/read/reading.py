@@ -98,8 +98,9 @@ class Reading:
         _check_columns(file, found, want, has_text)
 
     def batches(self, want: Want, files: Sequence[InputFile] | None = None) -> Iterator[Batch]:
-        """The batches one by one, with no account kept: for a look at the data."""
-        return (unit.load(want) for unit, _ in self._tasks(self.files if files is None else files, want, None))
+        """The batches one by one, with no account kept and no file hashed: for a look at the data."""
+        files = self.files if files is None else files
+        return (unit.load(want) for file in files for unit in self._units(file, want))
 
     def recount(self, records: int, old: str, new: str) -> None:
         """Move records to another reason, where that is known only once all are read."""
@@ -135,11 +136,14 @@ class Reading:
                 continue
             if file not in self._hashes:
                 self._hashes[file] = self._hasher.submit(sha256_of, file.location)
-            units = _READERS[file.format](file, self.settings, want, self._size)
+            units = self._units(file, want)
             if plans is None:
                 yield from ((unit, ()) for unit in units)
             else:
                 yield from ((unit, (plan,)) for plan, unit in zip(plans[file], units, strict=False))
+
+    def _units(self, file: InputFile, want: Want) -> Iterator[Unit]:
+        return _READERS[file.format](file, self.settings, want, self._size)
 
     def _charge(self, file: InputFile, tally: Tally) -> None:
         self._read += tally.read

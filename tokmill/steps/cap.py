@@ -58,12 +58,13 @@ def _head(
     survey: "functools.partial[tuple[int, _Sizes]]",
     cap: int,
 ) -> Plans:
-    plans: Plans = defaultdict(list)
+    plans: Plans = {}
     taken: Counter[str] = Counter()
     ended = set()
     for file in files:
         if file.source in ended:
             continue
+        plans[file] = []  # so that a file with no record is among the inputs too
         for batch in reading.batches(settings.documents.want, [file]):
             allowance = Allowance(np.zeros(len(batch), bool))
             plans[file].append(allowance)
