@@ -15,7 +15,8 @@ from tokmill.base.ragged import Texts
 from tokmill.bpe import split
 from tokmill.bpe.alphabet import token_bytes
 from tokmill.bpe.specials import cut_out
-from tokmill.bpe.vocabulary import learn_vocabulary
+from tokmill.bpe.splitter import splitter_for
+from tokmill.bpe.start import from_bytes
 from tokmill.bpe.words import WordCounts, WordTable, count_words
 
 BYTE_LEVEL = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
@@ -42,6 +43,11 @@ def their_model(texts, specials, size, min_frequency):
     tokenizer.train_from_iterator(texts, trainer)
     model = json.loads(tokenizer.to_str())["model"]
     return model["vocab"], [tuple(merge) for merge in model["merges"]]
+
+
+def learn_vocabulary(table, specials, size, min_frequency):
+    start = from_bytes(specials, splitter_for("gpt2", "none"))
+    return start.vocabulary.grown(start.learn(table, size, min_frequency), size)
 
 
 def counted(texts):

@@ -42,6 +42,11 @@ def excerpt(value: object, width: int = 60) -> str:
     return shown if len(shown) <= width else shown[:width] + "..."
 
 
+def printable(text: str) -> str:
+    """Text from the data, with escapes if it could steer a terminal."""
+    return text if text.isprintable() else repr(text)[1:-1]
+
+
 def first_line(error: BaseException) -> str:
     """A library's error, short enough to go inside one of ours."""
     return next(iter(str(error).strip().splitlines()), type(error).__name__)[:300]

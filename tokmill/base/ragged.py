@@ -99,6 +99,11 @@ class Ragged:
         offsets = self.offsets[first : last + 1]
         return type(self)(self.values[offsets[0] : offsets[-1]], offsets - offsets[0])
 
+    def pieces(self, size: int) -> Iterator[Self]:
+        """Runs of whole rows, of about `size` values each."""
+        cuts = np.searchsorted(self.offsets[:-1], np.arange(0, len(self.values), size))
+        return (self.between(first, last) for first, last in pairwise(sorted({0, *cuts.tolist(), len(self)})))
+
     def take(self, rows: Array) -> Self:
         """The rows that a mask or a list of indexes picks."""
         if rows.dtype == bool and rows.all():

@@ -9,6 +9,11 @@ SYMBOLS = "".join(chr(byte if byte in _PRINTABLE else 256 + _OTHERS.index(byte))
 _BYTES = {symbol: byte for byte, symbol in enumerate(SYMBOLS)}
 
 
+def token_text(token: bytes | memoryview) -> str:
+    """b' a' -> 'Ġa'."""
+    return str(token, "latin-1").translate(SYMBOLS)
+
+
 def token_bytes(token: str) -> bytes | None:
     """'Ġa' -> b' a'. None for a token that is not written in this alphabet."""
     try:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tokmill.base.kernel import Array
 from tokmill.base.ragged import Ragged, Texts
-from tokmill.bpe.alphabet import SYMBOLS, token_bytes
+from tokmill.bpe.alphabet import SYMBOLS, token_bytes, token_text
 from tokmill.bpe.merges import learn_merges
 from tokmill.bpe.words import WordCounts
 
@@ -42,11 +42,6 @@ def byte_vocabulary(specials: Sequence[str]) -> Vocabulary:
     return Vocabulary(first_tokens(specials), [], specials)
 
 
-def learn_vocabulary(table: WordCounts, specials: Sequence[str], size: int, min_count: int) -> Vocabulary:
-    start = byte_vocabulary(specials)
-    return start.grown(merges_from_bytes(start, table, size, min_count), size)
-
-
 def merges_from_bytes(start: Vocabulary, table: WordCounts, size: int, min_count: int) -> list[Pair]:
     byte_ids = np.array([start.tokens.index(symbol) for symbol in SYMBOLS], np.int32)
     words = Ragged(byte_ids[table.words.values], table.words.offsets)
@@ -67,4 +62,4 @@ def further_merges(start: Vocabulary, words: Ragged, counts: Array, size: int, m
 
 def written(words: Texts) -> Iterator[str]:
     """In the byte alphabet, which has no white space."""
-    return (str(view, "latin-1").translate(SYMBOLS) for view in words.views())
+    return map(token_text, words.views())

@@ -8,7 +8,7 @@ from typing import Any
 import tokenizers
 
 from tokmill.base.errors import DataError, first_line
-from tokmill.bpe.alphabet import SYMBOLS, token_bytes
+from tokmill.bpe.alphabet import SYMBOLS, token_bytes, token_text
 from tokmill.bpe.patterns import PATTERNS
 from tokmill.bpe.splitter import pre_tokenizer_steps, splitter_for
 from tokmill.bpe.start import from_bytes
@@ -32,7 +32,7 @@ class Ranked:
         """For `tokenizers`, which then gives tiktoken's ids."""
         document = from_bytes(list(self.specials), splitter_for(self.pattern, "none")).document
         added = [token | {"id": self.specials[token["content"]]} for token in document["added_tokens"]]
-        vocab = {_written(token): rank for token, rank in self.ranks.items()} | self.specials
+        vocab = {token_text(token): rank for token, rank in self.ranks.items()} | self.specials
         # Like tiktoken, it takes a word that is a token as that token, with no merging.
         model = dict(document["model"], vocab=vocab, merges=_merges(self.ranks), ignore_merges=True)
         return json.dumps(document | {"added_tokens": added, "model": model}, ensure_ascii=False).encode()
@@ -99,7 +99,7 @@ def _probe(result: Ranked, reference: tokenizers.Tokenizer) -> None:
     splitting = Ranked({token_bytes(word) or b"": id for id, word in enumerate(known)}, result.pattern, {})
     try:
         encoding, splitter = result.encoding(), splitting.encoding()
-        split = [list(map(_written, splitter.decode_tokens_bytes(splitter.encode_ordinary(text)))) for text in texts]
+        split = [list(map(token_text, splitter.decode_tokens_bytes(splitter.encode_ordinary(text)))) for text in texts]
         theirs = [encoding.encode(text, allowed_special="all") for text in texts]
     except BaseException as error:  # a panic is no Exception
         if not isinstance(error, ValueError) and type(error).__name__ != "PanicException":
@@ -121,9 +121,5 @@ def _merges(ranks: dict[bytes, int]) -> list[Pair]:
             _, at = min(known)
             parts[at : at + 2] = [parts[at] + parts[at + 1]]
         if len(parts) == 2:
-            merges.append((_written(parts[0]), _written(parts[1])))
+            merges.append((token_text(parts[0]), token_text(parts[1])))
     return merges
-
-
-def _written(token: bytes) -> str:
-    return token.decode("latin-1").translate(SYMBOLS)

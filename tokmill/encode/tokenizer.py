@@ -1,9 +1,11 @@
 """A tokenizer: its files, its special tokens, and text to ids."""
 
+import contextlib
 import functools
 import hashlib
 import json
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,7 @@ MODEL = "tokenizer.json"
 CONFIG = "tokenizer_config.json"
 CHAT_TEMPLATE = "chat_template.jinja"
 
+_ROLES = ("bos", "eos", "pad", "unk", "sep", "cls", "mask")
 _SLOW_BYTES = 2**19  # `tokenizers` holds about a hundred times the text that it is given
 
 
@@ -70,6 +73,14 @@ class Tokenizer:
         ids, doubtful = fast.encode(texts, specials)
         return ids.replace(doubtful, self._encode_slowly(texts.take(doubtful), specials)) if len(doubtful) else ids
 
+    @contextlib.contextmanager
+    def naming_faults(self) -> Iterator[None]:
+        """Round a call that has `tokenizers` encode."""
+        try:
+            yield
+        except Exception as error:  # it raises no finer kind
+            raise DataError(f"{self.label}: cannot encode this text ({first_line(error)})") from None
+
     @property
     def is_fast(self) -> bool:
         return self._fast_encoder() is not None
@@ -81,6 +92,16 @@ class Tokenizer:
         if isinstance(text, str) and text in self.vocabulary:
             return text
         return {"eos": default_eos(self.vocabulary), "pad": default_pad(self.vocabulary)}.get(role)
+
+    @property
+    def named_tokens(self) -> dict[str, str]:
+        """Each role's token, under its key in a config, such as `eos_token`."""
+        return {f"{role}_token": token for role in _ROLES if (token := self.named_token(role))}
+
+    @property
+    def harmless_config(self) -> dict[str, Any]:
+        """Other keys of a model's config can make `transformers` rebuild the pipeline, and change ids."""
+        return {key: self.config[key] for key in ("model_max_length", "chat_template") if key in self.config}
 
     def end_id(self, end_token: str | None = None) -> int:
         text = self.named_token("eos") if end_token is None else end_token
@@ -129,13 +150,10 @@ class Tokenizer:
 
     def _encode_slowly(self, texts: Texts, specials: bool) -> Ragged:
         reference = self.reference(specials=specials)
-        cuts = np.unique(np.searchsorted(texts.offsets[:-1], np.arange(0, len(texts.values) + 1, _SLOW_BYTES)))
         parts = [Ragged.from_lists([])]
-        for first, last in zip(cuts, [*cuts[1:], len(texts)], strict=True):
-            try:
-                encoded = reference.encode_batch_fast(texts.between(first, last).tolist(), add_special_tokens=False)
-            except Exception as error:
-                raise DataError(f"{self.label}: cannot encode this text ({first_line(error)})") from None
+        for piece in texts.pieces(_SLOW_BYTES):
+            with self.naming_faults():
+                encoded = reference.encode_batch_fast(piece.tolist(), add_special_tokens=False)
             parts.append(Ragged.from_lists([encoding.ids for encoding in encoded]))
         return Ragged.stack(parts)
 

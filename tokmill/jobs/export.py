@@ -20,7 +20,6 @@ from tokmill.store.single import output_file
 _SUFFIX = ".tiktoken"
 _RANKS, _BESIDE = f"tokenizer{_SUFFIX}", f"tokenizer{_SUFFIX}.json"
 _MARK = b'"made_by": "tokmill"'
-_ROLES = ("bos", "eos", "pad", "unk", "sep", "cls", "mask")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,9 +58,9 @@ def summary(metrics: Metrics) -> str:
 def _for_transformers(tokenizer: Tokenizer) -> dict[str, bytes]:
     # A model's own class would impose its pipeline, and a role's token that is not an added one would be made one.
     config = {"tokenizer_class": "PreTrainedTokenizerFast", "clean_up_tokenization_spaces": False}
-    config |= {key: tokenizer.config[key] for key in ("model_max_length", "chat_template") if key in tokenizer.config}
+    config |= tokenizer.harmless_config
     added = {token.content for token in tokenizer.added.values()}
-    config |= {f"{role}_token": token for role in _ROLES if (token := tokenizer.named_token(role)) in added}
+    config |= {key: token for key, token in tokenizer.named_tokens.items() if token in added}
     model, stored = tokenizer.files[MODEL], json.loads(tokenizer.files[MODEL])
     if stored.get("truncation") or stored.get("padding") or stored["model"].get("dropout") or model[:1] != b"{":
         model = tokenizer.reference(specials=True).to_str().encode()

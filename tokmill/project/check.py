@@ -33,7 +33,8 @@ class Settings:
 def run(settings: Settings) -> Metrics:
     root = repository_root()
     params = checked_params(root)
-    recorded = _recorded(root)
+    is_committed = committed(root, _LOCK) is not None
+    recorded = _recorded(root, is_committed)
     locked = _stages(recorded(_LOCK))
     present = [name for name in params.get("downloads", {}) if _is_as_locked(root, name, params, locked)]
     differences = [fault for name in present for fault in _download_differences(root, name, locked)]
@@ -48,7 +49,6 @@ def run(settings: Settings) -> Metrics:
         for section, name in jobs:
             stage = f"{catalog.SECTIONS[section].stage}@{name}"
             differences += _differences(stage, locked.get(stage), rebuilt[stage], recorded, _reader(copy))
-    is_committed = committed(root, _LOCK) is not None
     return {"stages": len(jobs) + len(present), "committed": is_committed, "differences": differences}
 
 
@@ -70,8 +70,8 @@ def _reader(root: Path) -> _Reader:
     return lambda name: (root / name).read_bytes() if (root / name).is_file() else None
 
 
-def _recorded(root: Path) -> _Reader:
-    if committed(root, _LOCK) is not None:
+def _recorded(root: Path, is_committed: bool) -> _Reader:
+    if is_committed:
         return lambda name: committed(root, name)
     if not (root / _LOCK).is_file():
         raise DataError(f"there is no {_LOCK} to check against; run `tokmill repro` and commit it")

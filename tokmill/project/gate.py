@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tokmill.base.errors import SettingsError
+from tokmill.base.errors import SettingsError, printable
 from tokmill.base.metrics import Metrics, flattened
 from tokmill.base.settings import setting
 from tokmill.project.gate_rules import Gate, gates_of
@@ -126,6 +126,6 @@ def _change(before: float | None, now: float | None) -> str:
 
 def _code(text: str) -> str:
     """Keys come from the data, and must steer neither the table nor the terminal."""
-    text = (text if text.isprintable() else repr(text)[1:-1]).replace("|", r"\|")
+    text = printable(text).replace("|", r"\|")
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence} {text} {fence}" if len(fence) > 1 else f"`{text}`"

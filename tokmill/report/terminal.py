@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tokmill.base.errors import printable
 from tokmill.base.metrics import Metrics
 from tokmill.report.figures import FEWER, LENGTHS, QUALITIES, interval, largest_sources, ranked, shown, text_line
 
@@ -40,8 +41,7 @@ def size_table(metrics: Metrics) -> str:
 def _aligned(rows: Sequence[Sequence[str]]) -> str:
     from rich.cells import cell_len
 
-    # Names come from the data, and must not steer the terminal.
-    rows = [[cell if cell.isprintable() else repr(cell)[1:-1] for cell in row] for row in rows]
+    rows = [list(map(printable, row)) for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     lines = []
     for row in rows:

@@ -29,7 +29,7 @@ from tokmill.report.figures import FEWER
 from tokmill.steps import evaluate_samples
 from tokmill.steps.corpus import SEEN
 from tokmill.steps.documents import sources_of
-from tokmill.steps.evaluate_meter import Detail, Meter, pieces
+from tokmill.steps.evaluate_meter import Detail, Meter
 from tokmill.store.manifest import MANIFEST, is_ours, read_manifest
 
 SOURCE = "source"
@@ -90,7 +90,7 @@ class Evaluation:
         units = []
         for batch in pq.ParquetFile(pa.BufferReader(parquet)).iter_batches(use_threads=False):
             names, first = np.array(batch[SOURCE].to_pylist(), object), 0
-            for piece in pieces(Texts.from_arrow(batch["text"]), _PIECE_BYTES):
+            for piece in Texts.from_arrow(batch["text"]).pieces(_PIECE_BYTES):
                 within, first = names[first : first + len(piece)], first + len(piece)
                 units.append((piece, {name: within == name for name in dict.fromkeys(within)}))
         for part in thread_map(lambda unit: _measure(self._meters, *unit), units, self._workers):

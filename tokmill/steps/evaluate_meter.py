@@ -1,14 +1,12 @@
 """One tokenizer's figures on one batch of texts."""
 
 import functools
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from tokmill.base.errors import DataError, first_line
 from tokmill.base.kernel import Array
 from tokmill.base.ragged import Ragged, Texts
 from tokmill.encode.counting import counting_encoder
@@ -80,12 +78,10 @@ class Meter:
         assert self.spelling is not None
         reference = self.tokenizer.reference(specials=False)
         parts, continued, round_trips = [Ragged.from_lists([])], 0, 0
-        for part in pieces(texts, _TRACED_BYTES):
+        for part in texts.pieces(_TRACED_BYTES):
             strings = part.tolist()
-            try:
+            with self.tokenizer.naming_faults():
                 encodings = reference.encode_batch(strings, add_special_tokens=False)
-            except Exception as error:  # it raises no finer kind
-                raise DataError(f"{self.tokenizer.label}: cannot encode this text ({first_line(error)})") from None
             rows = [encoding.ids for encoding in encodings]
             ids, (words, chars) = Ragged.from_lists(rows), words_and_chars(part)
             bounds = chain.from_iterable(chain.from_iterable(encoding.offsets for encoding in encodings))
@@ -97,12 +93,6 @@ class Meter:
             round_trips += sum(map(str.__eq__, strings, reference.decode_batch(rows, skip_special_tokens=False)))
             parts.append(ids)
         return Ragged.stack(parts), continued, round_trips
-
-
-def pieces(texts: Texts, size: int) -> Iterator[Texts]:
-    """Runs of whole texts, of about `size` bytes."""
-    cuts = np.searchsorted(texts.offsets[:-1], np.arange(0, len(texts.values), size))
-    return (texts.between(first, last) for first, last in pairwise(sorted({0, *cuts.tolist(), len(texts)})))
 
 
 @functools.lru_cache(8)

@@ -15,10 +15,6 @@ from tokmill.steps.learn import Learned, LearnSettings, learn
 EXTEND_HELP = "a byte-level BPE: keep its ids, merges and split, and learn further merges up to vocab_size"
 PARALLEL_HELP = "for objective parity: a folder with the same text in each source's language, one file a source"
 
-# Other keys of a model's config can make `transformers` rebuild the pipeline, and change ids.
-_INHERITED = ("model_max_length", "chat_template")
-_ROLES = ("bos", "eos", "pad", "unk", "sep", "cls", "mask")
-
 
 @dataclass(frozen=True, kw_only=True)
 class TrainSettings(CountSettings, LearnSettings):
@@ -81,7 +77,6 @@ def _extended(named: str, settings: CountSettings) -> tuple[Start, dict[str, Any
     specials = () if settings.special == describe(CountSettings)["special"].default else settings.special
     skip = settings.special_text == "skip"
     start = from_tokenizer(base.reference(specials=True), base.label, specials, skip_special_text=skip)
-    config = {key: base.config[key] for key in _INHERITED if key in base.config}
-    config |= {f"{role}_token": token for role in _ROLES if (token := base.named_token(role))}
+    config = base.harmless_config | base.named_tokens
     files = {name: content for name, content in base.files.items() if name == CHAT_TEMPLATE}
     return replace(start, config=config, files=files), {"extends": base.identity}

@@ -14,7 +14,7 @@ from urllib.parse import urlencode, urlsplit
 
 import msgspec
 
-from tokmill.base.errors import DataError, SettingsError, first_line, suggest, warn
+from tokmill.base.errors import DataError, SettingsError, first_line, printable, suggest, warn
 from tokmill.base.fields import Row
 from tokmill.base.places import is_http, without_secrets
 
@@ -175,7 +175,7 @@ class Viewer:
     def _safe(self, message: str) -> str:
         """A server may quote the token that it refuses, and names of its own go to a terminal."""
         message = without_secrets(message.replace(self._token, "***") if self._token else message)
-        return message if message.isprintable() else repr(message)[1:-1]
+        return printable(message)
 
 
 def _message(error: HTTPError) -> str:

@@ -99,12 +99,6 @@ class ParquetFile:
         self._waiting = [table.slice(end)]
 
 
-def write_parquet(folder: Folder, name: str, columns: Mapping[str, Ragged | Array], group_rows: int = 2**16) -> None:
-    file = ParquetFile(folder.path(name), group_rows)
-    file.append(columns)
-    file.close()
-
-
 class Spool:
     """Rows kept on disk until the last has come: only then is the width of their padded array known."""
 

@@ -15,7 +15,7 @@ from tokmill.read.reading import Reading
 from tokmill.shapes import portable
 from tokmill.shapes.profile import Profile
 from tokmill.shapes.sft import sft_mapper
-from tokmill.shapes.shape import recognise
+from tokmill.shapes.shape import Shape, recognise
 
 # Any of these marks a CSV's header.
 NAMES = ("prompt", "response", "completion", "instruction", "output", "question", "answer", "messages", "conversations")
@@ -50,8 +50,8 @@ class Layout:
 class Mapped(Layout):
     """Whatever `inspect` can map to SFT."""
 
-    def __init__(self, sample: list[Row], mapper: Callable[[Row], Row]) -> None:
-        self._sample, self._shape = sample, recognise(Profile.of(sample))
+    def __init__(self, sample: list[Row], shape: Shape, mapper: Callable[[Row], Row]) -> None:
+        self._sample, self._shape = sample, shape
         columns, profile = self._shape.columns, self._shape.profile
         self.is_text = not columns.keys() & {"messages", "completion", "chosen"}
         parts = ["text"] if self.is_text else [part for part in _TRAINED_PARTS[:-1] if part in columns]
@@ -110,7 +110,7 @@ def find_layout(settings: Settings, files: list[InputFile]) -> Layout:
     if mapper and (parts & {"messages", "completion", "chosen"} or ("text" in parts and "prompt" not in parts)):
         if shape.count("label", "false") and "text" not in parts:
             warn(f"rows whose {shape.columns['label']!r} is false are trained on too; filter them out first")
-        return Mapped(sample, mapper)
+        return Mapped(sample, shape, mapper)
     if "messages" in parts:
         raise DataError(
             f"{files[0].location}: nothing to train on: no conversation among the first {len(sample)} has a turn "

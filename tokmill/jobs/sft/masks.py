@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import tokenizers
 
-from tokmill.base.errors import DataError, first_line
 from tokmill.base.kernel import Array
 from tokmill.base.ragged import Ragged, Texts
 from tokmill.chat.specials import BREAK, Specials
@@ -57,10 +56,8 @@ class Masker:
         for first in range(0, len(rendered), _SLOW_TEXTS):
             aliased, real_ids = self._aliased
             texts, cuts = zip(*map(self._with_aliases, rendered[first : first + _SLOW_TEXTS]), strict=True)
-            try:
+            with self._tokenizer.naming_faults():
                 encodings = aliased.encode_batch(list(texts), add_special_tokens=False)
-            except Exception as error:  # it raises no finer kind
-                raise DataError(f"{self._tokenizer.label}: cannot encode this text ({first_line(error)})") from None
             ids.append(Ragged.from_lists([[real_ids.get(id, id) for id in each.ids] for each in encodings]))
             for encoding, its_cuts in zip(encodings, cuts, strict=True):
                 offsets = np.fromiter(chain.from_iterable(encoding.offsets), np.int64)

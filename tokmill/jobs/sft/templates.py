@@ -12,8 +12,6 @@ from tokmill.chat.template import ChatTemplate
 from tokmill.encode.tokenizer import CHAT_TEMPLATE, Tokenizer
 from tokmill.jobs.sft.settings import Settings, is_jinja
 
-_ROLES = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
-
 
 def read_template(named: str) -> str:
     try:
@@ -49,7 +47,7 @@ def template_sources(settings: Settings, tokenizer: Tokenizer) -> tuple[str, str
 
 @functools.lru_cache(4)
 def compiled(source: str, tokenizer: Tokenizer, end_token: str | None) -> ChatTemplate:
-    named = {f"{role}_token": text for role in _ROLES if (text := tokenizer.named_token(role))}
+    named = tokenizer.named_tokens
     if len(tokenizer.leading_ids):
         named.setdefault("bos_token", tokenizer.reference(specials=True).id_to_token(int(tokenizer.leading_ids[0])))
     if end_token is not None:
