@@ -1,7 +1,10 @@
 """Programs keep working, and stored data keeps opening."""
 
+import json
 import shutil
 
+import numpy as np
+import pyarrow.parquet
 import pytest
 
 import tokmill
@@ -24,10 +27,50 @@ OPENERS = {
 each_version = pytest.mark.parametrize("stored", VERSIONS, ids=lambda folder: folder.name)
 
 
-def test_the_public_surface_has_lost_nothing_and_all_of_it_is_recorded(tmp_path):
+@pytest.fixture(scope="module")
+def fresh(tmp_path_factory):
+    return run_all(tmp_path_factory.mktemp("fresh"))
+
+
+def old_keys(new, old):
+    """`new` without the keys that `old` lacks, at any depth."""
+    if isinstance(new, dict) and isinstance(old, dict):
+        return {key: old_keys(new[key], old[key]) for key in old if key in new}
+    if isinstance(new, list) and isinstance(old, list) and len(new) == len(old):
+        return list(map(old_keys, new, old))
+    return new
+
+
+def content(path):
+    """Files that may gain a column or key are opened. All others are their bytes."""
+    if path.suffix == ".parquet":
+        table = pyarrow.parquet.read_table(path)
+        return {field.name: (field.type, table[field.name].to_pylist()) for field in table.schema}
+    if path.suffix == ".npz":
+        with np.load(path) as arrays:
+            return {name: (array.dtype, array.shape, array.tobytes()) for name, array in arrays.items()}
+    if path.name == "manifest.json":  # its hashes follow from the files, which are compared themselves
+        return {key: value for key, value in read_json(path).items() if key not in ("outputs", "inputs", "seal")}
+    if path.suffix == ".json" and path.name != "tokenizer.json":
+        return json.loads(path.read_bytes())
+    return path.read_bytes()
+
+
+@each_version
+@pytest.mark.parametrize("name", CASES)
+def test_a_fresh_run_gives_the_stored_data(stored, fresh, name):
+    files = [path.relative_to(stored) for path in (stored / name).rglob("*") if path.is_file()]
+    data = [file for file in files if file.name not in ("report.html", "report.txt")]  # these are for people
+    assert data or not (stored / name).exists()
+    for file in data:
+        old = content(stored / file)
+        assert old_keys(content(fresh / file), old) == old, file
+
+
+def test_the_public_surface_has_lost_nothing_and_all_of_it_is_recorded(fresh):
     today, recorded = (
         {(part, line) for part, lines in parts.items() for line in lines}
-        for parts in (surface(run_all(tmp_path)), read_json(RECORDED))
+        for parts in (surface(fresh), read_json(RECORDED))
     )
     assert sorted(recorded - today) == [], "a released program may use these"
     assert sorted(today - recorded) == [], "run `python -m tests.surface`"
