@@ -4,7 +4,7 @@ import json
 import sys
 
 from benchmarks.harness import tokmill
-from tests.viewer_stand_in import serve_viewer
+from tests.posttraining.viewer_stand_in import serve_viewer
 
 
 def run(bench):

@@ -6,11 +6,11 @@ from pathlib import Path
 import grimp
 
 from tokmill import catalog
-from tokmill.base.settings import REQUIRED, describe, kind_name
 from tokmill.cli.flags import in_reading_order, shown_default
-from tokmill.project.pipeline import pipeline_files
-from tokmill.project.scaffold import write_files
-from tokmill.read.settings import ReadSettings
+from tokmill.core.base.settings import REQUIRED, describe, kind_name
+from tokmill.core.read.settings import ReadSettings
+from tokmill.repository.pipeline import pipeline_files
+from tokmill.repository.scaffold import write_files
 
 ROOT = Path(__file__).parent.parent
 

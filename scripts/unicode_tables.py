@@ -11,9 +11,9 @@ from pathlib import Path
 
 import tokenizers
 
-from tokmill.bpe import split
-from tokmill.encode import fast
-from tokmill.folding import letters
+from tokmill.core.encode import fast
+from tokmill.core.text import pretokenize_gpt2 as split
+from tokmill.corpus.folds import letters
 from tokmill.greek import tables as greek
 
 PACKAGE = Path(__file__).parent.parent / "tokmill"
@@ -107,9 +107,9 @@ def folding_spellings():
 if __name__ == "__main__":
     if unicodedata.unidata_version != "14.0.0":
         sys.exit("run this on Python 3.11")
-    write("bpe/classes.json", runs(split_classes()))
-    write("encode/doubtful.json", runs(doubts()))
+    write("core/text/classes.json", runs(split_classes()))
+    write("core/encode/doubtful.json", runs(doubts()))
     write("greek/classes.json", runs(map(greek_class, CHARACTERS[: greek.LIMIT])))
     write("greek/effects.json", runs([*map(greek_effect, CHARACTERS[: greek.LIMIT]), 0]))
-    write("folding/kinds.json", runs(map(folding_kind, CHARACTERS)))
-    write("folding/spellings.json", dict(folding_spellings()))
+    write("corpus/folds/kinds.json", runs(map(folding_kind, CHARACTERS)))
+    write("corpus/folds/spellings.json", dict(folding_spellings()))

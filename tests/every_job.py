@@ -10,8 +10,8 @@ from pathlib import Path
 
 from tests.support import ROLE_TOKENS, ROOT, SENTENCES, write_jsonl
 from tokmill import catalog
-from tokmill.base.settings import build
-from tokmill.store.manifest import FORMAT_VERSION
+from tokmill.core.base.settings import build
+from tokmill.core.store.manifest import FORMAT_VERSION
 
 FORMATS = ROOT / "tests/formats"
 SHARD_FORMATS = ("npy", "nanogpt", "llmc", "megatron", "datatrove")

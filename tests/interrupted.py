@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from tests.every_job import run_case
 from tokmill import catalog
-from tokmill.base.console import run_and_exit
+from tokmill.core.base.console import run_and_exit
 
 _STEPS = ("open", "os.mkdir", "os.rename", "os.remove", "os.rmdir", "shutil.rmtree")
 _FORKS = multiprocessing.get_context("forkserver")

@@ -4,7 +4,7 @@ import hashlib
 
 import tokmill
 from tests.support import read_json
-from tokmill.store.manifest import sealed
+from tokmill.core.store.manifest import sealed
 
 
 def faults_once_resealed(folder):

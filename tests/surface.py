@@ -12,9 +12,9 @@ import tokmill
 from tests.every_job import BORROWED, CASES, run_all
 from tests.support import ROOT, read_json
 from tokmill import catalog
-from tokmill.base.metrics import flattened
-from tokmill.base.settings import REQUIRED, describe, kind_name
 from tokmill.cli.flags import flag, shown_default
+from tokmill.core.base.metrics import flattened
+from tokmill.core.base.settings import REQUIRED, describe, kind_name
 
 RECORDED = ROOT / "tests/public_surface.json"
 

@@ -12,7 +12,7 @@ from tests.every_job import BORROWED, CASES, run_all, run_case
 from tests.interrupted import run_apart
 from tests.support import cli, folder_bytes, read_json, refusal
 from tokmill import catalog
-from tokmill.store import swap
+from tokmill.core.store import swap
 
 EVERY = [*CASES, *BORROWED]
 

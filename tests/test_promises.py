@@ -11,7 +11,7 @@ import tokmill
 from tests.every_job import CASES, FORMATS, SHARD_FORMATS, run_all
 from tests.support import SENTENCES, read_json
 from tests.surface import RECORDED, surface
-from tokmill.store.manifest import FORMAT_VERSION, sealed
+from tokmill.core.store.manifest import FORMAT_VERSION, sealed
 
 VERSIONS = [FORMATS / f"v{version}" for version in range(1, FORMAT_VERSION + 1)]
 PROMPTS, RESPONSES = [text[:20] for text in SENTENCES], [text[20:35] for text in SENTENCES]

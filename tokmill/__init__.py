@@ -11,19 +11,19 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
-from tokmill.base.version import VERSION as __version__
 from tokmill.catalog import JOBS as _JOBS
+from tokmill.core.base.version import VERSION as __version__
 
 _HOMES = {
-    "DataError": "base.errors",
-    "SettingsError": "base.errors",
-    "TokmillError": "base.errors",
-    "Planes": "loaders.planes",
-    "ScoreCollator": "loaders.scores",
-    "SummaryScores": "loaders.scores",
-    "Supervised": "loaders.supervised",
-    "Tokens": "loaders.tokens",
-    "read_records": "loaders.records",
+    "DataError": "core.base.errors",
+    "SettingsError": "core.base.errors",
+    "TokmillError": "core.base.errors",
+    "Planes": "greek.loader",
+    "ScoreCollator": "posttraining.scores.loader",
+    "SummaryScores": "posttraining.scores.loader",
+    "Supervised": "posttraining.sft.loader",
+    "Tokens": "pretraining.loader",
+    "read_records": "core.engine.records",
     "run_stage": "stage",
 }
 
@@ -48,8 +48,8 @@ def __dir__() -> list[str]:
 def _as_function(name: str, job: Any) -> Callable[..., dict[str, Any]]:
     from inspect import Parameter, Signature
 
-    from tokmill.base.errors import SettingsError
-    from tokmill.base.settings import REQUIRED, build, describe
+    from tokmill.core.base.errors import SettingsError
+    from tokmill.core.base.settings import REQUIRED, build, describe
 
     fields = sorted(describe(job.Settings).values(), key=lambda field: not field.about.positional)
     positional = [field.name for field in fields if field.about.positional]

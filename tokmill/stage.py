@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from tokmill import catalog
-from tokmill.base.console import run_and_exit
-from tokmill.base.errors import SettingsError, first_line, suggest
-from tokmill.base.pins import check_pins
-from tokmill.base.places import is_url
-from tokmill.base.settings import build, describe
+from tokmill.core.base.console import run_and_exit
+from tokmill.core.base.errors import SettingsError, first_line, suggest
+from tokmill.core.base.filesystem import is_url
+from tokmill.core.base.pins import check_pins
+from tokmill.core.base.settings import build, describe
 
 PARAMS = "params.yaml"
 GATES = "gates"
@@ -72,7 +72,7 @@ def job_settings(params: dict[str, Any], section: str, name: str, root: Path = P
 
 
 def _run(section: str, arguments: list[str]) -> int:
-    from tokmill.store.manifest import json_bytes
+    from tokmill.core.store.manifest import json_bytes
 
     if len(arguments) != 1:
         raise SettingsError(f"name one job of `{section}` in {PARAMS}, or run `tokmill repro`")

@@ -4,8 +4,8 @@ import sys
 import time
 from pathlib import Path
 
-from tokmill.base.process import tune_process
 from tokmill.cli.main import run
+from tokmill.core.base.process import tune_process
 
 tune_process()
 run(sys.argv[2:])

@@ -4,8 +4,8 @@ import argparse
 import typing
 from typing import Any, Literal, NoReturn
 
-from tokmill.base.errors import SettingsError, suggest
-from tokmill.base.settings import REQUIRED, Setting, Size, build, describe, size_text
+from tokmill.core.base.errors import SettingsError, suggest
+from tokmill.core.base.settings import REQUIRED, Setting, Size, build, describe, size_text
 
 _PLACEHOLDERS = {int: "N", float: "X", Size: "SIZE"}
 

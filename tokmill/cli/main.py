@@ -5,9 +5,9 @@ import os
 import sys
 
 from tokmill import catalog
-from tokmill.base.console import run_and_exit
-from tokmill.base.errors import SettingsError, suggest
-from tokmill.base.version import VERSION
+from tokmill.core.base.console import run_and_exit
+from tokmill.core.base.errors import SettingsError, suggest
+from tokmill.core.base.version import VERSION
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tokmill.base.kernel import Array
+from tokmill.core.base.kernel import Array
 from tokmill.greek import tables
 
 EMPTY, NON_GREEK = 0, -1  # in the place of a dropped record's length

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from tokmill.base.kernel import Array
-from tokmill.base.utf8 import load_table
+from tokmill.core.base.kernel import Array
+from tokmill.core.base.utf8 import load_table
 
 PLANES = ("chars", "boundary", "dia", "cap", "punct")
 ALPHABET = "αβγδεζηθικλμνξοπρστυφχψω"

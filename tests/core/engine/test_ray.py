@@ -1,0 +1,64 @@
+"""The same bytes on a real Ray cluster. Everything stays on loopback."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+import tokmill
+from tests.core.read.saved import save
+from tests.support import ROOT, cli, folder_bytes, refusal, run, write_jsonl
+
+pytestmark = pytest.mark.full
+
+SAMPLES = ROOT / "data/samples"
+RAY = {
+    "TOKMILL_ENGINE": "ray",
+    "TOKMILL_UNIT_BYTES": "3000",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Ray takes 127.0.0.1, and looks up no address
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ADDRESS": "",
+}
+
+
+@pytest.fixture(scope="module")
+def address():
+    command, pipe = [sys.executable, ROOT / "tests/core/engine/two_nodes.py"], subprocess.PIPE
+    environment = {name: value for name, value in (os.environ | RAY).items() if name != "RAY_ADDRESS"}
+    with subprocess.Popen(command, env=environment, stdin=pipe, stdout=pipe, text=True) as cluster:
+        yield next(line.strip() for line in cluster.stdout if line.startswith("127.0.0.1:"))
+
+
+def test_two_nodes_give_the_bytes_of_a_local_run_although_workers_are_killed(address, small_tokenizer, tmp_path):
+    lines = (SAMPLES / "text/polish.txt").read_text("utf-8").splitlines()
+    text = str(save(tmp_path / "in", "groups-.parquet", [{"text": line} for line in lines]))
+    jobs = [
+        ("count", {"input": text, "cap_per_source": 9000, "holdout": 0.1}),
+        ("sft", {"input": str(SAMPLES / "toolcalls"), "tokenizer": str(small_tokenizer)}),
+        ("planes", {"input": str(SAMPLES / "greek/corpus.jsonl")}),
+        ("shard", {"input": text, "tokenizer": str(small_tokenizer), "format": "megatron", "shuffle": 1}),
+    ]
+    for name, settings in jobs:
+        getattr(tokmill, name)(**settings, out=tmp_path / "local" / name)
+    on_ray = [(name, settings | {"out": str(tmp_path / "ray" / name)}) for name, settings in jobs]
+    (notes := tmp_path / "notes").mkdir()
+    script = ROOT / "tests/core/engine/on_ray.py"
+    run(sys.executable, script, json.dumps(on_ray), notes, env=RAY | {"RAY_ADDRESS": address}, check=True)
+
+    assert folder_bytes(tmp_path / "ray") == folder_bytes(tmp_path / "local")
+    assert len(list(notes.glob("node-*"))) == 2 and len(list(notes.glob("killed-*"))) == len(jobs)
+    assert (notes / "unit-RowGroupUnit").exists()  # a reference, which the worker reads for itself
+
+
+def test_a_fault_on_a_worker_is_still_one_message(address, tmp_path):
+    write_jsonl(tmp_path / "a.jsonl", ['{"text": ' + "[" * 300 + "]" * 300 + "}"])
+    done = cli("count", "a.jsonl", "--out", "out", cwd=tmp_path, env=RAY | {"RAY_ADDRESS": address})
+    assert refusal(done).startswith("error: a.jsonl:1: a record is nested")
+
+
+def test_with_no_address_a_local_ray_starts(tmp_path):
+    tokmill.count(SAMPLES / "text", out=tmp_path / "local")
+    cli("count", SAMPLES / "text", "--out", tmp_path / "ray", env=RAY, check=True)
+    assert folder_bytes(tmp_path / "ray") == folder_bytes(tmp_path / "local")

@@ -1,0 +1,68 @@
+import itertools
+import unicodedata
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.corpus.folds.leaks import words_of
+from tests.corpus.folds.plain_folds import key_of, runs_of, sentences_of
+from tokmill.core.base.ragged import Texts
+from tokmill.corpus.folds.buckets import deal
+from tokmill.corpus.folds.ngram_index import Holders, entries_of, shared
+from tokmill.corpus.folds.sentences import NO_RUN, scan
+
+texts = st.lists(
+    st.text("αΑάᾳσςΣaAé猫한ᄒ\u0301\u0345   \n\n\r\t.;!?:\u00b7\u0387\u037e,-7😀", max_size=30), max_size=6
+)
+
+
+def alike_together(values, hashes):
+    """Whether two values are equal just where their hashes are."""
+    return len(set(values)) == len(set(hashes)) == len(set(zip(values, hashes, strict=True)))
+
+
+@given(texts, st.integers(1, 4))
+def test_words_runs_keys_and_sentences_equal_the_plain_twin(texts, ngram):
+    scanned = scan(Texts.of(texts))
+    assert alike_together([word for text in texts for word in words_of(text)], scanned.words.values.tolist())
+    assert alike_together(list(map(key_of, texts)), scanned.keys.tolist())
+    runs = scanned.runs(ngram).values
+    assert alike_together([run for text in texts for run in runs_of(text, ngram)], runs[runs != NO_RUN].tolist())
+    for text, found in zip(texts, scanned.sentences.rows(), strict=True):
+        sentences = sentences_of(text)
+        ends = itertools.accumulate(len(sentence.encode()) for sentence in sentences)
+        counts = [(len(words_of(sentence)), sum(map(str.isalpha, sentence))) for sentence in sentences]
+        assert found.tolist() == [[end, *count] for end, count in zip(ends, counts, strict=True)]
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [("λόγος", "ΛΟΓΟΣ"), ("λόγος", "λογοϲ"), ("ᾠδῇ", "ωδη"), ("δ\u02bc ἦν", "δ\u2019 ην"), ("Straße", "STRASSE")],
+)
+def test_editions_of_a_word_are_alike(one, other):
+    assert len(set(scan(Texts.of([one, other, unicodedata.normalize("NFD", one)])).keys)) == 1
+
+
+@given(st.lists(st.tuples(st.integers(1, 12), st.integers(0, 10))), st.integers(2, 10), st.integers(1, 3))
+def test_holders_equal_a_set(pairs, folds, span):
+    def spread(numbers):
+        return np.array([number * 0x9E3779B97F4A7C15 % 2**64 for number in numbers], np.uint64)
+
+    pairs = [(number, bucket % (folds + 1)) for number, bucket in pairs]
+    entries = entries_of(spread(number for number, _ in pairs), np.array([bucket for _, bucket in pairs]), folds)
+    twice = {(number, bucket) for number, bucket in pairs if len({b for n, b in pairs if n == number}) > 1}
+    asked = [*range(14), *[NO_RUN] * span]
+    held = Holders(shared(entries, folds), folds).of_spans(spread(asked), np.arange(len(asked)) // 2, span, len(asked))
+    rows = {(row // 2, bucket) for number, bucket in twice for row in range(number, number + span)}
+    assert set(map(tuple, np.argwhere(held).tolist())) == rows
+
+
+@given(st.lists(st.integers(0, 1000), min_size=1, max_size=40), st.integers(2, 6), st.integers(0, 9))
+def test_buckets_differ_by_no_more_than_a_group(sizes, buckets, seed):
+    sizes = np.array(sizes)
+    dealt = deal(sizes, np.arange(len(sizes), dtype=np.uint64), buckets, seed)
+    loads = np.bincount(dealt, sizes, buckets + 1)[:buckets]
+    assert ((dealt == buckets) == (sizes == 0)).all() and np.ptp(loads) <= sizes.max()
+    assert np.count_nonzero(loads) == min(buckets, np.count_nonzero(sizes))

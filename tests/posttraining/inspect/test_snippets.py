@@ -1,0 +1,96 @@
+"""Each printed snippet, run with the real `datasets`, gives the rows that `convert` writes."""
+
+import re
+
+import pytest
+
+import tokmill
+from tests.core.read.saved import save
+from tests.posttraining.post_training import ASK, FORMATS, GOOD, SHAREGPT, TOOLS, WITH_TOOLS, assistant, user
+from tests.posttraining.viewer_stand_in import serve_viewer
+from tests.support import write_jsonl
+from tokmill.posttraining.inspect.job import summary
+
+pytestmark = pytest.mark.full
+
+
+@pytest.fixture(autouse=True)
+def datasets(tmp_path, monkeypatch):
+    import datasets
+
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
+    monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)  # it would report each load
+    datasets.disable_progress_bars()
+    return datasets
+
+
+def check_snippets(datasets, folder, dataset, **settings):
+    printed = summary(tokmill.inspect(dataset, **settings))
+    snippets = dict(re.findall(r"^Mapping to (\w+).*?^```python\n(.*?)^```$", printed, re.M | re.S))
+    assert snippets and len(snippets) == printed.count(": needs mapping: ")
+    for method, code in snippets.items():
+        names = {}
+        exec(code, names)
+        tokmill.convert(dataset, to=method.lower(), out=folder / method, **settings)
+        converted = datasets.load_dataset(str(folder / method), split=settings.get("split", "train"))
+        assert names["dataset"].features == converted.features
+        assert list(names["dataset"]) == list(converted) != []
+    return "".join(snippets.values())
+
+
+@pytest.mark.corpora
+@pytest.mark.parametrize("name", [name for name, verdicts in FORMATS.items() if "map" in verdicts])
+def test_real_formats(datasets, tmp_path, corpora, name):
+    check_snippets(datasets, tmp_path, corpora / "formats" / name)
+
+
+@pytest.mark.parametrize("form", ["lines-.jsonl", "groups-.parquet", "semicolons-.csv"])
+def test_odd_names_stay_text(datasets, tmp_path, form):
+    names = ['it\'s "the" {question} %s\\', "answer\n```\n']); raise SystemExit #", " turns(x) {0} ż"]
+    rows = [dict(zip(names, (f"Sack {at}?", "007" * at, "NA"), strict=True)) for at in range(3)]
+    code = check_snippets(datasets, tmp_path, save(tmp_path / "o'{clock}", form, rows))
+    assert ("read_records" in code) == form.endswith("csv")
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [{"question": "When?", "answer": "2020-01-02"}],  # `load_dataset` would make it a timestamp
+        [{"question": "Why?", "n": 1}, {"Question": "How?", "n": 0.5}],
+        [{"dialog": WITH_TOOLS, "tools": TOOLS}, {"dialog": [ASK, GOOD]}],
+        [{"chat": [user([{"type": "text", "text": "Six sevens?"}]), assistant("42")]}],
+    ],
+)
+def test_values_are_not_retyped(datasets, tmp_path, rows):
+    check_snippets(datasets, tmp_path, write_jsonl(tmp_path / "rows.jsonl", rows))
+
+
+def test_the_readers_settings_go_into_the_snippet(datasets, tmp_path):
+    path = tmp_path / "rows [old].csv"
+    path.write_bytes("question;n\nŻyto?;1\nbroken\nOwies?;2\n".encode("cp1250"))
+    check_snippets(datasets, tmp_path, path, encoding="cp1250", max_bad=1)
+
+
+def test_converted_tool_calls_map_again(datasets, tmp_path):
+    path = write_jsonl(tmp_path / "rows.jsonl", [{"messages": WITH_TOOLS, "tools": TOOLS}])
+    tokmill.convert(path, to="sft", out=tmp_path / "first")
+    assert "read_records" not in check_snippets(datasets, tmp_path, tmp_path / "first")
+    assert tokmill.inspect(tmp_path / "first")["compatibility"]["SFT"]["ready"]
+
+
+def test_a_hub_dataset(datasets, tmp_path, monkeypatch):
+    """`load_dataset` takes a folder of the dataset's name for the Hub's copy."""
+    rows = [{"conversations": SHAREGPT}] * 7
+    save(tmp_path / "clone/owner/set/data", "groups-.parquet", rows).rename(
+        tmp_path / "clone/owner/set/data/train_sft-00000-of-00001.parquet"
+    )
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.delenv("HF_TOKEN", raising=False)
+    with serve_viewer({"owner/set": {"default": {"train_sft": rows}}}) as viewer:
+        named = {"dataset": "owner/set", "split": "train_sft", "endpoint": viewer.url}
+        code = tokmill.inspect(**named)["compatibility"]["SFT"]["code"]
+        tokmill.convert(**named, to="sft", out=tmp_path / "out")
+    monkeypatch.chdir(tmp_path / "clone")
+    names = {}
+    exec(code, names)
+    assert list(names["dataset"]) == list(datasets.load_dataset(str(tmp_path / "out"))["train_sft"]) != []

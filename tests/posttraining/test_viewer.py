@@ -1,0 +1,168 @@
+"""`inspect` and `convert` on Hub datasets, against a stand-in for the viewer."""
+
+import json
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+import tokmill
+from tests.posttraining.post_training import ASK, GOOD, verdicts, written
+from tests.posttraining.viewer_stand_in import NOT_READY, THROTTLED, serve_viewer
+from tests.support import folder_bytes, run
+from tokmill.posttraining import viewer as client
+from tokmill.posttraining.inspect.job import summary
+
+TOKEN = "hf_made_up_for_this_test"
+ROWS = [{"question": f"Sack {at}?", "answer": "Rye."} for at in range(250)]
+DATASETS = {
+    "owner/set": {"other": {"train": ROWS[:1]}, "default": {"train": ROWS, "test": ROWS[:3], "none": []}},
+    "owner/a&b #ż": {"first": {"test": ROWS}, "c++ / 100%": {"train_sft": [{"messages": [ASK, GOOD]}]}},
+    "owner/rated": {"default": {"train": [{"prompt": "Why?", "completion": "So.", "label": at} for at in (0, 1)]}},
+}
+
+
+@pytest.fixture
+def viewer(monkeypatch):
+    monkeypatch.delenv("HF_TOKEN", raising=False)
+    monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with serve_viewer(DATASETS) as served:
+        served.waits = []
+        monkeypatch.setattr(client, "time", SimpleNamespace(sleep=served.waits.append))
+        monkeypatch.setattr(client, "ENDPOINT", served.url)
+        yield served
+
+
+def test_the_total_is_the_datasets_and_not_the_pages(viewer, caplog):
+    report = tokmill.inspect("owner/set")
+    assert (report["config"], report["total_examples"], report["records"]["read"]) == ("default", 250, 5)
+    assert verdicts(report) == "map no map no" and report["features"] == {"question": "string", "answer": "string"}
+    assert "the first 5 rows" in summary(report) and "partial" not in summary(report) and not caplog.text
+    assert tokmill.inspect("owner/set", config="other")["total_examples"] == 1
+
+
+def test_a_missing_config_gives_way_to_the_first_with_the_split_and_names_are_quoted(viewer, caplog):
+    report = tokmill.inspect("owner/a&b #ż", split="train_sft", endpoint=f"{viewer.url}/")
+    assert report["config"] == "c++ / 100%" and "so 'c++ / 100%' is used" in caplog.text
+    assert report["features"] == {"messages": "list of {role: string, content: string}"}
+    assert "load_dataset('owner/a&b #ż', 'c++ / 100%', split='train_sft')" in report["compatibility"]["GRPO"]["code"]
+
+
+@pytest.mark.parametrize(("samples", "pages"), [(230, [(0, 100), (100, 100), (200, 30)]), (100, [(0, 100)])])
+def test_samples_come_in_pages_of_a_hundred(viewer, samples, pages):
+    report = tokmill.inspect("owner/set", samples=samples)
+    assert (report["records"]["read"], report["checks"]["duplicates"]) == (samples, 0)
+    assert [(int(query["offset"]), int(query["length"])) for _, query, _ in viewer.requests[1:]] == pages
+    assert tokmill.inspect("owner/set", samples=10**6)["records"]["read"] == 250
+
+
+def test_a_partial_dataset_says_so_and_is_not_converted(viewer, tmp_path):
+    viewer.partial = True
+    report = tokmill.inspect("owner/set")
+    assert report["partial"] and "Rows: 250 (partial" in summary(report)
+    with pytest.raises(tokmill.DataError, match="only a part"):
+        tokmill.convert("owner/set", to="sft", out=tmp_path / "out")
+
+
+def test_declared_classes_count_beyond_the_sample(viewer):
+    assert tokmill.inspect("owner/rated")["compatibility"]["KTO"]["ready"]
+    viewer.types = {"label": {"names": list("abcde"), "_type": "ClassLabel"}}
+    assert verdicts(tokmill.inspect("owner/rated")) == "ready no ready no"
+
+
+@pytest.mark.parametrize(
+    ("settings", "faults", "message"),
+    [
+        ({"dataset": "owner/sett"}, [], "401.*mistyped, private or gated.*HF_TOKEN"),
+        ({"split": "trian"}, [], "no split 'trian' in the config 'default'; did you mean 'train'"),
+        ({"split": "none"}, [], "has no rows"),
+        ({"config": "broken"}, [], "could not read its config 'broken'"),
+        ({}, [(404, "RenamedDatasetError", "It has been renamed.")], "404, 'It has been renamed.'"),
+        ({}, [(501, "DatasetWithScriptNotSupportedError", "It runs code.")], "501.*does not serve.*tokmill download"),
+        ({}, [(500, None, b"Internal Server Error")], "500.*try again later"),
+        ({}, [(200, None, b"<html>")], "does not answer as a dataset viewer"),
+    ],
+)
+def test_a_refusal_is_explained_and_not_tried_again(viewer, settings, faults, message):
+    viewer.faults, viewer.failed = list(faults), ["broken"]
+    with pytest.raises(tokmill.DataError, match=message):
+        tokmill.inspect(**{"dataset": "owner/set"} | settings)
+    assert not viewer.waits
+
+
+@pytest.mark.parametrize("fault", [THROTTLED, NOT_READY])
+def test_a_busy_viewer_is_tried_again_a_few_times(viewer, fault):
+    viewer.faults = [fault] * 2
+    assert tokmill.inspect("owner/set")["total_examples"] == 250 and viewer.waits == [0.5, 1]
+    viewer.faults, viewer.headers, viewer.waits[:] = [fault] * 50, {"Retry-After": "86400"}, []
+    with pytest.raises(tokmill.DataError, match="also after 6 tries"):
+        tokmill.inspect("owner/set")
+    assert viewer.waits == [30] * 5 and len(viewer.faults) == 44
+
+
+def test_a_pending_config_is_waited_for(viewer):
+    viewer.pending = 2
+    assert tokmill.inspect("owner/set")["config"] == "default"
+    viewer.pending = 50
+    with pytest.raises(tokmill.DataError, match="still preparing"):
+        tokmill.inspect("owner/set")
+
+
+def test_a_viewer_that_hangs_up_gets_one_message(viewer):
+    viewer.RequestHandlerClass = lambda *_: None
+    with pytest.raises(tokmill.DataError, match=r"no answer from http://127.0.0.1:\d+/splits"):
+        tokmill.inspect("owner/set")
+
+
+def test_the_token_is_sent_and_never_shown(viewer, monkeypatch, caplog, tmp_path):
+    viewer.token = TOKEN
+    monkeypatch.setenv("HF_TOKEN", f"{TOKEN}\n")
+    viewer.faults = [(429, None, f"Too many from {TOKEN}")]
+    shown = [json.dumps(tokmill.inspect("owner/set"))]
+    tokmill.convert("owner/set", to="sft", split="test", out=tmp_path / "out")
+    assert {given for *_, given in viewer.requests} == {f"Bearer {TOKEN}"}
+
+    viewer.faults = [(404, None, f"{'x' * 185} Bearer {TOKEN} is not allowed")]
+    for token in (TOKEN, f"{TOKEN}\nsecond line", f"{TOKEN}ż"):
+        monkeypatch.setenv("HF_TOKEN", token)
+        with pytest.raises(tokmill.TokmillError) as refused:
+            tokmill.inspect("owner/set")
+        shown.append(str(refused.value))
+    assert "Too many from ***" in caplog.text
+    assert TOKEN[:6] not in repr([shown, caplog.text, folder_bytes(tmp_path / "out")])
+
+
+def test_the_token_goes_to_no_other_server(viewer, monkeypatch, tmp_path):
+    monkeypatch.setenv("HF_TOKEN", TOKEN)
+    with serve_viewer(DATASETS) as other:
+        viewer.storage = other.url
+        viewer.faults, viewer.headers = [(302, None, "")], {"Location": f"{other.url}/splits?dataset=owner/set"}
+        tokmill.convert("owner/set", to="sft", split="test", out=tmp_path / "out")
+    assert [(route, given) for route, _, given in other.requests] == [("/splits", None), ("/file", None)]
+
+
+def test_a_mistyped_path_is_not_sent_to_the_hub(viewer, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "data").mkdir()
+    for path in ("data/pairs", "dta/pairs.jsonl", "pairs", "./dta/pairs"):
+        with pytest.raises(tokmill.DataError, match="no such file or folder"):
+            tokmill.inspect(path)
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    with pytest.raises(tokmill.DataError, match="HF_HUB_OFFLINE"):
+        tokmill.inspect("owner/set")
+    assert not viewer.requests
+
+
+def test_convert_takes_every_row_of_every_split(viewer, tmp_path):
+    assert tokmill.convert("owner/rated", to="kto", out=tmp_path / "rated")["rows"] == {"train": 2}
+    assert [row["label"] for row in written(tmp_path / "rated")] == [False, True]
+    assert tokmill.convert("owner/set", to="sft", out=tmp_path / "set")["rows"] == {"train": 250, "test": 3, "none": 0}
+
+
+def test_an_inspection_imports_nothing_heavy(viewer):
+    command = ["-X", "importtime", "-m", "tokmill", "inspect", "owner/set", "--endpoint", viewer.url]
+    done = run(sys.executable, *command, check=True)
+    imported = {line.rpartition("|")[2].strip().split(".")[0] for line in done.stderr.splitlines()}
+    heavy = {"pyarrow", "numpy", "numba", "huggingface_hub", "requests", "httpx", "datasets", "tokenizers", "fsspec"}
+    assert "Rows: 250" in done.stdout and "urllib" in imported and not imported & heavy

@@ -1,0 +1,178 @@
+"""`gate`, on real git history, and after a real DVC experiment."""
+
+import json
+import shutil
+
+import pytest
+import yaml
+from markdown_it import MarkdownIt
+
+import tokmill
+from tests.support import ROOT, folder_bytes, read_json, run, write_jsonl
+from tokmill.cli import main
+from tokmill.repository import gate, init, scaffold
+
+LAB = """
+corpora:
+  text: {input: data/samples/text, holdout: 0.1}
+tokenizers:
+  text: {corpus: data/corpora/text, vocab_size: 900}
+sweeps:
+  text: {corpus: data/corpora/text, vocab_sizes: [300, 900]}
+comparisons:
+  text: {input: data/corpora/text/heldout.parquet, tokenizer: data/tokenizers/text, baseline: data/sweeps/text/300}
+extensions:
+  text: {input: data/samples/text, extend: data/sweeps/text/300, vocab_size: 900, holdout: 0.1}
+parity:
+  text: {corpus: data/corpora/text, parallel: data/samples/text, vocab_size: 300}
+gates:
+  comparisons.text.tokenizers.*.tokens_per_word: {max_rise: 1%}
+  sweeps.text.tokenizers.900.tokens_per_word: {max: 4}
+"""
+
+
+def commit(repository):
+    run("git", "add", "-A", cwd=repository, check=True)
+    run("git", "commit", "-m", "Results", cwd=repository, check=True)
+
+
+@pytest.fixture
+def judge(tmp_path, monkeypatch):
+    """Gives the rows for these gates, where the job sft.a has the metrics `now`, and had `before`."""
+    monkeypatch.chdir(tmp_path)
+    run("git", "init", check=True)
+
+    def judged(gates, now, before=None):
+        (tmp_path / "params.yaml").write_text(f"sft:\n  a: {{}}\ngates:\n  {gates}\n")
+        if before is not None:
+            write_jsonl(tmp_path / "metrics/sft/a.json", [before])
+            commit(tmp_path)
+        write_jsonl(tmp_path / "metrics/sft/a.json", [now])
+        return gate.run(gate.Settings())
+
+    return judged
+
+
+def breaches(result):
+    return {row["metric"]: row["breach"] for row in result["checks"] if row["breach"]}
+
+
+@pytest.mark.parametrize(
+    ("limit", "before", "holds", "breaks"),
+    [
+        ("min: 1", 0, 1, 0.999999),
+        ("max: -1e-3", 0, -0.001, 0),
+        ("max_rise: 0.1", 1.0, 1.1, 1.100001),
+        ("max_rise: 10%", 1.0, 1.1, 1.100001),
+        ("max_rise: 1.5 %", -200, -197, -196),
+        ("max_rise: 50%", 0, -3, 0.000001),
+        ("max_fall: 0", 5, 99, 4),
+        ("max_fall: 25%", 8, 6, 5),
+    ],
+)
+def test_a_limit_holds_up_to_its_very_edge(judge, limit, before, holds, breaks):
+    result = judge(f"sft.a.*: {{{limit}}}", {"x": holds, "y": breaks}, {"x": before, "y": before})
+    assert list(breaches(result)) == ["sft.a.y"] and len(result["checks"]) == 2 and gate.failed(result)
+
+
+def test_a_star_stays_within_one_key(judge):
+    result = judge("'*.a.t*.n': {max: 0}", {"t1": {"n": 1, "deep": {"n": 1}}, "t2": {"n": 1}, "u": {"n": 1}})
+    assert list(breaches(result)) == ["sft.a.t1.n", "sft.a.t2.n"]
+
+
+def test_a_new_metric_cannot_have_risen(judge):
+    assert judge("sft.a.x: {max_rise: 0}", {"x": 1})["ok"]  # nothing is committed yet
+    assert "| new |" in gate.summary(judge("sft.a.x: {max_rise: 0}", {"x": 1}, {"y": 0}))
+
+
+@pytest.mark.parametrize("now", [{"size": None}, {"size": "9"}, {"size": {"x": 1}}, {"sizes": 1}])
+def test_a_gate_that_matches_no_number_is_a_breach(judge, now):
+    assert breaches(judge("sft.a.size: {min: 0}", now)) == {"sft.a.size": "matches no metric"}
+
+
+def test_a_star_does_not_hide_a_metric_that_is_no_longer_defined(judge):
+    result = judge("sft.a.*: {min: 0}", {"x": 1, "lost": None, "never": None}, {"lost": 1, "never": None, "gone": 1})
+    assert list(breaches(result)) == ["sft.a.lost"]
+
+
+def test_a_damaged_file_is_a_breach_and_a_removed_jobs_file_is_no_metric(judge, tmp_path):
+    write_jsonl(tmp_path / "metrics/sft/removed.json", [{"x": 1}])
+    assert list(breaches(judge("sft.*.x: {min: 0}", "<<<<<<< HEAD"))) == ["metrics/sft/a.json", "sft.*.x"]
+
+
+def test_keys_from_the_data_stay_text_in_the_table(judge):
+    keys = ["a|b", "`` <b>x</b> `", "**[x](y)**", "two\nlines\x1b[2J"]
+    table = gate.summary(judge("sft.a.*: {max: 0}", dict.fromkeys(keys, 1)))
+    tokens = MarkdownIt("commonmark").enable("table").parse(table)
+    spans = [part.content for token in tokens for part in token.children or () if part.type == "code_inline"]
+    assert spans == ["HEAD", *(f"sft.a.{repr(key)[1:-1]}" for key in keys)]
+
+
+@pytest.mark.parametrize(
+    ("gates", "message"),
+    [
+        ("- sft.a.x", "params.yaml:3: gates must map"),
+        ("sft.a.x: 3", "params.yaml:4: the gate sft.a.x has no limits"),
+        ("sft.a.x:\n    max_raise: 1", "params.yaml:5: .* did you mean 'max_rise'"),
+        ("sft: {a: {x: {max: 1}}}", "on one line, with dots"),
+        ("sft.a.x: {max: 5%}", "a share of 5% is 0.05"),
+        ("sft.a.x: {max: .nan}", "must be a number"),
+        ("sft.a.x: {max_fall: -1%}", "0 or more"),
+        ("sft.a.x:\n    max_rise: 1,5%", "as in 1.5%"),
+    ],
+)
+def test_a_mistyped_gate_is_refused_with_its_line(judge, gates, message):
+    with pytest.raises(tokmill.SettingsError, match=message):
+        judge(gates, {"x": 1})
+
+
+def test_with_no_gates_it_says_so_and_an_unknown_revision_is_refused(judge):
+    result = judge("", {"x": 1}, {"x": 0})
+    assert result["ok"] and "nothing was checked" in gate.summary(result)
+    with pytest.raises(tokmill.SettingsError, match="no commit 'mian'"):
+        gate.run(gate.Settings(rev="mian"))
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    """The lab's stages, run by real DVC and committed."""
+    root = tmp_path_factory.mktemp("lab")
+    init.run(init.Settings(dir=str(root)))
+    (root / "params.yaml").write_text(LAB)
+    run("dvc", "repro", cwd=root, check=True)
+    commit(root)
+    return root
+
+
+def test_the_stages_make_what_the_commands_do(lab, tmp_path):
+    text, options = ROOT / "data/samples/text", {"holdout": 0.1}
+    tokmill.sweep(text, out=tmp_path / "sweeps", vocab_sizes=[300, 900], **options)
+    tokmill.train(text, out=tmp_path / "extensions", extend=tmp_path / "sweeps/300", vocab_size=900, **options)
+    tokmill.train(text, out=tmp_path / "parity", objective="parity", parallel=text, vocab_size=300, **options)
+    for section in ("sweeps", "extensions", "parity"):
+        made = folder_bytes(lab / f"data/{section}/text", ["manifest.json"])
+        assert made == folder_bytes(tmp_path / section, ["manifest.json"])
+
+    plots = json.loads(run("dvc", "plots", "show", "--json", cwd=lab, check=True).stdout)["data"]
+    points = plots["plots/sweeps/text-curve.csv"][0]["content"]["data"]["values"]
+    measured = read_json(lab / "metrics/sweeps/text.json")["tokenizers"]
+    assert {point["vocab_size"]: float(point["tokens_per_word"]) for point in points} == {
+        size: figures["tokens_per_word"] for size, figures in measured.items()
+    }
+
+
+def test_a_regression_from_an_experiment_fails_the_gate_and_the_workflow(lab, tmp_path, monkeypatch, capsys):
+    root = shutil.copytree(lab, tmp_path / "lab")
+    monkeypatch.chdir(root / "metrics")
+    assert main.run(["gate"]) == 0
+    run("dvc", "exp", "run", "-S", "tokenizers.text.vocab_size=500", cwd=root, check=True)
+    assert main.run(["gate"]) == 1
+    assert capsys.readouterr().out.count("**breach**: max_rise 1%") == 1
+
+    commit(root)
+    step = yaml.safe_load((root / scaffold.WORKFLOW).read_text())["jobs"]["check"]["steps"][-1]
+    assert step["shell"] == "bash"  # which GitHub runs with pipefail
+    for base, code in (("HEAD~", 1), ("0" * 40, 0)):  # a pull request, and a new branch
+        env = {"BASE": base, "GITHUB_STEP_SUMMARY": str(tmp_path / f"{code}.md")}
+        assert run("bash", "-eo", "pipefail", "-c", step["run"], cwd=root, env=env).returncode == code
+        assert ("**breach**" in (tmp_path / f"{code}.md").read_text("utf-8")) == bool(code)

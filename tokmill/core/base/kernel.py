@@ -1,0 +1,120 @@
+"""Numba kernels that start without numba.
+
+Importing numba and loading one function from its cache takes 0.7 to 1.0 s, as long as a job on 100 MB. So numba
+compiles a kernel once, its machine code is cached, and later runs load that through llvmlite in 0.05 s.
+
+A kernel is a plain function of C-contiguous arrays and ints that returns an int. It may call other plain functions,
+but may not allocate or raise. It runs without the GIL. With NUMBA_BOUNDSCHECK=1 it runs as an ordinary `njit`
+function, with every index checked.
+"""
+
+import ctypes
+import functools
+import os
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from types import FunctionType
+from typing import Any, ParamSpec, cast
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from tokmill.core.base import cache
+
+Array = NDArray[Any]
+Arguments = ParamSpec("Arguments")
+Signature = tuple[tuple[np.dtype[Any], int] | None, ...]  # an array's dtype and dimensions, or None for an int
+
+_compiling = threading.Lock()
+_engines: list[object] = []  # each owns the memory of its machine code
+
+
+def load64(data: Array, at: int) -> np.uint64:
+    """Bytes `at` to `at + 8` as one little-endian number. In a kernel this is a single load."""
+    return np.uint64(int.from_bytes(data[at : at + 8].tobytes(), "little"))
+
+
+def prefetch(array: Array, at: Any) -> None:
+    """In a kernel, start fetching `array[at]` from memory. Any index is safe."""
+
+
+def kernel(function: Callable[Arguments, int]) -> Callable[Arguments, int]:
+    plain = cast(FunctionType, function)
+    entries: dict[Signature, Callable[..., int]] = {}
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> int:
+        signature = tuple((a.dtype, a.ndim) if isinstance(a, np.ndarray) else None for a in arguments)
+        if signature not in entries:
+            with _compiling:
+                if signature not in entries:
+                    entries[signature] = _entry(plain, signature)
+        return entries[signature](*arguments)
+
+    return cast("Callable[Arguments, int]", call)
+
+
+def _entry(function: FunctionType, signature: Signature) -> Callable[..., int]:
+    if os.environ.get("NUMBA_BOUNDSCHECK") == "1":
+        from tokmill.core.base.kernel_compiler import checked
+
+        return checked(function, _called(function))
+
+    words = sum(1 + part[1] if part else 1 for part in signature)
+    native = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * words)(_address(function, signature))
+
+    def entry(*arguments: Any) -> int:
+        flat: list[int] = []
+        for argument in arguments:
+            if isinstance(argument, np.ndarray):
+                assert argument.flags.c_contiguous
+                flat += (argument.ctypes.data, *argument.shape)
+            else:
+                flat.append(int(argument))
+        return int(native(*flat))
+
+    return entry
+
+
+def _address(function: FunctionType, signature: Signature) -> int:
+    import llvmlite
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    machine = llvm.Target.from_default_triple().create_target_machine(cpu=cpu, features=features, opt=3, jit=True)
+
+    helpers = _called(function)
+    key = xxhash.xxh3_128(repr((llvmlite.__version__, machine.triple, cpu, features, signature)).encode())
+    for part in (function, *helpers):
+        constants = [part.__globals__.get(name) for name in part.__code__.co_names]
+        key.update(repr([value for value in constants if isinstance(value, int | np.integer)]).encode())
+        key.update(Path(part.__code__.co_filename).read_bytes())
+    key.update(Path(__file__).with_name("kernel_compiler.py").read_bytes())
+    name = f"kernels/{function.__name__}-{key.hexdigest()}"
+
+    code = cache.recall(name)
+    if code is None:
+        from tokmill.core.base.kernel_compiler import machine_code
+
+        code = machine_code(function, helpers, signature, machine)
+        cache.remember(name, code)
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    _engines.append(engine)
+    return int(engine.get_function_address("entry"))
+
+
+def _called(function: FunctionType) -> list[FunctionType]:
+    """The plain functions that `function` calls, directly or not."""
+    found = [function]
+    for caller in found:
+        for name in caller.__code__.co_names:
+            value = caller.__globals__.get(name)
+            if isinstance(value, FunctionType) and value not in found:
+                found.append(value)
+    return found[1:]

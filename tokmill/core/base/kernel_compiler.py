@@ -1,0 +1,109 @@
+"""The only module that imports numba: it turns a kernel into machine code that needs no runtime."""
+
+import functools
+import os
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+import llvmlite.binding as llvm
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic, overload, register_jitable
+
+from tokmill.core.base.kernel import Signature, load64, prefetch
+
+_CHECKED = os.environ.get("NUMBA_BOUNDSCHECK") == "1"
+_OPTIONS = {"boundscheck": True} if _CHECKED else {"error_model": "numpy", "forceinline": True}
+_C_LIBRARY = ("llvm.", "memcpy", "memmove", "memset")
+
+
+def machine_code(function: FunctionType, helpers: list[FunctionType], signature: Signature, machine: Any) -> bytes:
+    """An object file whose `entry` takes each array as its address and shape."""
+    for helper in (function, *helpers):
+        _register(helper)
+    names, kinds, arguments = [], [], []
+    for place, part in enumerate(signature):
+        name = f"a{place}"
+        shape = [f"{name}_{axis}" for axis in range(part[1])] if part else []
+        names += [name, *shape]
+        kinds += [numba.types.CPointer(numba.from_dtype(part[0])) if part else numba.int64]
+        kinds += [numba.int64] * len(shape)
+        arguments.append(f"carray({name}, ({', '.join(shape)},))" if part else name)
+    # Numba takes no *args in a C function, so the adapter is written out.
+    adapter = eval(
+        f"lambda {', '.join(names)}: function({', '.join(arguments)})", {"function": function, "carray": numba.carray}
+    )
+    compiled = numba.cfunc(numba.int64(*kinds), error_model="numpy")(adapter)
+
+    module = llvm.parse_assembly(compiled.inspect_llvm())
+    module.get_function(compiled.native_name).name = "entry"
+    for symbol in (*module.functions, *module.global_variables):
+        if not symbol.is_declaration and symbol.name != "entry":
+            symbol.linkage = "internal"
+    # With all else internal, LLVM proves that nothing raises and drops the calls into Python.
+    passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=3))
+    passes.getModulePassManager().run(module, passes)
+    needed = [f.name for f in module.functions if f.is_declaration and not f.name.startswith(_C_LIBRARY)]
+    assert not needed, f"kernel {function.__name__} may allocate or raise: it needs {needed}"
+    return bytes(machine.emit_object(module))
+
+
+def checked(function: FunctionType, helpers: list[FunctionType]) -> Callable[..., int]:
+    for helper in helpers:
+        _register(helper)
+    compiled: Callable[..., int] = numba.njit(nogil=True)(function)
+    return compiled
+
+
+@functools.cache
+def _register(function: Callable[..., Any]) -> None:
+    if function is load64:
+        overload(load64, jit_options=_OPTIONS, strict=False)(lambda data, at: _bytewise if _CHECKED else _at_once)
+    elif function is prefetch:
+        overload(prefetch, jit_options=_OPTIONS, strict=False)(lambda array, at: _fetch_early)
+    else:
+        register_jitable(**_OPTIONS)(function)
+
+
+def _bytewise(data: Any, at: Any) -> Any:
+    value = np.uint64(0)
+    for byte in range(8):
+        value |= np.uint64(data[at + byte]) << np.uint64(8 * byte)
+    return value
+
+
+def _at_once(data: Any, at: Any) -> Any:
+    return _unaligned_load(data, at)
+
+
+def _fetch_early(array: Any, at: Any) -> None:
+    _prefetch_instruction(array, np.int64(at))
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, bits: int) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return builder.bitcast(builder.gep(array.data, [arguments[1]]), ir.IntType(bits).as_pointer())
+
+
+def _type_unaligned_load(typing_context: Any, data: Any, at: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments, 64), align=1)
+
+    return numba.uint64(data, numba.int64), generate
+
+
+def _type_prefetch(typing_context: Any, array: Any, at: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address, flag = _address(context, builder, signature, arguments, 8), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
+        instruction = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+        builder.call(instruction, [address, flag(0), flag(3), flag(1)])  # to read, into every cache, data
+        return context.get_dummy_value()
+
+    return numba.void(array, numba.int64), generate
+
+
+_prefetch_instruction = intrinsic(_type_prefetch)
+_unaligned_load = intrinsic(_type_unaligned_load)

@@ -1,0 +1,180 @@
+"""A job's settings are one dataclass. Flags, params keys, Python arguments and the reference all come from it.
+
+Dataclasses checked by msgspec start 0.1 s sooner than pydantic models, a tenth of a whole run on 100 MB.
+"""
+
+import dataclasses
+import math
+import os
+import re
+import types
+import typing
+from collections.abc import Mapping
+from typing import Any, Literal, NewType, TypeVar
+
+import msgspec
+
+from tokmill.core.base.errors import SettingsError, excerpt, suggest
+
+Size = NewType("Size", int)
+"""Bytes, written as a number or as `220MiB`, `5MB`."""
+
+Model = TypeVar("Model")
+REQUIRED: Any = dataclasses.MISSING
+
+_UNITS = {"": 1} | {
+    prefix + binary: (1024 if binary else 1000) ** power
+    for power, prefix in enumerate("kmgt", 1)
+    for binary in ("", "i")
+}
+_KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", Size: "a size such as 220MiB"}
+
+
+@dataclasses.dataclass(frozen=True)
+class About:
+    help: str
+    positional: bool = False  # on the command line and in the Python call
+    path: bool = False  # a file or folder that the job reads: a dep of its stage
+    recorded: bool = True  # decides the output's bytes, so the manifest holds it
+    param: bool = True  # may stand in params.yaml
+    least: float | None = None
+    most: float | None = None
+    aliases: tuple[str, ...] = ()  # further flags, without their dashes
+
+
+def setting(default: Any, help: str, **about: Any) -> Any:
+    """A field of a settings model. `about` takes the fields of `About`."""
+    metadata = {"about": About(help, **about)}
+    if isinstance(default, dict):
+        return dataclasses.field(default_factory=default.copy, metadata=metadata)
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+def path_setting(help: str, *, positional: bool = False) -> Any:
+    return setting(REQUIRED, help, path=True, positional=positional)
+
+
+def out_setting(default: Any = REQUIRED, help: str = "the folder to write") -> Any:
+    return setting(default, help, recorded=False, param=False)
+
+
+@dataclasses.dataclass(frozen=True)
+class Setting:
+    name: str
+    kind: Any  # the annotation, less `| None`
+    optional: bool
+    default: Any
+    about: About
+
+
+def describe(model: type) -> dict[str, Setting]:
+    hints = typing.get_type_hints(model)
+    described = {}
+    for field in dataclasses.fields(model):
+        kind = hints[field.name]
+        optional = typing.get_origin(kind) in (typing.Union, types.UnionType)
+        if optional:
+            (kind,) = (member for member in typing.get_args(kind) if member is not type(None))
+        default = field.default_factory() if callable(field.default_factory) else field.default
+        described[field.name] = Setting(field.name, kind, optional, default, field.metadata["about"])
+    return described
+
+
+def build(model: type[Model], values: Mapping[Any, Any]) -> Model:
+    """Check `values`, from flags, params or Python, and make the model."""
+    known = describe(model)
+    for key in values:
+        if key not in known:
+            raise SettingsError(f"unknown setting {key!r}; {suggest(str(key), known)}")
+    for name, field in known.items():
+        if field.default is REQUIRED and name not in values:
+            raise SettingsError(f"{name} is needed: {field.about.help}")
+    return model(**{name: _checked(known[name], value) for name, value in values.items()})
+
+
+def recorded(settings: Any) -> dict[str, Any]:
+    """The settings that decide bytes. Paths do not: the manifest holds the hashes of what they name."""
+    fields = describe(type(settings)).values()
+    return {f.name: getattr(settings, f.name) for f in fields if f.about.recorded and not f.about.path}
+
+
+def kind_name(kind: Any) -> str:
+    origin, members = typing.get_origin(kind), typing.get_args(kind)
+    if origin is Literal:
+        return "one of " + ", ".join(members)
+    if origin is tuple:
+        return f"a list, each {kind_name(members[0])}"
+    if origin is dict:
+        return f"NAME=VALUE pairs, each value {kind_name(members[1])}"
+    return _KINDS[kind]
+
+
+def size_text(size: int) -> str:
+    """268435456 -> '256MiB'."""
+    for unit, scale in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+        if size >= scale:
+            return f"{size / scale:.4g}{unit}"
+    return f"{size}B"
+
+
+def _checked(field: Setting, value: Any) -> Any:
+    if value is None and field.optional:
+        return None
+    try:
+        result = _convert(value, field.kind)
+    except (ValueError, TypeError, OverflowError, msgspec.ValidationError):
+        advice = "; put it in quotes" if field.kind is str and isinstance(value, int | float) else ""
+        raise SettingsError(f"{field.name} must be {kind_name(field.kind)}, not {excerpt(value)}{advice}") from None
+    least, most = field.about.least, field.about.most
+    members = result.values() if isinstance(result, dict) else result if isinstance(result, tuple) else [result]
+    for member in members:
+        if least is not None and member < least:
+            raise SettingsError(f"{field.name} must be at least {least}, not {member}")
+        if most is not None and member > most:
+            raise SettingsError(f"{field.name} must be at most {most}, not {member}")
+    return result
+
+
+def _convert(value: Any, kind: Any) -> Any:
+    origin, members = typing.get_origin(kind), typing.get_args(kind)
+    if origin is tuple:
+        items = value if isinstance(value, list | tuple) else [value]
+        if members[0] is not str:  # text may hold commas of its own
+            items = [part for item in items for part in (item.split(",") if isinstance(item, str) else [item])]
+        return tuple(_convert(item, members[0]) for item in items)
+    if origin is dict:
+        return {_convert(key, str): _convert(item, members[1]) for key, item in _pairs(value, members[1])}
+    if kind is Size:
+        return _size(value)
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
+    elif hasattr(value, "item"):  # a NumPy scalar
+        value = value.item()
+    if isinstance(value, str) and kind in (int, float, bool):
+        word = value.strip().lower()
+        value = {"yes": True, "on": True, "no": False, "off": False}.get(word, word) if kind is bool else kind(word)
+    if kind is str and isinstance(value, str):
+        return value
+    result = msgspec.convert(value, kind, strict=False)
+    if kind is float and not math.isfinite(result):
+        raise ValueError(value)
+    return result
+
+
+def _pairs(value: Any, member: Any) -> list[tuple[Any, Any]]:
+    """A mapping, or `a=1,b=2`, or a list of those."""
+    if isinstance(value, Mapping):
+        return list(value.items())
+    if isinstance(value, list | tuple):
+        return [pair for item in value for pair in _pairs(item, member)]
+    if not isinstance(value, str):
+        raise TypeError(value)
+    parts = [value] if member is str else value.split(",")
+    return [(key.strip(), item) for key, item in (part.split("=", 1) for part in parts)]
+
+
+def _size(value: Any) -> int:
+    found = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([kmgt]i?)?b?\s*", str(value).lower())
+    if not found:
+        raise ValueError(value)
+    return int(float(found[1]) * _UNITS[found[2] or ""])

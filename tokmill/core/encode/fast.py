@@ -1,0 +1,178 @@
+"""Byte-level BPE through gigatoken, which also tells the texts on which it could differ from `tokenizers`."""
+
+import functools
+import threading
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from tokmill.core.base.kernel import Array, kernel, load64
+from tokmill.core.base.ragged import Ragged, Texts
+from tokmill.core.base.utf8 import HIGH_BITS, code_point, load_table
+from tokmill.core.encode.digits import after_digits, cut_at_digits
+from tokmill.core.text.byte_alphabet import SYMBOLS
+
+# Bits of doubtful.json. The two libraries have different Unicode tables, which agree on all else.
+UNASSIGNED = 1  # in Unicode 14
+COMPOSABLE = 2  # NFC may change or move it
+
+# Texts are joined by a token of our own, and encoded as one. Handing gigatoken a list instead would import
+# awkward, 0.14 s. As U+10FFFF is unassigned, a text that holds it is doubtful, and never joined.
+_JOINT = "\U0010ffff"
+_JOINT_BYTES = np.frombuffer(_JOINT.encode(), np.uint8)
+
+_PROBES = (
+    "",
+    "Hello world, it's 1234567 o'clock. I'LL WE'VE don't camelCase HTTPServer x86_64",
+    " lead  two   three\t\ttabs \n\n  \r\n\r\nend \n",
+    "zażółć gęślą jaźń; Ἐν ἀρχῇ ἦν ὁ λόγος· привет, мир",
+    "猫が好き。中文，한국어 مرحبا ١٢٣٤ 👍🏽 ½²\u00a0\u2003\u0085\x1c\x00",
+    "नमस्ते दुनिया สวัสดี e\u0301\u0323x",
+    'path/to//file.py\n/next ...!!! ===\n\n{"a": [1.5, -20]}',
+    " ",
+)
+
+
+class FastEncoder:
+    def __init__(self, document: dict[str, Any], vocabulary: dict[str, int], added: dict[int, Any]) -> None:
+        self._doubts = UNASSIGNED | (COMPOSABLE if document.get("normalizer") else 0)
+        rest = after_digits(document["pre_tokenizer"], (token.content for token in added.values()))
+        self._cuts_digits = rest is not None
+        self._document = document | {"pre_tokenizer": rest or document["pre_tokenizer"]}
+
+        # gigatoken needs all 256 bytes. Those that the vocabulary lacks get ids that mark their text as doubtful.
+        free_id = max(vocabulary.values()) + 1
+        lacking = {symbol: id for id, symbol in enumerate((s for s in SYMBOLS if s not in vocabulary), free_id)}
+        if lacking:
+            model = msgspec.json.decode(document["model"])
+            self._document["model"] = model | {"vocab": dict(model["vocab"]) | lacking}
+        self._joint_id = joint_id = free_id + len(lacking)
+
+        self._lock = threading.Lock()
+        self._engines: dict[bool, Any] = {}
+        self._all_special = all(token.special for token in added.values())
+        self._special = _flags([id for id, token in added.items() if token.special], joint_id)
+        suspect = [*lacking.values(), *(id for id, t in added.items() if t.lstrip or t.rstrip or t.single_word)]
+        self._suspect = _flags(suspect, joint_id) if suspect else None
+
+    @classmethod
+    def load(cls, model: bytes, vocabulary: dict[str, int], added: dict[int, Any]) -> "FastEncoder | None":
+        """None for any but a byte-level BPE that gigatoken can load."""
+        parts = msgspec.json.decode(model.removeprefix(b"\xef\xbb\xbf"), type=dict[str, msgspec.Raw])
+        document = {key: raw if key == "model" else msgspec.json.decode(raw) for key, raw in parts.items()}
+        byte_level = b'"ByteLevel"' in msgspec.json.encode(document.get("pre_tokenizer"))
+        if not byte_level or document.get("normalizer") not in (None, {"type": "NFC"}):
+            return None
+        if any(SYMBOLS[byte] not in vocabulary for byte in "".join(_PROBES).encode()):  # they would then prove nothing
+            return None
+        encoder = cls(document, vocabulary, added)
+        try:
+            encoder._engine(specials=True)
+        except (RuntimeError, ValueError):
+            return None
+        return encoder
+
+    def encode(self, texts: Texts, specials: bool) -> tuple[Ragged, Array]:
+        """The ids, and the indexes of the texts whose ids are not to be trusted."""
+        doubtful = np.zeros(len(texts), bool)
+        _mark_doubtful(texts.values, texts.offsets, _doubtful_code_points(), self._doubts, doubtful)
+        if doubtful.any():
+            texts = Texts.from_runs(texts.values, texts.offsets[:-1], np.where(doubtful, 0, texts.lengths))
+        ids = self._encode(texts, specials=True)
+        if self._suspect is not None:
+            doubtful |= _holding(ids, self._suspect)
+        if not specials and (spelled := _holding(ids, self._special)).any():
+            if self._all_special:
+                ids = ids.replace(np.flatnonzero(spelled), self._encode(texts.take(spelled), specials=False))
+            else:  # `tokenizers` lets a special token's text hide another added token
+                doubtful |= spelled
+        return ids, np.flatnonzero(doubtful)
+
+    def _encode(self, texts: Texts, *, specials: bool) -> Ragged:
+        if not self._cuts_digits:
+            return self._encode_joined(texts, specials)
+        pieces, firsts = cut_at_digits(texts)
+        ids = self._encode_joined(pieces, specials)
+        return Ragged(ids.values, ids.offsets[firsts])
+
+    def _encode_joined(self, texts: Texts, specials: bool) -> Ragged:
+        import gigatoken
+
+        if not len(texts):
+            return Ragged.from_lists([])
+        joined = gigatoken.BytesSource(Texts.join([texts, _JOINT_BYTES]).values.tobytes())
+        # Only on its own threads does gigatoken let go of the GIL.
+        ids = self._engine(specials=specials).encode_batch_padded(joined, 0)[0][0]
+        ends = np.flatnonzero(ids == self._joint_id)
+        assert len(ends) == len(texts)
+        starts = np.concatenate([[0], ends[:-1] + 1])
+        return Ragged.from_runs(ids, starts, ends - starts)
+
+    def _engine(self, *, specials: bool) -> Any:
+        import gigatoken
+
+        with self._lock:
+            if specials not in self._engines:
+                flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+                joint = {"id": self._joint_id, "content": _JOINT, "special": True, **flags}
+                added = [*(self._document.get("added_tokens") or [] if specials else []), joint]
+                document = msgspec.json.encode(self._document | {"added_tokens": added})
+                self._engines[specials] = gigatoken.Tokenizer.from_json(document)
+            return self._engines[specials]
+
+
+def probe_texts(added: dict[int, Any]) -> Texts:
+    """Texts that tell apart the split patterns, and the ways of matching added tokens, that there are."""
+    tokens = [token.content for token in added.values()]
+    around = [f"a {token} b{token}{token}\n{token}" for token in tokens[:40] + tokens[40:][-40:]]
+    return Texts.of([*_PROBES, *around])
+
+
+@functools.cache
+def _doubtful_code_points() -> Array:
+    return load_table(Path(__file__).with_name("doubtful.json"))
+
+
+def _flags(ids: list[int], highest: int) -> Array:
+    flags = np.zeros(highest + 1, np.uint8)
+    flags[ids] = 1
+    return flags
+
+
+def _holding(ids: Ragged, flags: Array) -> Array:
+    found = np.zeros(len(ids), bool)
+    _mark_holding(ids.values, ids.offsets, flags, found)
+    return found
+
+
+@kernel
+def _mark_holding(ids: Array, offsets: Array, flags: Array, found: Array) -> int:
+    for row in range(len(found)):
+        seen = 0
+        for id in ids[offsets[row] : offsets[row + 1]]:
+            seen |= flags[id]
+        found[row] = seen != 0
+    return 0
+
+
+@kernel
+def _mark_doubtful(data: Array, offsets: Array, table: Array, doubts: int, doubtful: Array) -> int:
+    for row in range(len(doubtful)):
+        at, end = offsets[row], offsets[row + 1]
+        while at < end:
+            if at + 8 <= end:
+                # Nothing below U+0300 is doubtful: skip eight bytes that are all below its lead byte, 0xCC.
+                eight = load64(data, at)
+                if not eight & ((eight & ~HIGH_BITS) + np.uint64(0x3434343434343434)) & HIGH_BITS:
+                    at += 8
+                    continue
+            if data[at] < 0xCC:
+                at += 1
+                continue
+            point, at = code_point(data, at)
+            if table[point] & doubts:
+                doubtful[row] = True
+                break
+    return 0

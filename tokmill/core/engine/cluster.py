@@ -1,0 +1,78 @@
+"""Units of work on Ray, which does the scheduling and retries what a dead worker leaves undone."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import AbstractContextManager
+from typing import Any
+from unittest import mock
+
+from tokmill.core.base.errors import DataError, SettingsError, TokmillError, first_line
+
+# No report to Ray's makers, and no word from Ray about settings that we do not use.
+_QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}
+# Without these Ray finds the machine's address by a route to a public one, and listens there.
+_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+
+
+class Cluster:
+    def __init__(self, work: Callable[[Any], Any]) -> None:
+        self._ray = _connected()
+        self._work = self._ray.put(work)
+        self._task = self._ray.remote(max_retries=5, scheduling_strategy="SPREAD")(_perform)
+        self._running: dict[Future[Any], Any] = {}
+        self.cores = max(1, int(self._ray.cluster_resources().get("CPU", 1)))
+
+    def submit(self, unit: Any) -> Future[Any]:
+        outcome: Future[Any] = Future()
+        self._running[outcome] = reference = self._task.remote(self._work, os.getcwd(), unit)
+        reference.future().add_done_callback(lambda done: self._settle(outcome, done))
+        return outcome
+
+    def cancel(self) -> None:
+        for reference in list(self._running.values()):
+            self._ray.cancel(reference)
+
+    def _settle(self, outcome: Future[Any], done: Future[Any]) -> None:
+        del self._running[outcome]
+        if (failure := done.exception()) is None:
+            result = done.result()
+            outcome.set_exception(result) if isinstance(result, TokmillError) else outcome.set_result(result)
+        elif isinstance(failure, self._ray.exceptions.RayTaskError):
+            outcome.set_exception(failure)
+        else:
+            advice = "check the cluster, and that every node has this tokmill installed"
+            outcome.set_exception(DataError(f"Ray gave up on a unit of work ({first_line(failure)}); {advice}"))
+
+
+def _perform(work: Callable[[Any], Any], directory: str, unit: Any) -> Any:
+    """Our own errors travel as results, so that they arrive as they are and not inside one of Ray's."""
+    if os.path.isdir(directory):  # relative inputs are the driver's
+        os.chdir(directory)
+    try:
+        return work(unit)
+    except TokmillError as error:
+        return error
+
+
+def _connected() -> Any:
+    address = os.environ.get("RAY_ADDRESS") if os.environ.get("RAY_ADDRESS") != "local" else None
+    for name, value in (_QUIET if address else _QUIET | _LOOPBACK).items():
+        os.environ.setdefault(name, value)
+    try:
+        import ray
+    except ImportError:
+        raise SettingsError("TOKMILL_ENGINE=ray needs Ray; install tokmill with its `ray` extra") from None
+    if not ray.is_initialized():
+        local = {} if address else {"include_dashboard": False, "_node_ip_address": "127.0.0.1"}
+        try:
+            with no_dashboard_process():
+                ray.init(address or "local", log_to_driver=False, logging_level="ERROR", **local)
+        except (ConnectionError, ValueError, RuntimeError) as error:
+            raise DataError(f"cannot reach Ray at {address}: {first_line(error)}; check RAY_ADDRESS") from None
+    return ray
+
+
+def no_dashboard_process() -> AbstractContextManager[Any]:
+    """With its dashboard and statistics off, Ray still starts that process, which asks for a cloud's metadata."""
+    return mock.patch("ray._private.node.Node.start_api_server")

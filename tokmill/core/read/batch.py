@@ -1,0 +1,168 @@
+"""What a job is handed: the good records of one unit, and the account of what became of each."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tokmill.core.base.errors import BadRecord
+from tokmill.core.base.fields import Row, as_label, as_text, pick
+from tokmill.core.base.kernel import Array
+from tokmill.core.base.ragged import Texts
+from tokmill.core.read.files import InputFile
+
+Parsed = TypeVar("Parsed")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Ask for fields as `batch.columns[name]`, the fast way. Null or missing is the empty text."""
+
+    text: tuple[str, ...]  # must be text, and must be in each file
+    labels: tuple[str, ...] = ()  # may be numbers, and may be absent
+    required: tuple[str, ...] = ()  # the labels that must be in each file
+    only_where: tuple[str, tuple[str, ...]] | None = None  # a label and its values: other records' text may be anything
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.text + self.labels))
+
+    @property
+    def needed(self) -> tuple[str, ...]:
+        return self.text + self.required
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Ask for whole records as `batch.rows`."""
+
+    needed: tuple[str, ...] = ()  # must be in each file
+    names: tuple[str, ...] = ()  # any of these marks a CSV's header
+
+
+Want = Columns | Rows
+
+
+@dataclass(frozen=True)
+class Reject:
+    line: int
+    id: str | None
+    reason: str
+
+
+@dataclass
+class Tally:
+    read: int = 0
+    counts: Counter[str] = field(default_factory=Counter)  # "kept", and each reason for leaving a record out
+    rejects: list[Reject] = field(default_factory=list)
+    found: dict[str, None] = field(default_factory=dict)  # column names, in order
+
+
+@dataclass
+class Batch:
+    """The job must account for each record here once, by `count` or by `reject`."""
+
+    file: InputFile
+    lines: Array  # each good record's line in the file, or its row in a table, from 1
+    places: Array  # its index among the unit's records, bad ones included
+    tally: Tally
+    columns: dict[str, Texts] = field(default_factory=dict)
+    rows: list[Row] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def count(self, reason: str, records: int | Array = 1) -> None:
+        """Count a number of records, or those in a mask, as "kept" or under a reason for leaving them out."""
+        self.tally.counts[reason] += int(np.count_nonzero(records) if isinstance(records, np.ndarray) else records)
+
+    def reject(self, index: int, reason: str) -> None:
+        self.tally.rejects.append(Reject(int(self.lines[index]), self.id(index), reason))
+
+    def id(self, index: int) -> str | None:
+        if "id" in self.columns:
+            return self.columns["id"].row(index).tobytes().decode() or None
+        return record_id(self.rows[index]) if self.rows else None
+
+    def parse(self, parser: Callable[[Row], Parsed]) -> Iterator[tuple[int, Parsed]]:
+        """The index and `parser(row)` of each row. A row for which it raises `BadRecord` is rejected."""
+        for index, row in enumerate(self.rows):
+            try:
+                parsed = parser(row)
+            except BadRecord as fault:
+                self.reject(index, str(fault))
+            else:
+                yield index, parsed
+
+    def first(self, count: int) -> "Batch":
+        """The batch as if the file ended after `count` good records."""
+        last = self.lines[count - 1]
+        rejects = [reject for reject in self.tally.rejects if reject.line < last]
+        self.tally.read, self.tally.rejects = count + len(rejects), rejects
+        columns = {name: texts.between(0, count) for name, texts in self.columns.items()}
+        return Batch(self.file, self.lines[:count], self.places[:count], self.tally, columns, self.rows[:count])
+
+
+def record_id(row: Any) -> str | None:
+    try:
+        value = pick(row, "id") if isinstance(row, dict) else None
+    except BadRecord:
+        return None
+    return None if value in (None, "") else str(value).encode(errors="backslashreplace").decode()
+
+
+def of_columns(file: InputFile, lines: Array, columns: dict[str, Texts], found: Sequence[str]) -> Batch:
+    """A batch with no bad record."""
+    return Batch(file, lines, np.arange(len(lines)), Tally(len(lines), found=dict.fromkeys(found)), columns)
+
+
+def of_records(file: InputFile, records: Sequence[tuple[int, Row | Reject]], want: Want) -> Batch:
+    """A batch from each record's line and its row, or what is wrong with it. Every format can come this way."""
+    from_row = _cells(want) if isinstance(want, Columns) else None
+    tally = Tally(len(records))
+    good: list[Any] = []
+    lines, places = [], []
+    for place, (line, row) in enumerate(records):
+        if isinstance(row, Reject):
+            tally.rejects.append(row)
+            continue
+        if not row.keys() <= tally.found.keys() and len(tally.found) < 1000:
+            tally.found.update(dict.fromkeys(row))
+        try:
+            good.append(from_row(row) if from_row else row)
+        except BadRecord as fault:
+            tally.rejects.append(Reject(line, record_id(row), str(fault)))
+            continue
+        lines.append(line)
+        places.append(place)
+    for name in want.needed:
+        if "." in name and any(_has(row, name) for _, row in records):
+            tally.found[name] = None
+    batch = Batch(file, np.array(lines, np.int64), np.array(places, np.int64), tally)
+    if isinstance(want, Columns):
+        batch.columns = {name: Texts.of(cells[at] for cells in good) for at, name in enumerate(want.names)}
+    else:
+        batch.rows = good
+    return batch
+
+
+def _has(row: Row | Reject, name: str) -> bool:
+    try:
+        return isinstance(row, dict) and pick(row, name) is not None
+    except BadRecord:
+        return True
+
+
+def _cells(want: Columns) -> Callable[[Row], list[str]]:
+    readers = [(name, as_text if name in want.text else as_label) for name in want.names]
+
+    def cells(row: Row) -> list[str]:
+        if want.only_where:
+            label, values = want.only_where
+            if (value := as_label(pick(row, label), label)) not in values:
+                row = {label: value}
+        return [read(pick(row, name), name) for name, read in readers]
+
+    return cells

@@ -1,0 +1,141 @@
+"""JSON objects one after another: one a line, or pretty-printed."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from tokmill.core.base import utf8
+from tokmill.core.base.fields import Row
+from tokmill.core.base.kernel import Array, kernel
+from tokmill.core.base.ragged import Texts
+from tokmill.core.read import json_array
+from tokmill.core.read.batch import Batch, Columns, Reject, Want, of_columns, of_records
+from tokmill.core.read.files import InputFile
+from tokmill.core.read.json_record import check_limits, parse_record
+from tokmill.core.read.settings import ReadSettings
+from tokmill.core.read.stream import TextStream
+from tokmill.core.read.unit import Unit, UnitSize, cut_at, line_spans
+
+# Valid JSON never has a `}`, a line break and a `{` in a row, so there one record ends and the next starts.
+_BETWEEN_RECORDS = re.compile(rb"\}[ \t\r]*+\n\s*+(?=\{)")
+_decode_lines = msgspec.json.Decoder(dict).decode_lines
+
+
+@dataclass(frozen=True)
+class JsonUnit(Unit):
+    line: int
+    data: bytes
+
+    def load(self, want: Want) -> Batch:
+        """Clean lines are parsed all at once. All else is left to `_records`, which says what is wrong and where."""
+        lines = self._clean_lines()
+        if lines is not None and isinstance(want, Columns) and (batch := self._through_arrow(want, lines)):
+            return batch
+        records = None if lines is None else self._at_once(lines)
+        return of_records(self.file, records or list(self._records()), want)
+
+    def _clean_lines(self) -> Array | None:
+        """The numbers of the lines that are not empty, if each of them looks like one object within the limits."""
+        data = np.frombuffer(self.data, np.uint8)
+        starts, ends = line_spans(data)
+        lines = np.flatnonzero(ends > starts)
+        starts, ends, lines = starts[lines], ends[lines], lines + self.line
+        if not (len(lines) and (data[starts] == ord("{")).all() and (data[ends - 1] == ord("}")).all()):
+            return None
+        opened = np.empty(len(lines), np.int64)
+        _count_brackets(data, starts, ends, opened)
+        for at in np.flatnonzero((opened > self.settings.max_depth) | (ends - starts > self.settings.max_record)):
+            check_limits(self.data[starts[at] : ends[at]], lines[at], self.file, self.settings)
+        return lines
+
+    def _at_once(self, lines: Array) -> list[tuple[int, Row]] | None:
+        try:
+            rows = _decode_lines(self.data)
+        except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
+            return None
+        return list(zip(lines.tolist(), rows, strict=True)) if len(rows) == len(lines) else None
+
+    def _through_arrow(self, want: Columns, lines: Array) -> Batch | None:
+        """Without the GIL, where every field is text."""
+        import pyarrow.json
+
+        if len(self.data) >= 2**30 or not utf8.is_valid(np.frombuffer(self.data, np.uint8)):
+            return None
+        schema = pa.schema([(name, pa.string()) for name in want.names])
+        try:
+            table = pyarrow.json.read_json(
+                pa.BufferReader(self.data),
+                pyarrow.json.ReadOptions(use_threads=False, block_size=len(self.data) + 1),
+                pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
+            )
+        except pa.ArrowException:
+            return None
+        # A null may be a key in another case.
+        if len(table) != len(lines) or any(column.null_count or column.num_chunks != 1 for column in table.columns):
+            return None
+        columns = {name: Texts.from_arrow(table[name].chunk(0)) for name in want.names}
+        return of_columns(self.file, lines, columns, want.names)
+
+    def _records(self) -> Iterator[tuple[int, Row | Reject]]:
+        lines = self.data.split(b"\n")
+        at = 0
+        while at < len(lines):
+            raw, line = lines[at].removesuffix(b"\r"), self.line + at
+            at += 1
+            if not raw or raw.isspace():
+                continue
+            record = parse_record(raw, line, self.file, self.settings)
+            if isinstance(record, Reject) and (end := _end_of_object(lines, at - 1)) > at:
+                record = parse_record(b"\n".join(lines[at - 1 : end]), line, self.file, self.settings)
+                at = end
+            yield line, record
+
+
+def units(file: InputFile, settings: ReadSettings, want: Want, size: UnitSize) -> Iterator[Unit]:
+    stream = TextStream(file, settings.encoding, size.bytes)
+    blocks = iter(stream)
+    head = b""
+    while len(head) < 2**16 and (block := next(blocks, None)) is not None:
+        head += block
+    rest = chain((head[at : at + size.bytes] for at in range(0, len(head), size.bytes)), blocks)
+    if json_array.starts_array(head):
+        yield from json_array.units(file, settings, stream, rest, size)
+        return
+    for line, data in cut_at(_BETWEEN_RECORDS, rest, file, settings.max_record, size):
+        yield JsonUnit(file, settings, stream.position, line, data)
+
+
+@kernel
+def _count_brackets(data: Array, starts: Array, ends: Array, opened: Array) -> int:
+    for row in range(len(starts)):
+        line, count = data[starts[row] : ends[row]], 0
+        for at in range(len(line)):
+            count += line[at] | 0x20 == 0x7B  # [ or {
+        opened[row] = count
+    return 0
+
+
+def _end_of_object(lines: list[bytes], first: int) -> int:
+    """The line after an object that is printed over several lines from `first`, or after `first` if it is not."""
+    previous = lines[first].strip()
+    if not previous.startswith(b"{"):
+        return first + 1
+    end = first + 1
+    for at in range(first + 1, len(lines)):
+        line = lines[at].strip()
+        if not line:
+            continue
+        goes_on = line.startswith((b'"', b"}", b",")) or lines[at][:1] in b" \t"
+        if end == first + 1 and not goes_on:
+            break
+        # After a cut record, the next one is known by its brace in the first column.
+        cut = lines[at].startswith(b"{") and not previous.endswith((b"[", b"},", b":"))
+        if line.startswith(b"{") and (previous.endswith(b"}") or cut):
+            break
+        previous, end = line, at + 1
+    return end

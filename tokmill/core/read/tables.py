@@ -1,0 +1,163 @@
+"""Parquet and Arrow files."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tokmill.core.base import utf8
+from tokmill.core.base.errors import BadRecord, DataError
+from tokmill.core.base.fields import Row, find_column
+from tokmill.core.base.ragged import Texts
+from tokmill.core.read.batch import Batch, Columns, Reject, Want, of_columns, of_records
+from tokmill.core.read.files import InputFile
+from tokmill.core.read.json_record import too_deep
+from tokmill.core.read.settings import ReadSettings
+from tokmill.core.read.stream import naming_faults, open_arrow, too_large
+from tokmill.core.read.unit import Unit, UnitSize, not_utf8
+
+_GROUP_UNITS = 4  # a row group of up to this many units' size is read whole, by the worker
+_END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
+
+
+@dataclass(frozen=True)
+class TableUnit(Unit):
+    row: int  # of the first record, from 1
+    found: list[str]
+    table: Any
+
+    def load(self, want: Want) -> Batch:
+        lines = np.arange(len(self.table)) + self.row
+        if self.table.nbytes > self.settings.max_record:
+            for at in range(len(self.table)):
+                if self.table.slice(at, 1).nbytes > self.settings.max_record:
+                    raise too_large(self.file, lines[at], self.settings.max_record)
+        if isinstance(want, Columns):
+            columns = {name: self._texts(name) for name in want.names}
+            clean = {name: texts for name, texts in columns.items() if texts is not None}
+            if len(clean) == len(columns):
+                return of_columns(self.file, lines, clean, self.found)
+        batch = of_records(self.file, list(zip(lines.tolist(), self._rows(), strict=True)), want)
+        batch.tally.found.update(dict.fromkeys(self.found))
+        return batch
+
+    def _texts(self, name: str) -> Texts | None:
+        """A column of valid text without a copy, or None where it must be looked at row by row."""
+        column_name = find_column(self.table.schema.names, name)
+        if column_name is None:
+            return None if "." in name else Texts(np.zeros(0, np.uint8), np.zeros(len(self.table) + 1, np.int64))
+        column = self.table[column_name]
+        if pa.types.is_dictionary(column.type) and pa.types.is_string(column.type.value_type):
+            column = column.cast(pa.large_string())
+        if column.type not in (pa.string(), pa.large_string()):
+            return None
+        if column.null_count:
+            column = column.fill_null("")
+        chunks = [Texts.from_arrow(chunk) for chunk in column.chunks]
+        texts = chunks[0] if len(chunks) == 1 else Texts.stack(chunks)
+        starts = texts.offsets[:-1][texts.lengths > 0]
+        return texts if utf8.is_valid(texts.values) and (texts.values[starts] & 0xC0 != 0x80).all() else None
+
+    def _rows(self) -> list[Row | Reject]:
+        try:
+            return list(self.table.to_pylist())
+        except (ValueError, OverflowError):
+            return [self._row(at) for at in range(len(self.table))]
+
+    def _row(self, at: int) -> Row | Reject:
+        try:
+            return dict(self.table.slice(at, 1).to_pylist()[0])
+        except UnicodeDecodeError:
+            return not_utf8(self.row + at)
+        except (ValueError, OverflowError) as error:
+            return Reject(self.row + at, None, f"a value cannot be read: {error}")
+
+
+@dataclass(frozen=True)
+class RowGroupUnit(Unit):
+    row: int
+    found: list[str]
+    group: int
+    columns: list[str]
+
+    def load(self, want: Want) -> Batch:
+        with naming_faults(self.file), open_arrow(self.file) as raw:
+            table = _parquet(raw).read_row_group(self.group, self.columns, use_threads=False)
+        return TableUnit(self.file, self.settings, self.position, self.row, self.found, table).load(want)
+
+
+def parquet_units(file: InputFile, settings: ReadSettings, want: Want, size: UnitSize) -> Iterator[Unit]:
+    with naming_faults(file), open_arrow(file) as raw:
+        parquet = _parquet(raw)
+        found = parquet.schema_arrow.names
+        columns = _wanted(file, settings, parquet.schema_arrow, want)
+        row, total = 1, max(1, parquet.metadata.num_rows)
+        for index in range(parquet.num_row_groups):
+            group = parquet.metadata.row_group(index)
+            if not group.num_rows:
+                continue
+            stored = max(1, group.total_byte_size)
+            if stored <= _GROUP_UNITS * size.bytes and group.num_rows <= size.records:
+                done = file.size * (row - 1 + group.num_rows) // total
+                yield RowGroupUnit(file, settings, done, row, found, index, columns)
+                row += group.num_rows
+                continue
+            rows = max(1, min(size.records, size.bytes * group.num_rows // stored))
+            for batch in parquet.iter_batches(rows, [index], columns, use_threads=False):
+                done = file.size * (row - 1 + len(batch)) // total
+                yield TableUnit(file, settings, done, row, found, pa.Table.from_batches([batch]))
+                row += len(batch)
+
+
+def arrow_units(file: InputFile, settings: ReadSettings, want: Want, size: UnitSize) -> Iterator[Unit]:
+    with naming_faults(file), open_arrow(file) as raw:
+        is_file_format = raw.read(6) == b"ARROW1"
+        raw.seek(0)
+        reader = pa.ipc.open_file(raw) if is_file_format else pa.ipc.open_stream(raw)
+        columns = _wanted(file, settings, reader.schema, want)
+        row = 1
+        for batch in map(reader.get_batch, range(reader.num_record_batches)) if is_file_format else reader:
+            batch = batch.select(columns)
+            _check_layout(batch)
+            rows = max(1, min(size.records, size.bytes * len(batch) // max(1, batch.nbytes)))
+            for start in range(0, len(batch), rows):
+                table = pa.Table.from_batches([batch.slice(start, rows)])
+                yield TableUnit(file, settings, raw.tell(), row + start, reader.schema.names, table)
+            row += len(batch)
+        if not is_file_format:
+            raw.seek(max(0, raw.size() - 8))
+            if raw.read(8) != _END_OF_STREAM:  # one that is cut between two batches reads without an error
+                raise EOFError("the stream has no end marker")
+
+
+def _check_layout(batch: Any) -> None:
+    """Arrow files are mapped unchecked, and kernels trust offsets. Text that is not UTF-8 is only a bad record."""
+    for column in batch.columns:
+        as_bytes = {pa.string(): pa.binary(), pa.large_string(): pa.large_binary()}.get(column.type)
+        (column.view(as_bytes) if as_bytes else column).validate(full=True)
+
+
+def _parquet(raw: Any) -> Any:
+    import pyarrow.parquet
+
+    return pyarrow.parquet.ParquetFile(raw, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True)
+
+
+def _wanted(file: InputFile, settings: ReadSettings, schema: Any, want: Want) -> list[str]:
+    names: list[str] = schema.names
+    if len(set(names)) < len(names):
+        raise DataError(f"{file.location}: two columns have one name, among {', '.join(names)}; rename one")
+    level = list(schema)
+    for _ in range(settings.max_depth):
+        level = [field.type.field(at) for field in level for at in range(field.type.num_fields)]
+    if level:
+        raise too_deep(file, 1, settings.max_depth)
+    if not isinstance(want, Columns):
+        return names
+    try:
+        picked = {find_column(names, part) for name in (*want.names, "id") for part in (name, name.split(".")[0])}
+    except BadRecord as fault:
+        raise DataError(f"{file.location}: {fault}") from None
+    return [name for name in names if name in picked] or names[:1]

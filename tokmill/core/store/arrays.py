@@ -1,0 +1,131 @@
+"""Array and table files whose bytes depend on their content alone."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tokmill.core.base.kernel import Array
+from tokmill.core.base.ragged import Ragged, Texts
+from tokmill.core.store.folder import Folder
+
+_BLOCK_CELLS = 2**21
+
+
+def id_dtype(highest_id: int) -> np.dtype[Any]:
+    return np.dtype("<u2" if highest_id < 2**16 else "<u4")
+
+
+def npy_header(dtype: Any, shape: tuple[int, ...]) -> bytes:
+    """What `numpy.save` writes before the data."""
+    header = io.BytesIO()
+    described = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": tuple(map(int, shape))}
+    np.lib.format.write_array_header_1_0(header, described)
+    return header.getvalue()
+
+
+def write_npy(folder: Folder, name: str, dtype: Any, shape: tuple[int, ...], blocks: Iterable[Array]) -> str:
+    """An array that arrives in blocks of rows. Gives the file's SHA-256."""
+    file = folder.create(name)
+    file.write(npy_header(dtype, shape))
+    for block in blocks:
+        file.write(block.astype(dtype, copy=False))
+    return file.close()
+
+
+def write_npz(folder: Folder, name: str, arrays: Mapping[str, Array]) -> None:
+    np.savez(folder.path(name), allow_pickle=False, **arrays)
+
+
+def write_csv(folder: Folder, name: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """A table for a plot. A text that a spreadsheet would run as a formula gets an apostrophe before it."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    for row in (header, *rows):
+        writer.writerow([f"'{cell}" if isinstance(cell, str) and cell[:1] in set("=+-@\t\r") else cell for cell in row])
+    folder.write_bytes(name, text.getvalue().encode())
+
+
+def arrow_column(column: Ragged | Array) -> Any:
+    """Texts, rows of numbers or a flat array, for Arrow. `pyarrow.array` would import pandas: 0.27 s."""
+    import pyarrow as pa
+
+    if isinstance(column, Texts):
+        return column.to_arrow()
+    if isinstance(column, Ragged):
+        return pa.ListArray.from_arrays(arrow_column(column.offsets.astype(np.int32)), arrow_column(column.values))
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(column))]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(column.dtype), len(column), buffers)
+
+
+class ParquetFile:
+    """Rows in groups of `group_rows`, however they arrive: so neither workers nor chunk size show in the bytes."""
+
+    def __init__(self, path: Path | io.BytesIO, group_rows: int = 2**16) -> None:
+        self._path, self._group_rows = path, group_rows
+        self._waiting: list[Any] = []
+        self._writer: Any = None
+
+    def append(self, columns: Mapping[str, Ragged | Array]) -> None:
+        import pyarrow as pa
+
+        self.append_table(pa.Table.from_arrays([arrow_column(c) for c in columns.values()], list(columns)))
+
+    def append_table(self, table: Any) -> None:
+        self._waiting.append(table)
+        if sum(map(len, self._waiting)) >= self._group_rows:
+            self._flush(all_rows=False)
+
+    def close(self) -> None:
+        """At least one `append`, if only of no rows, must have told the columns."""
+        self._flush(all_rows=True)
+        self._writer.close()
+
+    def _flush(self, *, all_rows: bool) -> None:
+        import pyarrow as pa
+        import pyarrow.parquet
+
+        table = pa.concat_tables(self._waiting)
+        if self._writer is None:
+            self._writer = pyarrow.parquet.ParquetWriter(
+                self._path, table.schema, compression="zstd", write_page_checksum=True
+            )
+        end = len(table) if all_rows else len(table) - len(table) % self._group_rows
+        for start in range(0, end, self._group_rows):
+            self._writer.write_table(table.slice(start, self._group_rows).combine_chunks())
+        self._waiting = [table.slice(end)]
+
+
+class Spool:
+    """Rows kept on disk until the last has come: only then is the width of their padded array known."""
+
+    def __init__(self, path: Path, dtype: Any) -> None:
+        self.path, self.dtype = path, np.dtype(dtype)
+        self._lengths = [np.zeros(0, np.int64)]
+        path.touch()
+
+    def append(self, rows: Ragged) -> None:
+        with self.path.open("ab") as file:
+            file.write(np.ascontiguousarray(rows.values, self.dtype).data)
+        self._lengths.append(rows.lengths)
+
+    @property
+    def lengths(self) -> Array:
+        if len(self._lengths) > 1:
+            self._lengths = [np.concatenate(self._lengths)]
+        return self._lengths[0]
+
+    def blocks(self, rows: int) -> Iterator[Ragged]:
+        with self.path.open("rb") as file:
+            for first in range(0, len(self.lengths), rows):
+                offsets = np.concatenate([[0], np.cumsum(self.lengths[first : first + rows])])
+                yield Ragged(np.fromfile(file, self.dtype, offsets[-1]), offsets)
+
+    def write_padded(self, folder: Folder, name: str, pad: int) -> str:
+        """As an array as wide as the longest row. Gives the file's SHA-256."""
+        width = int(self.lengths.max(initial=0))
+        blocks = (block.padded(width, pad) for block in self.blocks(max(1, _BLOCK_CELLS // max(1, width))))
+        return write_npy(folder, name, self.dtype, (len(self.lengths), width), blocks)

@@ -1,0 +1,136 @@
+"""The cl100k and o200k splits of `patterns.py` as a kernel. Through `tokenizers` they take 0.8 s a megabyte."""
+
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tokmill.core.base.kernel import Array, kernel
+from tokmill.core.base.ragged import Texts
+from tokmill.core.base.utf8 import code_point, load_table
+
+# The bits of cases.json. Each code point has one of the first four. Marks and caseless letters are UPPER and LOWER.
+OTHER, LETTER, NUMBER, SPACE, NEWLINE, UPPER, LOWER = (1 << bit for bit in range(7))
+
+_WINDOW = 2**15
+
+
+@functools.cache
+def _classes() -> Array:
+    return load_table(Path(__file__).with_name("cases.json"))
+
+
+def split_named(texts: Texts, pattern: str) -> Iterator[Texts]:
+    """All the words of all the texts, in order, a window at a time."""
+    start = 0
+    while start < len(texts.values):
+        bounds = np.empty(_WINDOW + 1, np.int64)
+        row = int(np.searchsorted(texts.offsets, start, "right")) - 1
+        count = _split(texts.values, texts.offsets[row:], _classes(), start, bounds, pattern == "o200k")
+        end = int(bounds[count])
+        yield Texts(texts.values[start:end], bounds[: count + 1] - start)
+        start = end
+
+
+@kernel
+def _split(data: Array, offsets: Array, classes: Array, at: int, bounds: Array, o200k: int) -> int:
+    count = 0
+    bounds[0] = at
+    for end in offsets[1:]:
+        while at < end:
+            following = _o200k_letters(data, at, end, classes) if o200k else _cl100k_letters(data, at, end, classes)
+            at = following if following > at else _no_letters(data, at, end, classes, o200k)
+            count += 1
+            bounds[count] = at
+            if count + 1 == len(bounds):
+                return count
+    return count
+
+
+# Each of these gives the end of its match, which is its start where there is none.
+
+
+def _cl100k_letters(data: Array, start: int, end: int, classes: Array) -> Any:
+    at = _contraction(data, start, end)
+    if at > start:
+        return at
+    point, second = code_point(data, start)
+    if classes[point] & (NUMBER | NEWLINE):
+        return start
+    at = _run(data, second, end, classes, LETTER)
+    return at if at > second or classes[point] & LETTER else start
+
+
+def _o200k_letters(data: Array, start: int, end: int, classes: Array) -> Any:
+    point, second = code_point(data, start)
+    if classes[point] & (NUMBER | NEWLINE):
+        return start
+    first = start if classes[point] & LETTER else second
+    # Where no small letter follows the capitals, the word falls back to the last character that may be either.
+    at, fallback = first, second if classes[point] & LOWER else start
+    while at < end:
+        point, following = code_point(data, at)
+        if not classes[point] & UPPER:
+            break
+        at = following
+        if classes[point] & LOWER:
+            fallback = at
+    following = _run(data, at, end, classes, LOWER)
+    if following == at and fallback > start:
+        return _contraction(data, fallback, end)
+    return _contraction(data, following, end) if following > first else start
+
+
+def _no_letters(data: Array, start: int, end: int, classes: Array, with_slash: int) -> Any:
+    point, at = code_point(data, start)
+    if classes[point] & NUMBER:
+        for _ in range(2):
+            if at < end:
+                point, following = code_point(data, at)
+                at = following if classes[point] & NUMBER else at
+        return at
+    first = at if point == 32 else start
+    at = _run(data, first, end, classes, OTHER)
+    if at == first:
+        return _spaces(data, start, end, classes)
+    while at < end and (data[at] == 10 or data[at] == 13 or (with_slash and data[at] == 47)):
+        at += 1
+    return at
+
+
+def _spaces(data: Array, start: int, end: int, classes: Array) -> Any:
+    """Up to the last line break. With none, the run leaves its last character to the next word."""
+    at, last, line_end = start, start, start
+    while at < end:
+        point, following = code_point(data, at)
+        if not classes[point] & SPACE:
+            break
+        last, at = at, following
+        if classes[point] & NEWLINE:
+            line_end = at
+    if line_end > start:
+        return line_end
+    return last if at < end and last > start else at
+
+
+def _contraction(data: Array, start: int, end: int) -> Any:
+    if start + 1 >= end or data[start] != 39:  # an apostrophe
+        return start
+    point, at = code_point(data, start + 1)
+    second, third = point | 32, data[at] | 32 if at < end else 0
+    if second == 115 or second == 116 or second == 109 or second == 100 or point == 0x17F:  # s t m d, and ſ as s
+        return at
+    if (third == 101 and (second == 114 or second == 118)) or (third == 108 and second == 108):  # re ve ll
+        return at + 1
+    return start
+
+
+def _run(data: Array, at: int, end: int, classes: Array, bit: int) -> Any:
+    while at < end:
+        point, following = code_point(data, at)
+        if not classes[point] & bit:
+            break
+        at = following
+    return at

@@ -1,0 +1,52 @@
+"""Special tokens: which play a role when none is named, and their text in a corpus."""
+
+import re
+from collections.abc import Collection, Container, Sequence
+
+import numpy as np
+
+from tokmill.core.base.kernel import Array
+from tokmill.core.base.ragged import Texts
+
+
+def default_eos(tokens: Container[str]) -> str | None:
+    return next((token for token in ("<|end|>", "<|endoftext|>") if token in tokens), None)
+
+
+def default_pad(tokens: Container[str]) -> str | None:
+    return "<|pad|>" if "<|pad|>" in tokens else None
+
+
+def cut_out(texts: Texts, specials: Sequence[str]) -> Texts:
+    """The pieces of text between special tokens: ['a<s>b'] -> ['a', 'b']. The leftmost and longest token wins."""
+    tokens = sorted((token.encode() for token in specials), key=len, reverse=True)
+    data = texts.values.tobytes()
+    if not any(token in data for token in tokens):
+        return texts
+    pattern = re.compile(b"|".join(map(re.escape, tokens)))
+    bounds: list[int] = []
+    for start, end in zip(texts.offsets[:-1].tolist(), texts.offsets[1:].tolist(), strict=True):
+        bounds += (start, *(at for found in pattern.finditer(data, start, end) for at in found.span()), end)
+    spans: Array = np.array(bounds, np.int64).reshape(-1, 2)
+    return Texts.from_runs(texts.values, spans[:, 0], spans[:, 1] - spans[:, 0])
+
+
+def holding(texts: Texts, tokens: Collection[str]) -> Array:
+    """True for each text that has one of `tokens` in it."""
+    spelled = [token.encode() for token in tokens if token]
+    found = np.zeros(len(texts), bool)
+    # A pattern holds the GIL, so it sees only the texts that have a token's first two bytes.
+    suspects: set[int] = set()
+    for lead in {token[0] for token in spelled}:
+        places = np.flatnonzero(texts.values == lead)
+        follows = np.zeros(256, bool)
+        for token in spelled:
+            if token[0] == lead:
+                follows[token[1] if len(token) > 1 else slice(None)] = True
+        places = places[follows[texts.values.take(places + 1, mode="clip")]]
+        suspects.update((np.searchsorted(texts.offsets, places, "right") - 1).tolist())
+    if suspects:
+        pattern = re.compile(b"|".join(map(re.escape, spelled)))
+        for row in suspects:
+            found[row] = pattern.search(texts.row(row).data) is not None
+    return found

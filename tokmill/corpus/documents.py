@@ -1,0 +1,56 @@
+"""A corpus as documents: the text of each record, its source, and whether it is held out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tokmill.core.base.kernel import Array
+from tokmill.core.base.metrics import metric_key
+from tokmill.core.base.ragged import Texts
+from tokmill.core.base.seeded_hash import draws, within
+from tokmill.core.read.batch import Batch, Columns
+from tokmill.core.read.template import TextTemplate
+
+
+@dataclass(frozen=True)
+class Documents:
+    texts: Texts
+    hashes: Array  # of the text
+    group_hashes: Array  # of the group, or of the text where there is none
+    sources: dict[str, Array]  # a mask for each source, named as in metric keys
+
+    def held_out(self, share: float, seed: int) -> Array:
+        return within(self.holdout_draws(seed), share)
+
+    def holdout_draws(self, seed: int) -> Array:
+        return draws(self.group_hashes, seed, "holdout")
+
+
+@dataclass(frozen=True)
+class DocumentReader:
+    text: str
+    group: str | None = None
+    source_column: str | None = None
+
+    @property
+    def want(self) -> Columns:
+        labels = tuple(name for name in (self.group, self.source_column) if name)
+        return Columns(TextTemplate(self.text).columns, labels, required=labels)
+
+    def read(self, batch: Batch) -> Documents:
+        texts = TextTemplate(self.text).render(batch)
+        hashes = group_hashes = texts.hashes()
+        if self.group:
+            groups = batch.columns[self.group]
+            group_hashes = np.where(groups.lengths > 0, groups.hashes(), hashes)
+        return Documents(texts, hashes, group_hashes, sources_of(batch, self.source_column))
+
+
+def sources_of(batch: Batch, column: str | None) -> dict[str, Array]:
+    """A mask for each source in the batch. A record with no value in `column` takes its file's source."""
+    if column is None:
+        return {metric_key(batch.file.source): np.ones(len(batch), bool)} if len(batch) else {}
+    codes: dict[str, int] = {}
+    names = (metric_key(name or batch.file.source) for name in batch.columns[column].tolist())
+    coded = np.fromiter((codes.setdefault(name, len(codes)) for name in names), np.int64, len(batch))
+    return {name: coded == code for name, code in codes.items()}

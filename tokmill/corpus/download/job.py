@@ -1,0 +1,66 @@
+"""Fetch a Hub repository at one commit, or the file or folder of a URL. An interrupted download resumes."""
+
+import contextlib
+import shutil
+from pathlib import Path
+
+from tokmill.core.base import hub
+from tokmill.core.base.errors import warn
+from tokmill.core.base.filesystem import is_url
+from tokmill.core.base.metrics import Metrics
+from tokmill.core.base.settings import size_text
+from tokmill.core.engine.progress import progress
+from tokmill.core.store.folder import output_folder
+from tokmill.core.store.manifest import MANIFEST
+from tokmill.corpus.download.listing import Remote, hub_files, url_files
+from tokmill.corpus.download.settings import Settings, StageSettings
+from tokmill.corpus.download.transfer import fetch, mismatch, partial_name
+
+__all__ = ["Settings", "StageSettings", "run", "summary"]
+
+
+def run(settings: Settings) -> Metrics:
+    if is_url(settings.source):
+        files, pin, details = url_files(settings), {}, {}
+    else:
+        pin = {"commit": hub.resolve_revision(settings.source, settings.revision, settings.repo_type)}
+        files, details = hub_files(settings, pin["commit"]), {"source": settings.source, **pin}
+    with output_folder("download", settings) as folder:
+        targets = {file: folder.path(_stored_name(file)) for file in files}
+        # Beside the workspace and under its lock, but outliving a failed run. DVC empties `out` before each.
+        workspace = folder.scratch.parent
+        partials = workspace.with_name(f".fetched-for{workspace.name}")
+        partials.mkdir(exist_ok=True)
+        try:
+            _fetch_all(files, partials, Path(settings.out).expanduser())
+        except BaseException:
+            with contextlib.suppress(OSError):
+                partials.rmdir()  # if there is nothing to resume
+            raise
+        for file, target in targets.items():
+            (partials / partial_name(file)).rename(target)
+        shutil.rmtree(partials)
+        size = sum(target.stat().st_size for target in targets.values())
+        return folder.finish({"files": len(files), "bytes": size, **pin}, details=details)
+
+
+def summary(metrics: Metrics) -> str:
+    at = f", at commit {metrics['commit']}" if "commit" in metrics else ""
+    return f"{metrics['files']:,} file(s), {size_text(metrics['bytes'])}{at}"
+
+
+def _stored_name(file: Remote) -> str:
+    if file.name != MANIFEST:
+        return file.name
+    warn(f"the source's {MANIFEST} is saved as {MANIFEST}.orig, as the download has one of its own")
+    return f"{MANIFEST}.orig"
+
+
+def _fetch_all(files: list[Remote], partials: Path, out: Path) -> None:
+    sizes = [file.size for file in files if file.size is not None]
+    with progress("downloading", sum(sizes) if len(sizes) == len(files) else None) as advance:
+        for file in files:
+            partial, earlier = partials / partial_name(file), out / file.name
+            if (file.sha256 or file.git_sha1) and earlier.is_file() and not mismatch(file, earlier):
+                shutil.copyfile(earlier, partial)
+            fetch(file, partial, advance)

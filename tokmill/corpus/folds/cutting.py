@@ -1,0 +1,175 @@
+"""What each fold keeps of a block of records."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from tokmill.core.base.fields import Row, pick
+from tokmill.core.base.kernel import Array
+from tokmill.core.base.ragged import Texts, offsets_of
+from tokmill.corpus.folds.json_lines import from_line, segment_line
+from tokmill.corpus.folds.ngram_index import Holders, entries_of
+from tokmill.corpus.folds.records import Records
+from tokmill.corpus.folds.sentences import END, LETTERS, WORDS, scan
+
+PARTS = ("train", "val", "test")
+TRAIN, VAL, TEST, NOWHERE = range(4)
+
+Stretch = tuple[int, int]  # a first sentence of the block, and the one after the last
+
+
+@dataclass(frozen=True)
+class Rules:
+    folds: int
+    ngram: int
+    min_segment: int
+    column: str
+    runs: Holders  # of the runs that are in several buckets
+    keys: Holders  # of the records that can be held out
+    segment_keys: Holders  # of the segments in val
+
+
+@dataclass(frozen=True)
+class Kept:
+    """One fold's share of a block."""
+
+    lines: list[tuple[bytes, ...]]  # of each of PARTS
+    letters: list[int]
+    fates: Counter[str]  # of the records: "kept", or why not
+    touched: int
+    letters_cut: int
+
+
+@dataclass(frozen=True)
+class _Segment:
+    record: int
+    text: str
+    letters: int
+    words: int
+
+
+class Cutter:
+    def __init__(self, records: Records, buckets: Array, rules: Rules) -> None:
+        self._records, self._buckets, self._rules = records, buckets, rules
+        self._sentences, self._firsts = records.sentences.values, records.sentences.offsets[:-1]
+        self._owners = np.repeat(np.arange(len(records)), records.sentences.lengths)
+        self._words_before = offsets_of(self._sentences[:, WORDS])
+        self._letters_before = offsets_of(self._sentences[:, LETTERS])
+        sentence_of_word = np.repeat(np.arange(len(self._sentences)), self._sentences[:, WORDS])
+        self._overlaps = rules.runs.of_spans(records.runs.values, sentence_of_word, rules.ngram, len(self._sentences))
+        self._twins = self._holders(records.facts["key"])
+        self._opened: dict[int, tuple[Row, bytes]] = {}
+        self._segments: dict[Stretch, _Segment] = {}
+        self._segment_lines: dict[tuple[Stretch, int], bytes] = {}
+
+    def val_entries(self) -> Array:
+        """The keys of the segments in val, which are held-out records in their own right."""
+        held = (self._buckets < self._rules.folds) & ~self._records.facts["train_only"]
+        tests = (self._buckets - 1) % self._rules.folds
+        held &= ~self._twins[0][np.arange(len(held)), tests]
+        cut = self._overlaps[np.arange(len(self._owners)), tests[self._owners]] & held[self._owners]
+        stretches = self._stretches(cut)
+        return entries_of(self._keys(stretches), self._buckets[self._records_of(stretches)], self._rules.folds)
+
+    def folds(self) -> Iterator[Kept]:
+        lines = np.empty(len(self._records), object)
+        lines[:] = list(map(bytes, self._records.lines.views()))
+        letters = np.diff(self._letters_before[self._records.sentences.offsets])
+        for fold in range(self._rules.folds):
+            yield self._fold(fold, lines, letters)
+
+    def _fold(self, fold: int, lines: Array, letters: Array) -> Kept:
+        val = (fold + 1) % self._rules.folds
+        sides = np.where(self._buckets == fold, TEST, np.where(self._buckets == val, VAL, TRAIN))
+        sides[(sides != TRAIN) & self._records.facts["train_only"]] = NOWHERE
+        copies = self._copies(self._twins, sides, fold)
+        cut = self._barred(self._overlaps, sides[self._owners], fold) & ~copies[self._owners]
+        touched = np.logical_or.reduceat(cut, self._firsts) | copies
+
+        stretches = self._without_copies(self._stretches(cut), sides, fold)
+        segments = [self._segments[stretch] for stretch in stretches]
+        whole = np.flatnonzero(~touched & (sides != NOWHERE))
+        origins = np.append(whole, np.array([segment.record for segment in segments], np.int64))
+        all_lines = np.append(lines[whole], np.array([*self._numbered(stretches)], object))
+        all_letters = np.append(letters[whole], np.array([segment.letters for segment in segments], np.int64))
+        order = np.argsort(origins, kind="stable")
+        parts = [order[sides[origins[order]] == side] for side in (TRAIN, VAL, TEST)]
+
+        survivors = len({segment.record for segment in segments})
+        fates = Counter(kept=len(whole) + survivors, duplicate=int(copies.sum()))
+        fates.update(overlap=int((touched & ~copies).sum()) - survivors, train_only=int((sides == NOWHERE).sum()))
+        return Kept(
+            [tuple(all_lines[part].tolist()) for part in parts],
+            [int(all_letters[part].sum()) for part in parts],
+            fates,
+            int(touched.sum()),
+            int(letters[sides != NOWHERE].sum() - all_letters.sum()),
+        )
+
+    def _barred(self, held: Array, sides: Array, fold: int) -> Array:
+        """Train may share nothing with test or val, and val nothing with test."""
+        barred: Array = held[:, fold] & (sides <= VAL) | held[:, (fold + 1) % self._rules.folds] & (sides == TRAIN)
+        return barred
+
+    def _holders(self, keys: Array) -> tuple[Array, Array]:
+        return self._rules.keys.of(keys), self._rules.segment_keys.of(keys)
+
+    def _copies(self, holders: tuple[Array, Array], sides: Array, fold: int) -> Array:
+        as_record, as_segment = holders
+        in_val = as_segment[:, (fold + 1) % self._rules.folds] & (sides == TRAIN)
+        copies: Array = self._barred(as_record, sides, fold) | in_val
+        return copies
+
+    def _without_copies(self, stretches: list[Stretch], sides: Array, fold: int) -> list[Stretch]:
+        """A longer copy than these shares a run, and so is cut already."""
+        short = [stretch for stretch in stretches if self._segments[stretch].words < self._rules.ngram]
+        if not short:
+            return stretches
+        copies = self._copies(self._holders(self._keys(short)), sides[self._records_of(short)], fold)
+        gone = {short[at] for at in np.flatnonzero(copies)}
+        return [stretch for stretch in stretches if stretch not in gone]
+
+    def _keys(self, stretches: list[Stretch]) -> Array:
+        return scan(Texts.of(self._segments[stretch].text for stretch in stretches)).keys
+
+    def _records_of(self, stretches: list[Stretch]) -> list[int]:
+        return [self._segments[stretch].record for stretch in stretches]
+
+    def _stretches(self, cut: Array) -> list[Stretch]:
+        """What is left of the records that lose a sentence, where it is long enough."""
+        left = ~cut & np.logical_or.reduceat(cut, self._firsts)[self._owners]
+        goes_on = np.zeros(len(left) + 1, bool)
+        goes_on[1:-1] = left[1:] & left[:-1]
+        goes_on[self._firsts] = False
+        firsts, ends = np.flatnonzero(left & ~goes_on[:-1]), np.flatnonzero(left & ~goes_on[1:]) + 1
+        stretches = zip(firsts.tolist(), ends.tolist(), strict=True)
+        return [each for each in stretches if len(self._segment(each).text) >= max(1, self._rules.min_segment)]
+
+    def _segment(self, stretch: Stretch) -> _Segment:
+        if stretch not in self._segments:
+            first, end = stretch
+            record = int(self._owners[first])
+            if record not in self._opened:
+                row = from_line(self._records.lines.row(record).tobytes())
+                self._opened[record] = row, pick(row, self._rules.column).encode()
+            start = self._sentences[first - 1, END] if first > self._firsts[record] else 0
+            self._segments[stretch] = _Segment(
+                record,
+                self._opened[record][1][start : self._sentences[end - 1, END]].decode().strip(),
+                self._letters_before[end] - self._letters_before[first],
+                self._words_before[end] - self._words_before[first],
+            )
+        return self._segments[stretch]
+
+    def _numbered(self, stretches: list[Stretch]) -> Iterator[bytes]:
+        """The line of each."""
+        last, number = -1, 0
+        for stretch in stretches:
+            segment = self._segments[stretch]
+            last, number = segment.record, number + 1 if segment.record == last else 0
+            if (stretch, number) not in self._segment_lines:
+                row, _ = self._opened[segment.record]
+                self._segment_lines[stretch, number] = segment_line(row, self._rules.column, segment.text, number)
+            yield self._segment_lines[stretch, number]

@@ -1,0 +1,179 @@
+"""Split a corpus into folds of train, val and test, with no group and no run of words on two sides."""
+
+import dataclasses
+import functools
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+import zstandard
+
+from tokmill.core.base.errors import DataError, warn
+from tokmill.core.base.fields import Row, as_label, as_text, pick
+from tokmill.core.base.kernel import Array
+from tokmill.core.base.metrics import Metrics, ratio, records_line
+from tokmill.core.base.ragged import Texts
+from tokmill.core.engine.progress import progress
+from tokmill.core.engine.reading import Reading
+from tokmill.core.read.batch import Batch, Rows
+from tokmill.core.store.folder import Folder, output_folder
+from tokmill.corpus.folds.buckets import deal, number_groups
+from tokmill.corpus.folds.cutting import PARTS, Cutter, Rules
+from tokmill.corpus.folds.json_lines import to_line
+from tokmill.corpus.folds.ngram_index import Holders, entries_of
+from tokmill.corpus.folds.records import FACTS, Records
+from tokmill.corpus.folds.sentences import scan
+from tokmill.corpus.folds.settings import USUAL_GROUP, Settings
+from tokmill.corpus.folds.spool import Spool
+
+__all__ = ["Settings", "run", "summary"]
+
+_LEVEL = 1  # every record is compressed once a fold, which is the largest cost of the job
+
+
+@dataclasses.dataclass
+class _Totals:
+    """Of one fold."""
+
+    lines: Counter[str] = dataclasses.field(default_factory=Counter)
+    letters: Counter[str] = dataclasses.field(default_factory=Counter)
+    fates: Counter[str] = dataclasses.field(default_factory=Counter)
+    cut: Counter[str] = dataclasses.field(default_factory=Counter)
+
+    def add(self, other: "_Totals") -> None:
+        for name, counts in vars(self).items():
+            counts.update(getattr(other, name))
+
+    def metrics(self, records: dict[str, int]) -> Metrics:
+        assert self.fates.total() == records["kept"]
+        return {
+            "records": records | {"kept": 0} | dict(sorted((+self.fates).items())),
+            **{part: {"records": self.lines[part], "letters": self.letters[part]} for part in PARTS},
+            "touched": self.cut["records"],
+            "cut_share": ratio(self.cut["letters"], self.cut["letters"] + self.letters["train"] + self.letters["val"]),
+        }
+
+
+def run(settings: Settings) -> Metrics:
+    reading = Reading(settings)
+    with output_folder("folds", settings) as folder:
+        spool = Spool(folder.scratch, _read(reading, settings), settings.workers)
+        reading.require_kept()
+        buckets, groups = _buckets(spool.facts, settings)
+        totals = _write(folder, spool, buckets, _rules(spool, buckets, settings))
+        records = reading.records()
+        folds = {f"fold_{fold}": each.metrics(records) for fold, each in enumerate(totals)}
+        if empty := [f"{name}/{part}" for name, fold in folds.items() for part in PARTS if not fold[part]["records"]]:
+            warn(f"{len(empty)} part(s) have no record, the first {empty[0]}")
+        return folder.finish({"records": records, "groups": groups, **folds}, reading)
+
+
+def summary(metrics: Metrics) -> str:
+    lines = [
+        f"  {name}: {', '.join(format(fold[part]['records'], ',') + ' ' + part for part in PARTS)}; "
+        f"{fold['touched']:,} touched, {fold['cut_share'] or 0:.2%} of the text cut out"
+        for name, fold in metrics.items()
+        if name.startswith("fold_")
+    ]
+    return "\n".join([records_line(metrics["records"]), *lines])
+
+
+def _read(reading: Reading, settings: Settings) -> Iterator[Records]:
+    needed = [settings.text]
+    if settings.group not in ("", USUAL_GROUP):  # a mistyped name must not pass for "no groups"
+        needed.append(settings.group)
+    if settings.train_only:
+        needed.append("tier")
+    unseen = set(settings.train_only)
+    for done in reading.map(functools.partial(_records, settings), Rows(tuple(needed), (settings.text,))):
+        records, tiers = done.value
+        unseen -= tiers
+        yield records
+    if unseen:
+        warn(f"train_only names {', '.join(map(repr, sorted(unseen)))}, which is no record's tier")
+
+
+def _records(settings: Settings, batch: Batch) -> tuple[Records, set[str]]:
+    """Also gives the train-only tiers that it met."""
+    known = tuple(filter(None, (settings.text, settings.group, "id", "source", "tier")))
+
+    def parse(row: Row) -> tuple[str, str, str, bytes] | None:
+        if not (text := as_text(pick(row, settings.text), settings.text)):
+            return None
+        as_label(pick(row, "id"), "id")  # its segments are named after it
+        group = as_label(pick(row, settings.group), settings.group) if settings.group else ""
+        tier = as_label(pick(row, "tier"), "tier") if settings.train_only else ""
+        return text, group, tier, to_line(row, known)
+
+    parsed = [fields for _, fields in batch.parse(parse)]
+    kept = [fields for fields in parsed if fields]
+    batch.count("kept", len(kept))
+    batch.count("empty", len(parsed) - len(kept))
+    texts, groups, tiers, lines = zip(*kept, strict=True) if kept else ((), (), (), ())
+
+    scanned, names = scan(Texts.of(texts)), Texts.of(groups)
+    facts = np.zeros(len(kept), FACTS)
+    facts["key"], facts["characters"], facts["grouped"] = scanned.keys, list(map(len, texts)), names.lengths > 0
+    facts["group"] = np.where(facts["grouped"], names.hashes(), scanned.keys)
+    facts["train_only"] = [tier in settings.train_only for tier in tiers]
+    records = Records(Texts.of_bytes(lines), scanned.runs(settings.ngram), scanned.sentences, facts)
+    return records, set(settings.train_only).intersection(tiers)
+
+
+def _buckets(facts: Array, settings: Settings) -> tuple[Array, int]:
+    """Each record's bucket, and how many groups are in one."""
+    if settings.group and not facts["grouped"].any():
+        warn(f"no record has a {settings.group!r}, so each is a group of its own; --group names another column")
+    groups, hashes = number_groups(facts["group"], facts["grouped"])
+    sizes = np.bincount(groups, facts["characters"] * ~facts["train_only"]).astype(np.int64)
+    count = int(np.count_nonzero(sizes))
+    if count < settings.folds:
+        which = " outside the train-only tiers" if settings.train_only else ""
+        raise DataError(
+            f"{settings.input}: has {count} group(s){which}, fewer than the {settings.folds} folds; "
+            "lower --folds, or name a finer --group"
+        )
+    return deal(sizes, hashes, settings.folds, settings.seed)[groups], count
+
+
+def _rules(spool: Spool, buckets: Array, settings: Settings) -> Rules:
+    folds = settings.folds
+    nobody = Holders(np.zeros(0, np.uint64), folds)
+    rules = Rules(folds, settings.ngram, settings.min_segment, settings.text, nobody, nobody, nobody)
+    if not settings.ngram:
+        return rules
+    held_in = np.where(spool.facts["train_only"], folds, buckets)
+    runs, keys = spool.shared_runs(held_in, folds), entries_of(spool.facts["key"], held_in, folds)
+    rules = dataclasses.replace(rules, runs=Holders(runs, folds), keys=Holders(keys, folds))
+    in_val = spool.map(lambda block, buckets: Cutter(block, buckets, rules).val_entries(), buckets)
+    return dataclasses.replace(rules, segment_keys=Holders(np.sort(np.concatenate(list(in_val))), folds))
+
+
+def _write(folder: Folder, spool: Spool, buckets: Array, rules: Rules) -> list[_Totals]:
+    paths = [folder.path(f"fold_{fold}/{part}.jsonl.zst") for fold in range(rules.folds) for part in PARTS]
+    totals = [_Totals() for _ in range(rules.folds)]
+    with progress("writing", spool.line_bytes) as advance:
+        for size, frames, counts in spool.map(functools.partial(_frames, rules), buckets):
+            for path, frame in zip(paths, frames, strict=True):
+                if frame:
+                    with path.open("ab") as file:  # many folds have more files than may be open at once
+                        file.write(frame)
+            for total, each in zip(totals, counts, strict=True):
+                total.add(each)
+            advance(size)
+    for path in paths:
+        if not path.exists():
+            path.write_bytes(zstandard.compress(b""))
+    return totals
+
+
+def _frames(rules: Rules, block: Records, buckets: Array) -> tuple[int, list[bytes], list[_Totals]]:
+    """The block's size, its frame for each file, and its counts for each fold."""
+    compressor = zstandard.ZstdCompressor(_LEVEL, write_checksum=True)
+    compress = functools.cache(lambda lines: compressor.compress(b"".join(lines)) if lines else b"")
+    frames, counts = list[bytes](), []
+    for kept in Cutter(block, buckets, rules).folds():
+        frames += map(compress, kept.lines)
+        lines, letters = (Counter(dict(zip(PARTS, n, strict=True))) for n in (map(len, kept.lines), kept.letters))
+        counts.append(_Totals(lines, letters, kept.fates, Counter(records=kept.touched, letters=kept.letters_cut)))
+    return len(block.lines.values), frames, counts

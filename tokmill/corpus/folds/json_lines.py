@@ -1,0 +1,59 @@
+"""A record as a line of JSON, with every field kept."""
+
+import datetime
+from typing import Any
+
+import msgspec
+
+from tokmill.core.base.errors import BadRecord
+from tokmill.core.base.fields import Row, as_label, as_text, find_column, pick
+
+_decode = msgspec.json.Decoder().decode
+
+
+def to_line(row: Row, known: tuple[str, ...] = ()) -> bytes:
+    """Fields go in sorted order, and the `known` ones under just those names, so that the input's form does not show.
+
+    Bytes become text in the known fields, and base64 in others.
+    """
+    for name in known:
+        if name not in row and (column := find_column(row, name)) is not None:
+            row = {name if key == column else key: value for key, value in row.items()}
+    if not {bytes, dict}.isdisjoint(map(type, row.values())):
+        for name in known:
+            if isinstance(value := pick(row, name), bytes):
+                row = _replaced(row, name, as_text(value, name))
+    return _encode(dict(sorted(row.items()))) + b"\n"
+
+
+def from_line(line: bytes) -> Row:
+    row: Row = _decode(line)
+    return row
+
+
+def segment_line(row: Row, column: str, text: str, number: int) -> bytes:
+    name = f"{as_label(pick(row, 'id'), 'id')}#seg{number}"
+    return to_line(_replaced(_replaced(row, column, text), "id", name))
+
+
+def _replaced(row: Row, name: str, value: str) -> Row:
+    """The row with `value` in the field that `pick` finds, or else in a new one."""
+    column = find_column(row, name)
+    outer, dot, inner = name.partition(".")
+    if column is None and dot and (parent := find_column(row, outer)) is not None:
+        return row | {parent: _replaced(row[parent], inner, value)}
+    return row | {column or name: value}
+
+
+def _plain(value: Any) -> Any:
+    """Where pandas is installed Arrow gives its types, and they must be written as Python's own are."""
+    if isinstance(value, datetime.datetime):
+        if getattr(value, "nanosecond", 0):
+            return value.isoformat()
+        return datetime.datetime.combine(value.date(), value.timetz())
+    if isinstance(value, datetime.timedelta) and not getattr(value, "nanoseconds", 0):
+        return datetime.timedelta(value.days, value.seconds, value.microseconds)
+    raise BadRecord(f"a field holds a {type(value).__name__}, which JSON cannot; turn it into text or a number")
+
+
+_encode = msgspec.json.Encoder(enc_hook=_plain).encode

@@ -1,0 +1,65 @@
+"""Records as the folds need them: each one's line, runs of words and sentences, side by side."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tokmill.core.base.kernel import Array
+from tokmill.core.base.ragged import Ragged, Texts
+
+FACTS = np.dtype(
+    [
+        ("key", np.uint64),  # the hash of its words
+        ("group", np.uint64),  # the hash of its group's name, or its key if it is not `grouped`
+        ("characters", np.int64),
+        ("grouped", bool),
+        ("train_only", bool),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Records:
+    lines: Texts
+    runs: Ragged
+    sentences: Ragged
+    facts: Array
+
+    @classmethod
+    def stack(cls, parts: Sequence["Records"]) -> "Records":
+        return cls(
+            Texts.stack([part.lines for part in parts]),
+            Ragged.stack([part.runs for part in parts]),
+            Ragged.stack([part.sentences for part in parts]),
+            np.concatenate([part.facts for part in parts]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.facts)
+
+    def between(self, first: int, last: int) -> "Records":
+        return Records(
+            self.lines.between(first, last),
+            self.runs.between(first, last),
+            self.sentences.between(first, last),
+            self.facts[first:last],
+        )
+
+
+def in_blocks(parts: Iterable[Records], size: int) -> Iterator[Records]:
+    """The same records in blocks that end once their lines have `size` bytes, however they arrive."""
+    waiting, waiting_bytes = [], 0
+    for part in parts:
+        waiting.append(part)
+        waiting_bytes += len(part.lines.values)
+        if waiting_bytes < size:
+            continue
+        records, first = Records.stack(waiting), 0
+        offsets = records.lines.offsets
+        while (last := int(np.searchsorted(offsets, offsets[first] + size))) < len(offsets):
+            yield records.between(first, last)
+            first = last
+        waiting, waiting_bytes = [records.between(first, len(records))], offsets[-1] - offsets[first]
+    if waiting_bytes:
+        yield Records.stack(waiting)

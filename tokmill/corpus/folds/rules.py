@@ -1,0 +1,48 @@
+"""The rules of folds: the records that the metrics count, no group on two sides, and no train-only tier held out."""
+
+from collections.abc import Iterator
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+
+from tokmill.core.base.settings import Size
+from tokmill.core.engine.reading import Reading
+from tokmill.core.read.batch import Batch, Columns
+from tokmill.core.read.settings import ReadSettings
+from tokmill.core.store.manifest import Manifest
+from tokmill.corpus.folds.cutting import PARTS
+
+
+def faults(folder: Path, manifest: Manifest) -> Iterator[str]:
+    for number in range(manifest["settings"]["folds"]):
+        fold = f"fold_{number}"
+        yield from (f"{fold}: {fault}" for fault in dict.fromkeys(_fold_faults(folder, fold, manifest)))
+
+
+def _fold_faults(folder: Path, fold: str, manifest: Manifest) -> Iterator[str]:
+    group, train_only = manifest["settings"]["group"], set(manifest["settings"]["train_only"])
+    want = Columns((), tuple(filter(None, (group, "tier" if train_only else ""))))
+    groups = {}
+    for part in PARTS:
+        records, met = 0, [np.zeros(0, np.uint64)]
+        for batch in _batches(folder / fold / f"{part}.jsonl.zst", want):
+            records += len(batch)
+            if batch.tally.rejects:
+                yield f"{part} has a line that is no record"
+            if group:
+                names = batch.columns[group]
+                met.append(np.unique(names.hashes()[names.lengths > 0]))
+            if train_only and part != "train" and train_only.intersection(batch.columns["tier"].tolist()):
+                yield f"{part} holds a train-only tier"
+        if records != manifest["metrics"][fold][part]["records"]:
+            yield f"{part} does not hold the records that the metrics count"
+        groups[part] = np.concatenate(met)
+    for one, other in combinations(PARTS, 2):
+        if np.isin(groups[one], groups[other]).any():
+            yield f"{one} and {other} share a group"
+
+
+def _batches(path: Path, want: Columns) -> Iterator[Batch]:
+    """The job may have run with higher limits than the usual ones."""
+    return Reading(ReadSettings(input=str(path), max_record=Size(2**62), max_depth=800)).batches(want)

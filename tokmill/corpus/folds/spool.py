@@ -1,0 +1,79 @@
+"""The corpus on disk between its one reading and the writing of the folds."""
+
+import pickle
+from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from tokmill.core.base.kernel import Array
+from tokmill.core.engine.ordered import thread_map
+from tokmill.corpus.folds.ngram_index import entries_of, shared
+from tokmill.corpus.folds.records import FACTS, Records, in_blocks
+from tokmill.corpus.folds.sentences import NO_RUN
+
+Result = TypeVar("Result")
+
+BLOCK_BYTES = 2**20  # each file gets a zstd frame for each block, so this decides bytes
+WORDS_AT_ONCE = 2**21  # sorted in memory by one worker
+
+
+class Spool:
+    def __init__(self, scratch: Path, parts: Iterable[Records], workers: int | None) -> None:
+        self._scratch, self._workers = scratch, workers
+        self._places: list[tuple[int, int]] = []  # each block's byte in the file, and its first record
+        self._words, self.line_bytes = 0, 0
+        facts, first = [np.zeros(0, FACTS)], 0
+        with (scratch / "blocks").open("wb") as file:
+            for block in in_blocks(parts, BLOCK_BYTES):
+                self._places.append((file.tell(), first))
+                pickle.dump(block, file, protocol=5)
+                facts.append(block.facts)
+                first += len(block)
+                self._words += len(block.runs.values)
+                self.line_bytes += len(block.lines.values)
+        self.facts = np.concatenate(facts)
+
+    def map(self, work: Callable[[Records, Array], Result], values: Array) -> Iterator[Result]:
+        """`work` on each block in order, with its records' share of `values`."""
+
+        def load_and_work(place: tuple[int, int]) -> Result:
+            byte, first = place
+            with (self._scratch / "blocks").open("rb") as file:
+                file.seek(byte)
+                block = pickle.load(file)
+            return work(block, values[first : first + len(block)])
+
+        return thread_map(load_and_work, self._places, self._workers)
+
+    def shared_runs(self, buckets: Array, folds: int) -> Array:
+        """The sorted entries of the runs that are in several buckets. All go to disk first, by ranges of hashes."""
+        ranges = self._words // WORDS_AT_ONCE + 1
+        bounds = np.array([2**64 * at // ranges >> 32 << 32 for at in range(ranges)], np.uint64)
+        paths = [self._scratch / f"runs-{at}" for at in range(ranges)]
+
+        def entries(block: Records, buckets: Array) -> Array:
+            there = block.runs.values != NO_RUN
+            return entries_of(block.runs.values[there], np.repeat(buckets, block.runs.lengths)[there], folds)
+
+        for found in _gathered(self.map(entries, buckets)):
+            edges = [*np.searchsorted(found, bounds), len(found)]
+            for path, (start, end) in zip(paths, pairwise(edges), strict=True):
+                with path.open("ab") as file:
+                    file.write(found[start:end].data)
+        parts = thread_map(lambda path: shared(np.fromfile(path, np.uint64), folds), paths, self._workers)
+        return np.concatenate(list(parts))
+
+
+def _gathered(parts: Iterable[Array]) -> Iterator[Array]:
+    """Joined and sorted, so that each range's file is opened seldom."""
+    waiting, size = [np.zeros(0, np.uint64)], 0
+    for part in parts:
+        waiting.append(part)
+        size += len(part)
+        if size >= WORDS_AT_ONCE:
+            yield np.sort(np.concatenate(waiting))
+            waiting, size = waiting[:1], 0
+    yield np.sort(np.concatenate(waiting))

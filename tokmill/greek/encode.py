@@ -1,0 +1,130 @@
+"""Text to the five planes, in one pass over UTF-8: decomposition is folded into the table of effects."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tokmill.core.base.kernel import Array, kernel
+from tokmill.core.base.ragged import Texts
+from tokmill.core.base.utf8 import code_point
+from tokmill.greek import tables
+from tokmill.greek.stats import EMPTY, NON_GREEK, Stats
+from tokmill.greek.tables import (
+    ACCENTS,
+    BOUNDARY_SHIFT,
+    BREATHINGS,
+    CAPITAL,
+    CHAR,
+    LATIN_SHIFT,
+    LETTER_SHIFT,
+    LIMIT,
+    MARK_SHIFT,
+    PUNCT_SHIFT,
+)
+
+
+@dataclass(frozen=True)
+class Encoded:
+    planes: list[Array]  # in the order of PLANES
+    lengths: Array  # letters in each record, or EMPTY, or NON_GREEK
+    stats: Stats
+
+
+def to_planes(texts: Texts, rows: Array, min_greek: float) -> Encoded:
+    """The planes of the texts at the indexes `rows`."""
+    starts, ends = texts.offsets[:-1][rows], texts.offsets[1:][rows]
+    sizes = ends - starts
+    planes = np.empty((len(tables.PLANES), sizes.sum() // 2), np.uint8)  # a letter takes two bytes or more
+    states = np.empty(sizes.max(initial=0) // 2 + 1, np.uint32)
+    lengths, totals = np.empty(len(rows), np.int64), np.zeros(3, np.int64)
+    met, leading = np.zeros(LIMIT + 1, np.int64), np.zeros(LIMIT + 1, np.int64)
+    share = np.array([min_greek], np.float64)
+    letters = _encode(
+        texts.values, starts, ends, tables.effects(), share, states, planes, lengths, met, leading, totals
+    )
+    return Encoded(list(planes[:, :letters]), lengths, Stats.of(lengths, totals, met, leading))
+
+
+@kernel
+def _encode(
+    data: Array, starts: Array, ends: Array, effects: Array, min_greek: Array,
+    states: Array, planes: Array, lengths: Array, met: Array, leading: Array, totals: Array,
+) -> int:  # fmt: skip
+    """`met` counts the code points of kept records, and `leading` those before a first letter."""
+    filled = 0
+    for row in range(len(starts)):
+        text = data[starts[row] : ends[row]]
+        letters, latin = _walk(text, effects, states, met, 1)
+        if letters == 0 or letters / (letters + latin) < min_greek[0]:
+            lengths[row] = NON_GREEK if letters else EMPTY
+            _walk(text, effects, states, met, -1)
+            continue
+        lengths[row] = letters
+        states[letters] |= 2 << BOUNDARY_SHIFT
+        if _unpack(states[1 : letters + 1], planes, filled, totals):
+            totals[2] += _conflicts(text, effects, states)
+        filled += letters
+
+        point, at = code_point(text, 0)
+        while not effects[min(point, LIMIT)] >> LETTER_SHIFT:
+            leading[min(point, LIMIT)] += 1
+            point, at = code_point(text, at)
+    return filled
+
+
+def _walk(text: Array, effects: Array, states: Array, met: Array, weight: int) -> tuple[int, int]:
+    """Leaves the state of the nth letter in `states[n]`. There is no branch on the class, which is unpredictable."""
+    letters, latin, state, at = 0, 0, 0, 0
+    while at < len(text):
+        point, at = code_point(text, at)
+        point = min(point, LIMIT)
+        effect = int(np.int64(effects[point]))
+        is_letter = effect >> LETTER_SHIFT
+        letters += is_letter
+        latin += effect >> LATIN_SHIFT & 1
+        state = effect | state & is_letter - 1
+        states[np.uint64(letters)] = state
+        met[point] += weight
+    return letters, latin
+
+
+def _unpack(states: Array, planes: Array, first: int, totals: Array) -> bool:
+    """States to plane bytes, in arithmetic that vectorises. True if a letter has two accents or two breathings."""
+    chars, boundary, dia = planes[0, first:], planes[1, first:], planes[2, first:]
+    cap, punct = planes[3, first:], planes[4, first:]
+    for at in range(len(states)):
+        chars[at] = states[at] & CHAR
+        cap[at] = (states[at] & CAPITAL) != 0
+    words, sentences, doubled = 0, 0, 0
+    for at in range(len(states)):
+        ending = states[at] >> BOUNDARY_SHIFT & 3
+        boundary[at] = min(ending, 2)
+        words += ending != 0
+        sentences += ending >> 1
+    for at in range(len(states)):
+        signs = np.uint8(states[at] >> PUNCT_SHIFT & 31)
+        punct[at] = (signs > 0) + (signs > 1) + (signs > 3) + (signs > 7) + (signs > 15)
+    for at in range(len(states)):
+        marks = states[at] >> MARK_SHIFT & 127
+        accents, breathings = marks >> 4, marks >> 2 & 3
+        dia[at] = 12 * (min(accents, 2) + (accents > 3)) + 4 * min(breathings, 2) + (marks & 3)
+        doubled |= accents & accents - 1 | breathings & breathings - 1
+    totals[0] += words
+    totals[1] += sentences
+    return doubled != 0
+
+
+def _conflicts(text: Array, effects: Array, states: Array) -> int:
+    """Accents and breathings whose letter also has a lower one of their group."""
+    conflicts, letters, at = 0, 0, 0
+    while at < len(text):
+        point, at = code_point(text, at)
+        effect = np.int64(effects[min(point, LIMIT)])
+        letters += int(effect >> LETTER_SHIFT)
+        for group in (ACCENTS, BREATHINGS):
+            present = np.int64(states[letters]) & group
+            higher = effect & present & present - 1 if letters else np.int64(0)
+            while higher:
+                conflicts += 1
+                higher &= higher - 1
+    return conflicts

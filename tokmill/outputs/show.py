@@ -1,0 +1,115 @@
+"""Print a record of `sft` token by token with the trained ones marked, or a document of `shard`."""
+
+import os
+import re
+import shutil
+import sys
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from rich.cells import cell_len
+
+from tokmill.core.base.errors import DataError
+from tokmill.core.base.metrics import Metrics
+from tokmill.core.base.settings import path_setting, setting
+from tokmill.core.encode.tokenizer import Tokenizer
+from tokmill.core.encode.tokenizer_copy import read_tokenizer_copy
+from tokmill.core.store.manifest import open_output
+from tokmill.core.text.byte_alphabet import token_bytes
+from tokmill.posttraining.sft.loader import Supervised
+from tokmill.pretraining.loader import Tokens
+
+_BAR = "│"
+_PIPE_WIDTH = 100
+_BYTE_FALLBACK = re.compile(r"<0x([0-9A-F]{2})>")
+_COLOURS = {True: "\x1b[1;32m", False: "\x1b[2m"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    folder: str = path_setting("a folder that `sft` or `shard` wrote", positional=True)
+    split: str = setting("train", "train, validation or test")
+    index: int = setting(0, "which record or document, from 0", least=0)
+
+
+def run(settings: Settings) -> Metrics:
+    folder = Path(settings.folder).expanduser()
+    if open_output(folder, "sft", "shard")["job"] == "shard":
+        kind, documents = "document", Tokens(folder, settings.split)
+        _check_index(settings, len(documents), kind)
+        ids = documents.document(settings.index).tolist()
+        trained = [True] * len(ids)
+    else:
+        kind, records = "record", Supervised(folder, settings.split)
+        _check_index(settings, records.record_count, kind)
+        ids, trained = (part.tolist() for part in records.record(settings.index))
+    tokenizer = read_tokenizer_copy(folder)
+    return {
+        "kind": kind,
+        "split": settings.split,
+        "index": settings.index,
+        "text": tokenizer.reference(specials=True).decode(ids, skip_special_tokens=False),
+        "ids": ids,
+        "tokens": _spellings(tokenizer, ids),
+        "trained": trained,
+    }
+
+
+def summary(shown: Metrics) -> str:
+    title = f"{shown['split']} {shown['kind']} {shown['index']}: {len(shown['ids']):,} tokens"
+    terminal = sys.stdout.isatty()
+    lines = _lines(shown["tokens"], shown["trained"], shutil.get_terminal_size().columns if terminal else _PIPE_WIDTH)
+    if shown["kind"] == "document":
+        text = "\n".join(map(_visible, shown["text"].split("\n")))
+        return "\n".join([title, "", text, "", *(line for _, line in lines)])
+    coloured = terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    marked = ((trained, f"{'+' if trained else ' '} {line}") for trained, line in lines)
+    body = (f"{_COLOURS[trained]}{line}\x1b[0m" if coloured else line for trained, line in marked)
+    return "\n".join([f"{title}, {sum(shown['trained']):,} trained (the lines marked +)", "", *body])
+
+
+def _check_index(settings: Settings, count: int, kind: str) -> None:
+    if settings.index >= count:
+        advice = "give a lower index" if count else "choose another split"
+        raise DataError(f"{settings.folder}: {settings.split} has {count:,} {kind}(s), counted from 0; {advice}")
+
+
+def _spellings(tokenizer: Tokenizer, ids: list[int]) -> list[str]:
+    r"""Each token's text. A byte that is only part of a character is `\xc5`, and so a backslash is doubled."""
+    reference = tokenizer.reference(specials=True)
+    byte_level = "ByteLevel" in f"{reference.decoder} {reference.pre_tokenizer}"
+
+    def spelling(id: int) -> str:
+        token = reference.id_to_token(id)
+        if token is None:
+            raise DataError(f"{tokenizer.label}: has no id {id}, so the folder is damaged; run `tokmill verify` on it")
+        raw = token_bytes(token) if byte_level and id not in tokenizer.added else None
+        if not byte_level and (fallback := _BYTE_FALLBACK.fullmatch(token)):
+            raw = bytes.fromhex(fallback[1])
+        return str((raw or token.encode()).replace(b"\\", b"\\\\").decode(errors="backslashreplace"))
+
+    known = {id: spelling(id) for id in set(ids)}
+    return [known[id] for id in ids]
+
+
+def _lines(tokens: list[str], trained: list[bool], width: int) -> Iterator[tuple[bool, str]]:
+    """Tokens between bars. A line is trained or not as a whole, so no text can pass for a mark."""
+    line, cells = "", 0
+    for at, token in enumerate(tokens):
+        piece = _visible(token).replace(_BAR, r"\u2502") + _BAR
+        if line and (trained[at] != trained[at - 1] or "\n" in tokens[at - 1] or cells + cell_len(piece) > width - 3):
+            yield trained[at - 1], _BAR + line
+            line, cells = "", 0
+        line, cells = line + piece, cells + cell_len(piece)
+    if line:
+        yield trained[-1], _BAR + line
+
+
+def _visible(text: str) -> str:
+    """With escapes for whatever a terminal would obey or hide: controls, direction marks and line breaks."""
+    if text.isprintable():
+        return text
+    hidden = ("Cc", "Cf", "Zl", "Zp")
+    return "".join(c.encode("unicode_escape").decode() if unicodedata.category(c) in hidden else c for c in text)

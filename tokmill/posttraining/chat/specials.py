@@ -1,0 +1,37 @@
+"""Special-token text inside messages, kept apart from the special tokens that a template writes."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from tokmill.core.base.errors import BadRecord, first_line
+from tokmill.posttraining.chat.conversation import Conversation
+
+BREAK = "\udbff"  # put into a token's text, so that it is no longer that token. No record holds a lone surrogate
+
+
+class Specials:
+    def __init__(self, tokens: Iterable[str]) -> None:
+        ordered = sorted(filter(None, tokens), key=len, reverse=True)
+        self.pattern = re.compile("|".join(map(re.escape, ordered)) or "(?!)")
+        self._first_character = re.compile(f"(?={self.pattern.pattern}).", re.DOTALL)
+        self._in_json = re.compile(b"|".join(re.escape(msgspec.json.encode(t)[1:-1]) for t in ordered) or b"(?!)")
+
+    def broken_up(self, conversation: Conversation) -> Conversation | None:
+        """With a BREAK in each special token's text, be it in content, a call or a schema. None if there is none."""
+        try:
+            whole = msgspec.json.encode(conversation)
+        except UnicodeEncodeError:  # from JSON text within the record, which the reader has not seen decoded
+            raise BadRecord("the conversation holds a lone surrogate: half of a character") from None
+        except (TypeError, OverflowError, RecursionError) as error:
+            raise BadRecord(f"the conversation holds what JSON cannot ({first_line(error)})") from None
+        return Conversation(*map(self._broken, conversation)) if self._in_json.search(whole) else None
+
+    def _broken(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return self._first_character.sub(lambda found: found[0] + BREAK, value)
+        if isinstance(value, dict):
+            return dict(zip(map(self._broken, value), map(self._broken, value.values()), strict=True))
+        return list(map(self._broken, value)) if isinstance(value, list) else value

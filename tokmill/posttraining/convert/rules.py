@@ -1,0 +1,19 @@
+"""The rules of a converted dataset: the columns and rows that the manifest names, and no empty field to train on."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow.parquet
+
+from tokmill.core.schema.portable import usable
+from tokmill.core.store.manifest import Manifest
+
+
+def faults(folder: Path, manifest: Manifest) -> Iterator[str]:
+    details = manifest["details"]
+    for name, rows in details["rows"].items():
+        with pyarrow.parquet.ParquetFile(folder / name) as file:
+            if file.schema_arrow.names != details["columns"] or file.metadata.num_rows != rows:
+                yield f"{name}: does not hold the columns and the {rows:,} rows that the manifest names"
+            elif not all(usable(row) for batch in file.iter_batches(2048) for row in batch.to_pylist()):
+                yield f"{name}: has a row with an empty field to train on"

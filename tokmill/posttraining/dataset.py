@@ -1,0 +1,56 @@
+"""The settings that name a post-training dataset, here or on the Hub. Nothing heavy is imported."""
+
+import os
+import re
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+from tokmill.core.base.errors import SettingsError
+from tokmill.core.base.filesystem import is_http, is_url
+from tokmill.core.base.settings import REQUIRED, setting
+from tokmill.core.read.files import COMPRESSIONS, FORMATS
+from tokmill.core.read.settings import ReadOptions, ReadSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class DatasetSettings(ReadOptions):
+    dataset: str = setting(
+        REQUIRED,
+        "a file, a folder, an fsspec URL or, outside params.yaml, a Hub id (owner/name)",
+        path=True,
+        positional=True,
+        aliases=("dataset",),
+    )
+    map: dict[str, str] = setting({}, "PART=COLUMN, such as prompt=query, where a column's name does not tell its part")
+
+    def __post_init__(self) -> None:
+        if not self.dataset:
+            raise SettingsError("dataset is empty; name a file, a folder or a Hub id")
+        super().__post_init__()
+
+    def for_reader(self) -> ReadSettings:
+        return ReadSettings(input=self.dataset, **{f.name: getattr(self, f.name) for f in fields(ReadOptions)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class HubSettings(DatasetSettings):
+    config: str = setting("default", "a Hub dataset's config; if it is not there, the first that has the split")
+    endpoint: str | None = setting(None, "the URL of the dataset viewer (default: Hugging Face's)", recorded=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.endpoint is not None and not is_http(self.endpoint):
+            raise SettingsError("endpoint must be a URL that starts with https:// or http://")
+        if self.config != "default" and not self.is_on_hub and os.path.exists(self.dataset):
+            raise SettingsError("config is for a Hub dataset; for local data, name the config's own folder")
+
+    @property
+    def is_on_hub(self) -> bool:
+        """`data/pairs` with a folder `data` here is a mistyped path, and nothing to send to the Hub."""
+        if is_url(self.dataset) or os.path.lexists(os.path.expanduser(self.dataset)):
+            return False
+        if self.endpoint is not None:
+            return True
+        path = Path(self.dataset)
+        is_like_a_path = path.suffix.lower() in FORMATS | COMPRESSIONS or os.path.isdir(path.parent)
+        return re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", self.dataset) is not None and not is_like_a_path

@@ -1,0 +1,29 @@
+"""What was learnt of a dataset, wherever it lies."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from tokmill.core.base.fields import Row
+from tokmill.core.schema.columns import Shape
+from tokmill.posttraining.inspect.snippet import Loading
+from tokmill.posttraining.inspect.survey import Survey, Surveyor
+
+Lengths = dict[str, Counter[int]]  # by column, the rows of each length
+Measure = Callable[[Shape, list[Row]], Lengths]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    shape: Shape
+    surveyor: Surveyor
+    survey: Survey
+    example: Row
+    total: int
+    duplicates: int
+    records: dict[str, int]
+    loading: Loading
+    lengths: Lengths
+    config: str = "default"
+    partial: bool = False
+    types: dict[str, str] = field(default_factory=dict)  # where the dataset declares them

@@ -1,0 +1,62 @@
+"""A Hub dataset, judged on its first rows."""
+
+from collections import Counter
+from typing import Any
+
+from tokmill.core.base.errors import DataError
+from tokmill.core.schema.columns import recognise
+from tokmill.core.schema.profile import Profile
+from tokmill.posttraining.inspect.findings import Findings, Measure
+from tokmill.posttraining.inspect.settings import Settings
+from tokmill.posttraining.inspect.snippet import Loading
+from tokmill.posttraining.inspect.survey import Surveyor
+from tokmill.posttraining.viewer import Viewer
+
+
+def examine_sample(settings: Settings, measure: Measure | None) -> Findings:
+    viewer = Viewer(settings.dataset, settings.endpoint)
+    config = viewer.config_with(settings.config, settings.split)
+    page = viewer.first_rows(config, settings.split, settings.samples)
+    rows = [numbered.row for numbered in page.rows]
+    if not rows:
+        raise DataError(f"{settings.dataset}: its split {settings.split!r} has no rows; name another with --split")
+
+    profile = Profile(columns={feature.name: Counter() for feature in page.features})
+    profile.add(Profile.of(rows))
+    for feature in page.features:  # the first rows may show only two of many classes
+        if _classes(feature.type) > 2 and feature.name in profile.columns:
+            profile.columns[feature.name]["scale"] += 1
+    shape = recognise(profile, settings.map)
+    surveyor = Surveyor(shape)
+    return Findings(
+        shape=shape,
+        surveyor=surveyor,
+        survey=surveyor.survey(rows, [f"row {index}" for index in range(len(rows))]),
+        example=rows[0],
+        total=page.num_rows_total,
+        duplicates=len(rows) - len(set(surveyor.hashes(rows))),
+        records={"read": len(rows), "kept": len(rows)},
+        loading=Loading([settings.dataset, config], {"split": settings.split}),
+        lengths=measure(shape, rows) if measure else {},
+        config=config,
+        partial=page.partial,
+        types={feature.name: _type_name(feature.type) for feature in page.features},
+    )
+
+
+def _classes(declared: Any) -> int:
+    is_label = isinstance(declared, dict) and declared.get("_type") == "ClassLabel"
+    return len(declared.get("names") or ()) if is_label else 0
+
+
+def _type_name(declared: Any) -> str:
+    if isinstance(declared, list) and declared:
+        return f"list of {_type_name(declared[0])}"
+    if not isinstance(declared, dict):
+        return "unknown"
+    kind = declared.get("_type")
+    if not isinstance(kind, str):  # a struct, which may have a field of that name
+        return f"{{{', '.join(f'{name}: {_type_name(inner)}' for name, inner in declared.items())}}}"
+    if "feature" in declared:
+        return f"list of {_type_name(declared['feature'])}"
+    return f"ClassLabel of {_classes(declared)}" if kind == "ClassLabel" else str(declared.get("dtype", kind))

@@ -1,0 +1,55 @@
+"""Say whether a dataset is ready for TRL's SFT, DPO, GRPO and KTO trainers, and how to make it so."""
+
+import dataclasses
+import os
+
+from tokmill.core.base.metrics import Metrics, records_line
+from tokmill.posttraining.inspect.findings import Findings
+from tokmill.posttraining.inspect.hub import examine_sample
+from tokmill.posttraining.inspect.report import figures, report_of
+from tokmill.posttraining.inspect.settings import Settings, StageSettings
+from tokmill.posttraining.inspect.text import report_text, verdict_word
+
+__all__ = ["Settings", "StageSettings", "run", "run_stage", "stage_summary", "summary"]
+
+
+def run(settings: Settings) -> Metrics:
+    return report_of(settings, _examine(settings))
+
+
+def run_stage(settings: StageSettings) -> Metrics:
+    from tokmill.core.store.folder import output_folder
+    from tokmill.posttraining.inspect.local import examine_whole, open_split
+
+    if os.path.isabs(settings.dataset):  # the report names it, and no output holds an absolute path
+        settings = dataclasses.replace(settings, dataset=os.path.relpath(settings.dataset))
+    reading = open_split(settings, settings.out)
+    with output_folder("inspect", settings) as folder:
+        report = report_of(settings, examine_whole(settings, reading))
+        folder.write_json("report.json", report)
+        folder.write_bytes("report.txt", f"{report_text(report)}\n".encode(errors="backslashreplace"))
+        return folder.finish(figures(report), reading)
+
+
+def summary(metrics: Metrics) -> str:
+    return report_text(metrics)
+
+
+def stage_summary(metrics: Metrics) -> str:
+    verdicts = (f"{method}: {verdict_word(each)}" for method, each in metrics["compatibility"].items())
+    return f"{records_line(metrics['records'])}\n{'; '.join(verdicts)}"
+
+
+def _examine(settings: Settings) -> Findings:
+    """Arrow, NumPy and the encoders are imported only where they are needed."""
+    measure = None
+    if settings.tokenizer is not None:
+        from tokmill.posttraining.inspect.lengths import measurer
+
+        measure = measurer(settings.tokenizer)
+    if settings.is_on_hub:
+        return examine_sample(settings, measure)
+
+    from tokmill.posttraining.inspect.local import examine_whole, open_split
+
+    return examine_whole(settings, open_split(settings), measure)

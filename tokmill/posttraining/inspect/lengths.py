@@ -1,0 +1,41 @@
+"""The lengths in tokens of the columns that a trainer would take."""
+
+import contextlib
+import functools
+import json
+from collections import Counter
+
+from tokmill.core.base.errors import BadRecord
+from tokmill.core.base.fields import Row, pick
+from tokmill.core.base.ragged import Texts
+from tokmill.core.encode.sources import load_tokenizer
+from tokmill.core.encode.tokenizer import Tokenizer
+from tokmill.core.schema import portable
+from tokmill.core.schema.columns import Shape
+from tokmill.posttraining.inspect.findings import Lengths, Measure
+
+
+def measurer(tokenizer: str) -> Measure:
+    return functools.partial(_measure, load_tokenizer(tokenizer))
+
+
+def _measure(tokenizer: Tokenizer, shape: Shape, rows: list[Row]) -> Lengths:
+    lengths = {}
+    for part, name in shape.columns.items():
+        if part not in ("label", "tools"):
+            texts = Texts.of(filter(None, (_text(row, name, shape.holds_turns(part)) for row in rows)))
+            lengths[name] = Counter(tokenizer.encode(texts).lengths.tolist())
+    return lengths
+
+
+def _text(row: Row, name: str, holds_turns: bool) -> str:
+    """Of a conversation, the contents and tool calls, a line each. A chat template adds a few tokens a turn."""
+    with contextlib.suppress(ValueError, BadRecord):  # the survey counts such a row
+        if not holds_turns:
+            return portable.text(pick(row, name))
+        lines = []
+        for message in portable.turns(pick(row, name)):
+            calls = message.get("tool_calls")
+            lines += [message["content"], calls and json.dumps(calls, ensure_ascii=False, default=str)]
+        return "\n".join(filter(None, lines))
+    return ""

@@ -1,0 +1,90 @@
+"""The findings as JSON."""
+
+import math
+from typing import Any
+
+from tokmill.core.base.filesystem import without_secrets
+from tokmill.core.base.metrics import Metrics, quantile
+from tokmill.core.schema.mappings import METHODS
+from tokmill.posttraining.inspect.findings import Findings
+from tokmill.posttraining.inspect.settings import Inspection
+from tokmill.posttraining.inspect.snippet import snippet
+from tokmill.posttraining.inspect.verdicts import judge
+
+_TYPES = {"text": "string", "turns": "messages", "int": "int64", "float": "float64", "ids": "list of int64"}
+_ITEMS_SHOWN = 8
+
+
+def report_of(settings: Inspection, findings: Findings) -> Metrics:
+    profile, checks = findings.shape.profile, findings.survey.checks
+    compatibility = {method: _verdict(method, findings) for method in METHODS}
+    ready = [method for method, verdict in compatibility.items() if verdict["ready"]]
+    mapped = [method for method, verdict in compatibility.items() if verdict["can_map"] and not verdict["ready"]]
+    seen_types = {name: " or ".join(_TYPES.get(kind, kind) for kind in profile.kinds(name)) for name in profile.columns}
+    return {
+        "dataset": without_secrets(settings.dataset),
+        "config": findings.config,
+        "split": settings.split,
+        "total_examples": findings.total,
+        "partial": findings.partial,
+        "records": findings.records,
+        "columns": list(profile.columns),
+        "features": {name: seen or "null" for name, seen in seen_types.items()} | findings.types,
+        "example": {name: _preview(value, settings.preview) for name, value in findings.example.items()},
+        "checks": {
+            "null": {name: profile.nulls(name) for name in profile.columns if profile.nulls(name)},
+            "empty": {name: counts["blank"] for name, counts in profile.columns.items() if counts["blank"]},
+            "chosen_equals_rejected": checks["chosen_equals_rejected"],
+            "broken_role_order": checks["broken_role_order"],
+            "duplicates": findings.duplicates,
+        },
+        "lengths": {
+            name: {"p50": quantile(counts, 0.5), "p95": quantile(counts, 0.95), "max": max(counts)}
+            for name, counts in findings.lengths.items()
+            if counts
+        },
+        "compatibility": compatibility,
+        "recommended_methods": [*ready, *(f"{method} (needs mapping)" for method in mapped)],
+    }
+
+
+def figures(report: Metrics) -> Metrics:
+    """What DVC compares: numbers, under keys that no column's name decides."""
+    checks = report["checks"]
+    return {
+        "records": report["records"],
+        "checks": checks | {name: sum(checks[name].values()) for name in ("null", "empty")},
+        "compatibility": {
+            method: {name: int(verdict[name]) for name in ("ready", "can_map", "usable_rows")}
+            for method, verdict in report["compatibility"].items()
+        },
+    }
+
+
+def _verdict(method: str, findings: Findings) -> Metrics:
+    verdict = judge(method, findings.shape, findings.surveyor.mappings.get(method), findings.survey)
+    mapping = verdict.mapping
+    unmapped = findings.shape.profile.rows if verdict.ready else 0
+    return {
+        "ready": verdict.ready,
+        "can_map": mapping is not None,
+        "reason": verdict.reason,
+        "warnings": list(verdict.warnings),
+        "usable_rows": findings.survey.outcomes[method]["kept"] if mapping else unmapped,
+        "mapping": mapping.sources if mapping else None,
+        "code": snippet(mapping, findings.loading) if mapping and not verdict.ready else None,
+    }
+
+
+def _preview(value: Any, width: int, depth: int = 6) -> Any:
+    if isinstance(value, list | dict) and depth:
+        pairs = list(value.items() if isinstance(value, dict) else enumerate(value))
+        shown = {str(key): _preview(item, width, depth - 1) for key, item in pairs[:_ITEMS_SHOWN]}
+        more = f"... {len(pairs) - _ITEMS_SHOWN:,} more"
+        if isinstance(value, dict):
+            return shown | ({"...": more} if len(pairs) > _ITEMS_SHOWN else {})
+        return [*shown.values(), *[more] * (len(pairs) > _ITEMS_SHOWN)]
+    if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    text = str(value)
+    return text if len(text) <= width else f"{text[:width]}..."

@@ -1,0 +1,75 @@
+"""A mapping as a program for `datasets`. Whatever a user named goes in by `repr`, and so stays text."""
+
+import inspect
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tokmill.core.schema import portable
+from tokmill.core.schema.mappings import Mapping
+
+_FEATURES = {
+    "text": 'Value("string")',
+    "bool": 'Value("bool")',
+    "int": 'Value("int64")',
+    "float": 'Value("float64")',
+    "turns": 'List({"role": Value("string"), "content": Value("string")})',
+    "rich_turns": "List(Json())",
+}
+_MAP = """\
+def convert(batch):
+    rows = [new for values in zip(*batch.values()) for new in mapped(dict(zip(batch, values)))]
+    return {{name: [row[name] for row in rows] for name in features}}
+
+dataset = load_dataset({arguments}).select_columns({columns!r})
+dataset = dataset.map(convert, batched=True, remove_columns=dataset.column_names, features=features)"""
+_FROM_RECORDS = """\
+rows = read_records({arguments}, columns={columns!r})
+dataset = Dataset.from_list([new for row in rows for new in mapped(row)], features=features)"""
+_STRING = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\"""")
+
+
+@dataclass(frozen=True)
+class Loading:
+    """The call that gives the rows: `load_dataset`, or else tokmill's reader."""
+
+    arguments: Sequence[str]
+    keywords: dict[str, object]
+    by_datasets: bool = True
+
+
+def snippet(mapping: Mapping, loading: Loading) -> str:
+    given = [*map(repr, loading.arguments), *(f"{name}={value!r}" for name, value in loading.keywords.items())]
+    tail = (_MAP if loading.by_datasets else _FROM_RECORDS).format(arguments=", ".join(given), columns=mapping.columns)
+    mapped = _mapped(mapping)
+    helpers = _helpers(_STRING.sub("", mapped))
+    features = "".join(f"    {name!r}: {_FEATURES[kind]},\n" for name, kind in mapping.kinds.items())
+
+    types = sorted({name for kind in mapping.kinds.values() for name in re.findall(r"(\w+)\(", _FEATURES[kind])})
+    names = ["Features", *types, "load_dataset"] if loading.by_datasets else ["Dataset", "Features", *types]
+    imports = [f"import {name}" for name in ("json", "re") if any(re.search(rf"\b{name}\.\w", h) for h in helpers)]
+    imports.append(f"from datasets import {', '.join(names)}")
+    if not loading.by_datasets:
+        imports.append("from tokmill import read_records  # load_dataset might refuse or retype these files")
+    return "\n\n".join(["\n".join(imports), *helpers, mapped, f"features = Features({{\n{features}}})", tail]) + "\n"
+
+
+def _mapped(mapping: Mapping) -> str:
+    changes = [f"{name!r}: each_as_json(new[{name!r}])" for name in mapping.rich]
+    changes += [f"{name!r}: {cell.source()}" for name, cell in mapping.extras.items()]
+    new = f"{{**new, {', '.join(changes)}}}" if changes else "new"
+    return f"def mapped(row):\n    rows = {mapping.rows.source()}\n    return [{new} for new in rows if usable(new)]"
+
+
+def _helpers(code: str) -> list[str]:
+    """The source of each portable function that the code calls, directly or not, without its annotations."""
+    functions = {name: each for name, each in vars(portable).items() if inspect.isfunction(each)}
+    sources: dict[str, str] = {}
+    unread = [code]
+    while unread:
+        for name in re.findall(r"(?<![\w.])(\w+)\(", unread.pop()):
+            if name in functions and name not in sources:
+                head, body = inspect.getsource(functions[name]).rstrip().split("\n", 1)
+                sources[name] = re.sub(r": [\w.]+(\[.*?\])?| -> .*(?=:$)", "", head) + "\n" + body
+                unread.append(body)
+    return [sources[name] for name in functions if name in sources]

@@ -1,0 +1,92 @@
+"""What each mapping makes of the rows, and what is wrong with them. Surveys of parts add up to that of the whole."""
+
+import json
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+import xxhash
+
+from tokmill.core.base.errors import BadRecord
+from tokmill.core.base.fields import Row, pick
+from tokmill.core.schema.columns import Shape
+from tokmill.core.schema.mappings import METHODS, Mapping, mapping_to
+from tokmill.core.schema.portable import Turns, usable
+
+_MAY_FOLLOW = {
+    None: ("system", "developer", "user"),
+    "system": ("system", "developer", "user"),
+    "developer": ("system", "developer", "user"),
+    "user": ("assistant",),
+    "assistant": ("user",),
+    "call": ("tool", "user"),
+    "tool": ("tool", "assistant"),
+}
+
+
+@dataclass
+class Survey:
+    outcomes: dict[str, Counter[str]] = field(default_factory=lambda: {method: Counter() for method in METHODS})
+    first_faults: dict[str, str] = field(default_factory=dict)  # by method: where, and what
+    checks: Counter[str] = field(default_factory=Counter)
+
+    def add(self, other: "Survey") -> None:
+        for method, counts in other.outcomes.items():
+            self.outcomes[method].update(counts)
+        self.first_faults = other.first_faults | self.first_faults
+        self.checks.update(other.checks)
+
+
+class Surveyor:
+    def __init__(self, shape: Shape) -> None:
+        self.mappings = {method: mapping for method in METHODS if (mapping := mapping_to(method, shape))}
+        self._telling = sorted(shape.columns.values() if self.mappings else shape.profile.columns)
+
+    def survey(self, rows: list[Row], places: list[str]) -> Survey:
+        survey = Survey()
+        for row, place in zip(rows, places, strict=True):
+            mapped = {method: _tried(method, each, row, place, survey) for method, each in self.mappings.items()}
+            fullest = next(filter(None, map(mapped.get, ("DPO", "SFT", "GRPO"))), [{}])[0]
+            if "chosen" in fullest and fullest["chosen"] == fullest["rejected"]:
+                survey.checks["chosen_equals_rejected"] += 1
+            if not all(map(_in_order, _conversations(fullest))):
+                survey.checks["broken_role_order"] += 1
+        return survey
+
+    def hashes(self, rows: list[Row]) -> list[int]:
+        """Of the columns that play a part, so that an id of its own does not hide a copy."""
+        told = (json.dumps([_value(row, name) for name in self._telling], sort_keys=True, default=str) for row in rows)
+        return [xxhash.xxh3_64_intdigest(each.encode()) for each in told]
+
+
+def _tried(method: str, mapping: Mapping, row: Row, place: str, survey: Survey) -> list[Row]:
+    try:
+        new = mapping(row)
+    except BadRecord as fault:
+        survey.outcomes[method]["bad"] += 1
+        survey.first_faults.setdefault(method, f"{place}: {fault}")
+        return []
+    survey.outcomes[method]["kept" if any(map(usable, new)) else "empty"] += 1
+    return new
+
+
+def _value(row: Row, name: str) -> object:
+    try:
+        value = pick(row, name)
+    except BadRecord:
+        return row
+    return "" if value is None else value
+
+
+def _conversations(new: Row) -> list[Turns]:
+    opening = new.get("messages", new.get("prompt"))
+    if not opening or not isinstance(opening, list):
+        return []
+    return [opening + new[name] for name in ("completion", "chosen", "rejected") if name in new] or [opening]
+
+
+def _in_order(messages: Turns) -> bool:
+    return all(
+        after["role"] in _MAY_FOLLOW.get("call" if before.get("tool_calls") else before.get("role"), ())
+        for before, after in pairwise([{}, *messages])
+    )

@@ -1,0 +1,100 @@
+"""A folder of `tokmill sft`, packed or not."""
+
+import functools
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tokmill.core.base.errors import DataError
+from tokmill.core.base.kernel import Array
+from tokmill.core.base.ragged import offsets_of
+from tokmill.core.store.batches import IGNORED, Batched, checked_index
+from tokmill.core.store.manifest import open_output
+
+
+class Supervised(Batched):
+    """Item i is row i without its padding: one record, or several where the folder is packed.
+
+    `labels` are -100 where not trained and, as in `transformers`, not shifted. `position_ids` start again at each
+    record. `weights` have the record's sample weight on its trained tokens, and 0 elsewhere. Arrays are memory-mapped,
+    and Parquet is read a small row group at a time.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str], split: str = "train") -> None:
+        manifest = open_output(Path(folder).expanduser(), "sft")
+        self.folder, self.split = Path(folder).expanduser().absolute(), split
+        if split not in manifest["details"]["splits"]:
+            raise DataError(f"{folder}: has no split {split!r}; it has {', '.join(manifest['details']['splits'])}")
+        self.pad_id = manifest["details"]["pad_id"]
+        self.vocab_size: int = manifest["tokenizer"]["highest_id"] + 1  # the rows that an embedding needs
+        with np.load(self.folder / f"{split}-meta.npz") as stored:
+            self.meta: dict[str, Array] = dict(stored)
+        self.record_count = len(self.meta["lengths"])
+        self._packed = packed_order(self.meta) if "rows" in self.meta else None
+        self._ids = self._mask = self._parquet = None
+        if manifest["settings"]["format"] == "parquet":
+            self._parquet = _Parquet(self.folder / f"{split}.parquet")
+        else:
+            self._ids = np.load(self.folder / f"{split}-ids.npy", mmap_mode="r")
+            if f"{split}-mask.npy" in manifest["outputs"]:
+                self._mask = np.load(self.folder / f"{split}-mask.npy", mmap_mode="r")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.folder, self.split)
+
+    def __len__(self) -> int:
+        return self.record_count if self._packed is None else len(self._packed[1]) - 1
+
+    def __getitem__(self, index: int) -> dict[str, Array]:
+        row = checked_index(index, len(self))
+        records = np.array([row])
+        if self._packed is not None:
+            order, bounds = self._packed
+            records = order[bounds[row] : bounds[row + 1]]
+        lengths = self.meta["lengths"][records]
+        offsets = offsets_of(lengths)
+        ids, trained = self._stored(row, 0, offsets[-1])
+        trained[offsets[:-1]] = False  # nothing of its own record comes before a first token
+        return {
+            "input_ids": ids,
+            "labels": np.where(trained, ids, IGNORED),
+            "position_ids": np.arange(len(ids)) - np.repeat(offsets[:-1], lengths),
+            "weights": np.repeat(self.meta["sample_weights"][records], lengths) * trained,
+        }
+
+    def record(self, index: int) -> tuple[Array, Array]:
+        """The ids and the mask of a kept record, counted in input order however it is packed."""
+        index = checked_index(index, self.record_count)
+        row, start = (index, 0) if self._packed is None else (self.meta["rows"][index], self.meta["starts"][index])
+        return self._stored(int(row), start, start + self.meta["lengths"][index])
+
+    def _stored(self, row: int, start: int, end: int) -> tuple[Array, Array]:
+        if self._parquet is not None:
+            ids, labels = (column[start:end] for column in self._parquet.row(row))
+            return ids.astype(np.int64), labels != IGNORED
+        assert self._ids is not None
+        ids = np.array(self._ids[row, start:end], np.int64)
+        if self._mask is None:
+            return ids, np.arange(len(ids)) > self.meta["boundaries"][row]
+        return ids, np.array(self._mask[row, start:end])
+
+
+class _Parquet:
+    def __init__(self, path: Path) -> None:
+        import pyarrow.parquet
+
+        file = pyarrow.parquet.ParquetFile(path, memory_map=True)
+        self._group_rows = file.metadata.row_group(0).num_rows if file.num_row_groups else 1
+        read = functools.partial(file.read_row_group, columns=["input_ids", "labels"], use_threads=False)
+        self._group = functools.lru_cache(4)(read)
+
+    def row(self, index: int) -> list[Array]:
+        group, within = divmod(index, self._group_rows)
+        return [column[within].values.to_numpy() for column in self._group(group).columns]
+
+
+def packed_order(meta: dict[str, Array]) -> tuple[Array, Array]:
+    """The records as they lie in the rows, and where in that order each row starts, then where the last ends."""
+    return np.lexsort((meta["starts"], meta["rows"])), offsets_of(np.bincount(meta["rows"]))

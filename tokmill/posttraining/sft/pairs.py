@@ -1,0 +1,62 @@
+"""Plain records as examples: the prompt, the response and the end token, each encoded apart."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tokmill.core.base.errors import BadRecord
+from tokmill.core.base.fields import Row
+from tokmill.core.base.kernel import Array
+from tokmill.core.base.ragged import Ragged, Texts
+from tokmill.core.encode.tokenizer import Tokenizer
+from tokmill.core.read.batch import Batch
+from tokmill.core.store.arrays import id_dtype
+from tokmill.core.text.special_tokens import holding
+from tokmill.posttraining.sft.examples import Examples, Notes, examples_of, notes_of
+from tokmill.posttraining.sft.layout import Layout
+from tokmill.posttraining.sft.settings import Settings
+
+
+@dataclass(frozen=True)
+class PairEncoder:
+    settings: Settings
+    tokenizer: Tokenizer
+    layout: Layout
+    end_id: int
+
+    @property
+    def masks(self) -> bool:
+        return self.settings.pack or self.settings.format == "parquet"
+
+    def __call__(self, batch: Batch) -> Examples:
+        settings, tokenizer = self.settings, self.tokenizer
+        parsed = list(batch.parse(self._pair))
+        filled = [(index, pair) for index, pair in parsed if pair[1] and (pair[0] or self.layout.is_text)]
+        batch.count("empty", len(parsed) - len(filled))
+
+        prompts, responses = Texts.of(pair[0] for _, pair in filled), Texts.of(pair[1] for _, pair in filled)
+        before = _with_bos(tokenizer.encode(prompts, specials=True), tokenizer.leading_ids)
+        after = tokenizer.encode(responses, specials=settings.response_specials == "parse")
+        ids = Ragged.join([before, after, np.array([self.end_id], np.uint32)], id_dtype(tokenizer.highest_id))
+        mask = None
+        if self.masks:
+            runs = np.column_stack([before.lengths, after.lengths + 1]).ravel()
+            mask = Ragged(np.repeat(np.tile([False, True], len(ids)), runs), ids.offsets)
+        findings = {"special_text": holding(responses, tokenizer.special_tokens)}
+        records = [(index, pair[2]) for index, pair in filled]
+        return examples_of(batch, records, ids, mask, before.lengths - 1, findings, settings.context)
+
+    def _pair(self, row: Row) -> tuple[str, str, Notes]:
+        fields = self.layout(row)
+        prompt, response = ("", fields["text"]) if "text" in fields else (fields["prompt"], fields["completion"])
+        if not isinstance(prompt, str):
+            raise BadRecord("the record has a system prompt, which needs a template; pass --chat-template chatml")
+        return prompt, response, notes_of(row, self.settings.actions)
+
+
+def _with_bos(prompts: Ragged, bos: Array) -> Ragged:
+    """Once: a prompt that spells it out gets no second one."""
+    if not len(bos):
+        return prompts
+    lacks = np.array([not np.array_equal(row[: len(bos)], bos) for row in prompts.rows()], bool)
+    return Ragged.join([Ragged.from_runs(bos, np.zeros(len(prompts), np.int64), lacks * len(bos)), prompts])

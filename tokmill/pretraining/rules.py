@@ -1,0 +1,54 @@
+"""The rules of pretraining shards: headers, indexes, ids within the vocabulary, and an end token to each document."""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from tokmill.core.base.kernel import Array
+from tokmill.core.store.manifest import Manifest
+from tokmill.pretraining.formats import BLOCK, Shard
+from tokmill.pretraining.token_files import ShardReader, read_blocks
+
+
+def faults(folder: Path, manifest: Manifest) -> Iterator[str]:
+    for split in manifest["details"]["shards"]:
+        reader, counted = ShardReader(folder, manifest, split), manifest["metrics"][split]
+        if (reader.documents, reader.tokens) != (counted["documents"], counted["tokens"]):
+            yield f"{split}: its shards do not hold the documents and tokens that the metrics count"
+        for shard in reader.shards:
+            if fault := _fault(folder, manifest, reader, shard):
+                yield f"{shard.stem}{reader.layout.suffix}: {fault}"
+
+
+def _fault(folder: Path, manifest: Manifest, reader: ShardReader, shard: Shard) -> str | None:
+    """The first one: each check relies on those before it."""
+    layout, dtype = reader.layout, reader.dtype
+    path, header = folder / (shard.stem + layout.suffix), layout.header(dtype, shard.tokens)
+    with path.open("rb") as file:
+        if file.read(len(header)) != header or path.stat().st_size != len(header) + shard.tokens * dtype.itemsize:
+            return f"its header or its size is not that of {shard.tokens:,} tokens"
+    if shard.documents > 1 and shard.tokens > (manifest["settings"]["shard_tokens"] or layout.most_tokens):
+        return "has more tokens than shard_tokens allows"
+    highest = manifest["tokenizer"]["highest_id"]
+    if any(block.min() < 0 or block.max() > highest for block in read_blocks(path, dtype, len(header))):
+        return f"has an id outside the vocabulary, whose highest is {highest:,}"
+
+    mapped = reader.mapped(shard)
+
+    def offsets() -> Iterator[Array]:
+        return (mapped.offsets(at, min(at + BLOCK, shard.documents)) for at in range(0, shard.documents, BLOCK))
+
+    for block in offsets():
+        if (np.diff(block) < 2).any() or block[-1] > shard.tokens:
+            return "its index does not rise within the file, by a token and an end token at least"
+        if (mapped.ids[block[:-1] if layout.end_first else block[1:] - 1] != manifest["details"]["end_id"]).any():
+            return "a document lacks its end token where the index puts it"
+    for name, parts in layout.side_files(shard, dtype, lambda: map(np.diff, offsets())).items():
+        digest = hashlib.sha256()
+        for part in parts:
+            digest.update(bytes(part))
+        if digest.hexdigest() != manifest["outputs"][name]["sha256"]:
+            return f"{name} does not describe its documents"
+    return None

@@ -1,0 +1,67 @@
+"""Recipes: params files to start from, and the sample data that they run on."""
+
+import io
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from tokmill.core.base import hub
+from tokmill.core.base.errors import DataError, warn
+from tokmill.core.base.filesystem import is_url
+
+# What `--input` takes the place of.
+MAIN_INPUTS = {
+    "starter": "data/samples/text",
+    "polish": "data/downloads/dynaword/data",
+    "toolcalls": "data/samples/toolcalls",
+    "greek": "data/samples/greek/corpus.jsonl",
+    "summaries": "data/downloads/feedback/axis",
+}
+
+_PACKAGE = Path(__file__).parent.parent
+_SHIPPED = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parent  # a wheel, or a checkout
+
+
+def recipe_params(recipe: str, root: Path, input: str | None) -> str:
+    """The text of params.yaml, with each Hub branch resolved to its commit."""
+    yaml = YAML()
+    yaml.width, yaml.preserve_quotes = 4096, True
+    params = yaml.load(_SHIPPED / "recipes" / f"{recipe}.yaml")
+    if input is not None:
+        _point_at(params, MAIN_INPUTS[recipe], root, input)
+    for job in params.get("downloads", {}).values():
+        if not is_url(job["source"]):
+            job["revision"] = hub.resolve_revision(job["source"], job["revision"])
+    text = io.StringIO()
+    yaml.dump(params, text)
+    return text.getvalue()
+
+
+def sample_files(params: str) -> dict[str, Path]:
+    """The shipped samples that these params name, by their path in a repository."""
+    folders = {_SHIPPED / named for named in re.findall(r"(?<![\w/])data/samples/\w+", params)}
+    files = sorted(path for folder in folders for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(_SHIPPED).as_posix(): path for path in files}
+
+
+def _point_at(params: Any, main: str, root: Path, input: str) -> None:
+    params.pop("downloads", None)
+    if is_url(input):
+        params.insert(0, "downloads", {"input": {"source": input}})
+        path = "data/downloads/input"
+    elif Path(input).expanduser().exists():
+        # An absolute path would hold on this machine alone.
+        path = Path(os.path.relpath(Path(input).expanduser().absolute(), root.resolve())).as_posix()
+        if root.resolve().is_relative_to(Path(input).expanduser().resolve()):
+            raise DataError(f"{input}: holds the repository itself; keep the data in a folder of its own")
+        if path.startswith("../"):
+            warn(f"{input} is outside the repository, out of reach for CI; to share it, move it in and `dvc add` it")
+    else:
+        raise DataError(f"{input}: no such file or folder; check --input")
+    for section in params.values():
+        for job in section.values():
+            for key in [key for key, value in job.items() if value == main]:
+                job[key] = path.replace("${", "\\${")  # DVC would look that up

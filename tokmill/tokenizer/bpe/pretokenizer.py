@@ -1,0 +1,120 @@
+"""How a tokenizer turns text into words: the tokens that it cuts out, its normaliser and its pre-tokenizer."""
+
+import functools
+import json
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import tokenizers
+
+from tokmill.core.base.errors import DataError, SettingsError, excerpt, first_line, suggest
+from tokmill.core.base.ragged import Texts
+from tokmill.core.text.byte_alphabet import SYMBOLS
+from tokmill.core.text.patterns import PATTERNS
+from tokmill.core.text.pretokenize_gpt2 import split_words
+from tokmill.core.text.pretokenize_tiktoken import split_named
+from tokmill.core.text.special_tokens import cut_out
+from tokmill.tokenizer.bpe.word_counts import WordCounts, count_words
+
+_TO_LATIN1 = {ord(symbol): byte for byte, symbol in enumerate(SYMBOLS)}
+_FORMS: dict[str, Literal["NFC", "NFKC"]] = {"NFC": "NFC", "NFKC": "NFKC"}
+
+
+@dataclass(frozen=True)
+class Splitter:
+    normalizer: dict[str, Any] | None  # these two as tokenizer.json has them
+    pre_tokenizer: dict[str, Any]
+    breaks: tuple[str, ...] = ()  # tokens whose text is no word, and parts the words round it
+
+    def count(self, texts: Texts) -> WordCounts:
+        texts = self._normalized(cut_out(texts, self.breaks) if self.breaks else texts)
+        name = _pattern_name(self.pre_tokenizer)
+        if name is None:
+            return self._count_slowly(texts)
+        return count_words(split_words(texts) if name == "gpt2" else split_named(texts, name), len(texts.values))
+
+    def _normalized(self, texts: Texts) -> Texts:
+        if self.normalizer is None:
+            return texts
+        # The library's Unicode is older than Python's, so what Python finds normal, it leaves alone too.
+        normalizer, form = self._library.normalizer, _FORMS.get(self.normalizer["type"])
+        return Texts.of(
+            text if form and unicodedata.is_normalized(form, text) else normalizer.normalize_str(text)
+            for text in texts.tolist()
+        )
+
+    def _count_slowly(self, texts: Texts) -> WordCounts:
+        split = self._library.pre_tokenizer.pre_tokenize_str
+        try:
+            counted = Counter(word for text in texts.tolist() if text for word, _ in split(text) if word)
+        except BaseException as error:  # the library panics, which is no Exception, where a pattern backtracks too far
+            if type(error).__name__ != "PanicException":
+                raise
+            raise DataError(f"the split pattern gave up on a document ({first_line(error)}); simplify it") from None
+        words = Texts.of_bytes([word.translate(_TO_LATIN1).encode("latin-1") for word in counted])
+        return WordCounts(words, np.fromiter(counted.values(), np.int64, len(counted)))
+
+    @property
+    def _library(self) -> Any:
+        parts = {"normalizer": self.normalizer, "pre_tokenizer": self.pre_tokenizer}
+        return _loaded(json.dumps(parts | {"model": {"type": "BPE", "vocab": {}, "merges": []}}))
+
+
+def splitter_for(pattern: str, normalize: str, breaks: tuple[str, ...] = ()) -> Splitter:
+    normalizer = None if normalize == "none" else {"type": normalize.upper()}
+    byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": pattern == "gpt2"}
+    if pattern == "gpt2":
+        return Splitter(normalizer, byte_level, breaks)
+    regex = PATTERNS.get(pattern, pattern)
+    split = {"type": "Split", "pattern": {"Regex": regex}, "behavior": "Isolated", "invert": False}
+    return Splitter(normalizer, {"type": "Sequence", "pretokenizers": [split, byte_level]}, breaks)
+
+
+def check_pattern(pattern: str) -> None:
+    if pattern in PATTERNS:
+        return
+    # As a regular expression, a mistyped name would match nothing and leave each document one word.
+    if not pattern or pattern.replace("_", "").replace("-", "").isalnum():
+        raise SettingsError(f"pattern {pattern!r} is no known name or regular expression; {suggest(pattern, PATTERNS)}")
+    try:
+        tokenizers.Regex(pattern)
+    except Exception as error:  # it raises no finer kind
+        raise SettingsError(f"pattern {excerpt(pattern)} is no regular expression: {first_line(error)}") from None
+
+
+def is_cut_at_marks(table: WordCounts) -> bool:
+    """Whether a tenth of the words start with a combining mark, going by the first ones met."""
+    first = min(1000, len(table.counts))
+    starts = (str(view[:4], "utf-8", "ignore")[:1] or " " for view in table.words.between(0, first).views())
+    is_mark = np.array([unicodedata.category(start)[0] == "M" for start in starts], bool)
+    return bool(10 * table.counts[:first][is_mark].sum() > table.counts[:first].sum())
+
+
+def pre_tokenizer_steps(pre_tokenizer: dict[str, Any] | None) -> list[dict[str, Any]]:
+    if pre_tokenizer and pre_tokenizer["type"] == "Sequence":
+        return [step for part in pre_tokenizer["pretokenizers"] for step in pre_tokenizer_steps(part)]
+    return [pre_tokenizer] if pre_tokenizer else []
+
+
+def _pattern_name(pre_tokenizer: dict[str, Any]) -> str | None:
+    """Which of the patterns that have a kernel this is, if any."""
+    *splits, byte_level = pre_tokenizer_steps(pre_tokenizer)
+    if byte_level["add_prefix_space"]:
+        return None
+    if byte_level["use_regex"]:
+        return None if splits else "gpt2"
+    # These patterns match every character, so keeping only the matches is the same as isolating them.
+    if len(splits) == 1 and (splits[0].get("behavior"), splits[0].get("invert")) in _KEEPING_MATCHES:
+        return next((name for name, regex in PATTERNS.items() if splits[0]["pattern"] == {"Regex": regex}), None)
+    return None
+
+
+_KEEPING_MATCHES = (("Isolated", False), ("Removed", True))
+
+
+@functools.lru_cache(4)
+def _loaded(document: str) -> Any:
+    return tokenizers.Tokenizer.from_str(document)

@@ -1,0 +1,208 @@
+"""Measuring tokenizers on the same documents, overall and by source.
+
+    evaluation = Evaluation({"4096": small, "8192": large}, detailed=False)
+    evaluation.read_heldout(corpus.heldout_parquet)  # or .read(reading)
+    evaluation.metrics()["tokenizers"]["4096"]["tokens_per_word"]
+
+Without `detailed` it only counts tokens, which gives the lengths, `gini` and the ratio to a baseline.
+"""
+
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tokmill.core.base.kernel import Array
+from tokmill.core.base.metrics import Metrics, ratio, rounded
+from tokmill.core.base.ragged import Texts
+from tokmill.core.encode.tokenizer import MODEL, Tokenizer
+from tokmill.core.engine.ordered import thread_map
+from tokmill.core.engine.reading import Reading
+from tokmill.core.read.batch import Batch, Columns
+from tokmill.core.read.template import TextTemplate
+from tokmill.core.store.manifest import MANIFEST, is_ours, read_manifest
+from tokmill.corpus.documents import sources_of
+from tokmill.tokenizer.compare import samples as evaluate_samples
+from tokmill.tokenizer.compare.bootstrap import Rows, ratio_interval, resampled_sums
+from tokmill.tokenizer.compare.meter import Detail, Meter
+from tokmill.tokenizer.compare.spread import gini, renyi_efficiency
+from tokmill.tokenizer.compare.word_spans import word_spans, words_and_chars
+from tokmill.tokenizer.count.corpus import SEEN
+from tokmill.tokenizer.report.figures import FEWER
+
+SOURCE = "source"
+
+_SIZES = ("documents", "words", "chars", "bytes")
+_PIECE_BYTES = 2**19
+
+
+@dataclass(frozen=True)
+class _Source:
+    sizes: Array  # as in _SIZES
+    tokens: Array  # by tokenizer
+    unknown: Array
+    samples: list[evaluate_samples.Candidate]
+
+    def __add__(self, other: "_Source") -> "_Source":
+        samples = evaluate_samples.best_of(self.samples, other.samples)
+        return _Source(self.sizes + other.sizes, self.tokens + other.tokens, self.unknown + other.unknown, samples)
+
+
+@dataclass(frozen=True)
+class _Part:
+    sources: dict[str, _Source]
+    tokens: Array  # a row a document, a column a tokenizer
+    hashes: Array
+    details: list[Detail | None]
+
+
+class Evaluation:
+    """The names must be fit for metric keys."""
+
+    def __init__(self, tokenizers: Mapping[str, Tokenizer], *, detailed: bool = True, workers: int | None = None):
+        self._names, self._detailed, self._workers = list(tokenizers), detailed, workers
+        self._meters = [Meter(tokenizer, detailed) for tokenizer in tokenizers.values()]
+        self._sources: dict[str, _Source] = {}
+        self._tokens = Rows(len(tokenizers))
+        self._lengths_by_power = np.zeros((len(tokenizers), 64), np.int64)
+        self._details: dict[int, Detail] = {}
+        trained = {at: _trained_on(meter.tokenizer) for at, meter in enumerate(self._meters)} if detailed else {}
+        self._trained_on = {at: hashes for at, hashes in trained.items() if hashes is not None}
+        self._seen = dict.fromkeys(self._trained_on, 0)
+
+    def read(self, reading: Reading, text: str = "text", source_column: str = SOURCE) -> None:
+        """The documents of an input. It may lack the column `source`, but no other that is named."""
+        template = TextTemplate(text)
+        by_file = not source_column or (source_column == SOURCE and SOURCE in template.columns)
+        labels = () if by_file else (source_column,)
+        want = Columns(template.columns, labels, required=() if source_column == SOURCE else labels)
+        work = functools.partial(_measure_batch, self._meters, template, None if by_file else source_column)
+        for done in reading.map(work, want, label="measuring"):
+            self._add(done.value)
+
+    def read_heldout(self, parquet: bytes) -> None:
+        """The documents of a `heldout.parquet` that is in memory."""
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        units = []
+        for batch in pq.ParquetFile(pa.BufferReader(parquet)).iter_batches(use_threads=False):
+            names, first = np.array(batch[SOURCE].to_pylist(), object), 0
+            for piece in Texts.from_arrow(batch["text"]).pieces(_PIECE_BYTES):
+                within, first = names[first : first + len(piece)], first + len(piece)
+                units.append((piece, {name: within == name for name in dict.fromkeys(within)}))
+        for part in thread_map(lambda unit: _measure(self._meters, *unit), units, self._workers):
+            self._add(part)
+
+    def metrics(self, baseline: str | None = None) -> Metrics:
+        """`baseline` names one of the tokenizers."""
+        nothing = np.zeros(len(self._names), np.int64)
+        whole = sum(self._sources.values(), _Source(np.zeros(len(_SIZES), np.int64), nothing, nothing, []))
+        base = None if baseline is None else self._names.index(baseline)
+        intervals = [{}] * len(self._names) if base is None else self._intervals(base)
+        tokenizers = {
+            name: {
+                "vocab_size": self._meters[at].tokenizer.vocab_size,
+                **self._lengths(whole, at, base),
+                **intervals[at],
+                **self._detail(whole, at),
+                "gini": rounded(gini([source.tokens[at] / source.sizes[-1] for source in self._sources.values()])),
+                "sources": {key: self._lengths(source, at, base) for key, source in sorted(self._sources.items())},
+            }
+            for at, name in enumerate(self._names)
+        }
+        return {"text": dict(zip(_SIZES, whole.sizes.tolist(), strict=True)), "tokenizers": tokenizers}
+
+    def sentences(self) -> list[tuple[str, dict[str, list[bytes]]]]:
+        """A few sentences: the source of each, and its tokens under each tokenizer."""
+        largest_first = sorted(self._sources.items(), key=lambda item: (-item[1].sizes[-1], item[0]))
+        chosen = evaluate_samples.in_turn({name: source.samples for name, source in largest_first})
+        texts = Texts.of(text for _, text in chosen)
+        tokens = {name: meter.tokens(texts) for name, meter in zip(self._names, self._meters, strict=True)}
+        return [(source, {name: rows[at] for name, rows in tokens.items()}) for at, (source, _) in enumerate(chosen)]
+
+    def histogram(self, name: str) -> list[tuple[int, int]]:
+        """For each power of two, the documents that have from so many tokens up to the next."""
+        counts = np.trim_zeros(self._lengths_by_power[self._names.index(name)], "b").tolist()
+        return [(2**power // 2, documents) for power, documents in enumerate(counts) if power or documents]
+
+    def _add(self, part: _Part) -> None:
+        for name, source in part.sources.items():
+            self._sources[name] = self._sources[name] + source if name in self._sources else source
+        self._tokens.add(part.tokens)
+        for counts, lengths in zip(self._lengths_by_power, part.tokens.T, strict=True):
+            counts += np.bincount(np.frexp(lengths)[1], minlength=len(counts))
+        for at, detail in enumerate(part.details):
+            if detail is not None:
+                self._details[at] = self._details[at] + detail if at in self._details else detail
+        for at, known in self._trained_on.items():
+            found = np.searchsorted(known, part.hashes, "right") - np.searchsorted(known, part.hashes)
+            self._seen[at] += int(np.count_nonzero(found))
+
+    def _lengths(self, source: _Source, at: int, base: int | None) -> Metrics:
+        (_, words, chars, size), tokens = source.sizes.tolist(), int(source.tokens[at])
+        return {
+            "tokens": tokens,
+            "tokens_per_word": ratio(tokens, words),
+            "tokens_per_char": ratio(tokens, chars),
+            "bytes_per_token": ratio(size, tokens),
+            **({"unknown_share": ratio(int(source.unknown[at]), tokens)} if self._detailed else {}),
+            **({} if base is None else {FEWER: ratio(int(source.tokens[base]), tokens)}),
+        }
+
+    def _detail(self, whole: _Source, at: int) -> Metrics:
+        if at not in self._details:
+            return {}
+        detail, meter, (documents, words, _, _) = self._details[at], self._meters[at], whole.sizes.tolist()
+        assert meter.spelling is not None
+        return {
+            "continued_words": ratio(detail.continued_words, words),
+            "renyi_efficiency": rounded(renyi_efficiency(detail.uses, meter.tokenizer.vocab_size)),
+            # Six decimals would leave a short text's share of a large vocabulary with two digits.
+            "vocab_used": round(int(np.count_nonzero(detail.uses)) / max(meter.tokenizer.vocab_size, 1), 9),
+            "split_characters": ratio(int(detail.uses[meter.spelling.partial].sum()), int(whole.tokens[at])),
+            "round_trip": ratio(detail.round_trips, documents),
+            "seen_documents": self._seen.get(at),
+        }
+
+    def _intervals(self, base: int) -> list[Metrics]:
+        bounds = [(math.nan, math.nan)] * len(self._names)
+        if len(self._tokens.table) > 1:
+            sums = resampled_sums(self._tokens.table)
+            bounds = [ratio_interval(sums[:, base], column) for column in sums.T]
+        return [{f"{FEWER}_low": rounded(low), f"{FEWER}_high": rounded(high)} for low, high in bounds]
+
+
+def _trained_on(tokenizer: Tokenizer) -> Array | None:
+    """The sorted hashes of the documents that it was trained on, where that was done here."""
+    folder = tokenizer.folder
+    if folder is not None and is_ours((above := folder.resolve().parent) / MANIFEST):  # a sweep's sizes share theirs
+        folder = above if f"{tokenizer.name}/{MODEL}" in read_manifest(above)["outputs"] else folder
+    if folder is None or not is_ours(folder / MANIFEST) or SEEN not in read_manifest(folder)["outputs"]:
+        return None
+    hashes: Array = np.load(folder / SEEN, mmap_mode="r")
+    return hashes
+
+
+def _measure_batch(meters: Sequence[Meter], template: TextTemplate, column: str | None, batch: Batch) -> _Part:
+    texts = template.render(batch)
+    kept = texts.lengths > 0
+    batch.count("empty", ~kept)
+    batch.count("kept", kept)
+    return _measure(meters, texts.take(kept), {name: mask[kept] for name, mask in sources_of(batch, column).items()})
+
+
+def _measure(meters: Sequence[Meter], texts: Texts, masks: dict[str, Array]) -> _Part:
+    (words, chars), hashes = words_and_chars(texts), texts.hashes()
+    spans = word_spans(texts, int(words.sum())) if any(meter.spelling for meter in meters) else None
+    measured = [meter.measure(texts, spans) for meter in meters]
+    sizes = np.column_stack([np.ones_like(words), words, chars, texts.lengths])
+    tokens, unknown = np.column_stack([m.tokens for m in measured]), np.column_stack([m.unknown for m in measured])
+    sources = {}
+    for name, mask in masks.items():
+        if len(rows := np.flatnonzero(mask)):
+            samples = evaluate_samples.candidates(texts, hashes, rows)
+            sources[name] = _Source(sizes[rows].sum(0), tokens[rows].sum(0), unknown[rows].sum(0), samples)
+    return _Part(sources, tokens, hashes, [m.detail for m in measured])

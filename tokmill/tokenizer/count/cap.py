@@ -1,0 +1,89 @@
+"""The cap on each source: a first pass over the corpus, which decides the documents that the second may count."""
+
+import functools
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tokmill.core.base.kernel import Array
+from tokmill.core.base.seeded_hash import draws
+from tokmill.core.engine.reading import Reading
+from tokmill.core.read.batch import Batch
+from tokmill.core.read.files import InputFile
+from tokmill.tokenizer.count.settings import CountSettings
+
+
+@dataclass
+class Allowance:
+    """For one unit."""
+
+    under_cap: Array  # a mask over its records
+    is_last: bool = False  # the reading of its source ends with the mask, which may be shorter than the unit
+
+
+Plans = dict[InputFile, list[Allowance]]
+_Sizes = dict[str, tuple[Array, Array, Array]]  # of each source's trainable documents: indexes, draws and bytes
+
+
+def plan_cap(reading: Reading, files: Sequence[InputFile], settings: CountSettings, holdout: float) -> Plans:
+    """A source takes documents in order until it has reached the cap, so the last one may pass it."""
+    assert settings.cap_per_source is not None
+    survey = functools.partial(_survey, settings, holdout)
+    if settings.sampling == "head":
+        return _head(reading, files, settings, survey, settings.cap_per_source)
+
+    plans: Plans = defaultdict(list)
+    parts = defaultdict(list)
+    for done in reading.again().map(survey, settings.documents.want, files, label="measuring"):
+        records, sources = done.value
+        plans[done.file].append(Allowance(np.zeros(records, bool)))
+        for source, (indexes, drawn, sizes) in sources.items():
+            parts[source].append((plans[done.file][-1], indexes, drawn, sizes))
+    for units in parts.values():
+        order = np.argsort(np.concatenate([unit[2] for unit in units]), kind="stable")
+        sizes = np.concatenate([unit[3] for unit in units])[order]
+        chosen = np.empty(len(order), bool)
+        chosen[order] = np.cumsum(sizes) - sizes < settings.cap_per_source
+        for allowance, indexes, _, _ in units:
+            allowance.under_cap[indexes], chosen = chosen[: len(indexes)], chosen[len(indexes) :]
+    return plans
+
+
+def _head(
+    reading: Reading,
+    files: Sequence[InputFile],
+    settings: CountSettings,
+    survey: "functools.partial[tuple[int, _Sizes]]",
+    cap: int,
+) -> Plans:
+    plans: Plans = {}
+    taken: Counter[str] = Counter()
+    ended = set()
+    for file in files:
+        if file.source in ended:
+            continue
+        plans[file] = []  # so that a file with no record is among the inputs too
+        for batch in reading.batches(settings.documents.want, [file]):
+            allowance = Allowance(np.zeros(len(batch), bool))
+            plans[file].append(allowance)
+            for source, (indexes, _, sizes) in survey(batch)[1].items():
+                chosen = indexes[taken[source] + np.cumsum(sizes) - sizes < cap]
+                allowance.under_cap[chosen] = True
+                taken[source] += int(sizes.sum())
+                # Where a column names the source, any later record may be another source's.
+                if taken[source] >= cap and settings.source_column is None:
+                    allowance.under_cap, allowance.is_last = allowance.under_cap[: chosen[-1] + 1], True
+            if allowance.is_last:
+                ended.add(file.source)
+                break
+    return plans
+
+
+def _survey(settings: CountSettings, holdout: float, batch: Batch) -> tuple[int, _Sizes]:
+    documents = settings.documents.read(batch)
+    sizes, drawn = documents.texts.lengths, draws(documents.hashes, settings.seed, "cap")
+    trainable = (sizes > 0) & ~documents.held_out(holdout, settings.seed)
+    chosen = {source: np.flatnonzero(mask & trainable).astype(np.int32) for source, mask in documents.sources.items()}
+    return len(batch), {source: (at, drawn[at], sizes[at]) for source, at in chosen.items()}

@@ -1,0 +1,24 @@
+"""Count a corpus's words and hold text out: the first half of `train`, from which `learn` can start many times."""
+
+from dataclasses import dataclass
+
+from tokmill.core.base.metrics import Metrics
+from tokmill.core.base.settings import out_setting
+from tokmill.core.store.folder import output_folder
+from tokmill.tokenizer.count.corpus import corpus_summary, write_corpus
+from tokmill.tokenizer.count.counting import count_corpus
+from tokmill.tokenizer.count.settings import CountSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(CountSettings):
+    out: str = out_setting()
+
+
+def run(settings: Settings) -> Metrics:
+    with output_folder("count", settings) as folder:
+        corpus, reading = count_corpus(settings, settings.splitter)
+        return folder.finish(corpus.metrics, reading, details=write_corpus(folder, corpus))
+
+
+summary = corpus_summary

@@ -1,0 +1,47 @@
+"""The settings of counting, which `count`, `train` and `sweep` share."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from tokmill.core.base.errors import SettingsError
+from tokmill.core.base.settings import Size, setting
+from tokmill.core.read.template import TextSettings
+from tokmill.corpus.documents import DocumentReader
+from tokmill.tokenizer.bpe.pretokenizer import Splitter, check_pattern, splitter_for
+
+
+@dataclass(frozen=True, kw_only=True)
+class CountSettings(TextSettings):
+    special: tuple[str, ...] = setting(("<|endoftext|>",), "a special token; they take the first ids, in this order")
+    special_text: Literal["skip", "count"] = setting(
+        "skip", "a special token's text in the corpus: skip it as a break between words, or count it as text"
+    )
+    pattern: str = setting("gpt2", "how text is split into words: gpt2, cl100k, o200k or a regular expression")
+    normalize: Literal["none", "nfc", "nfkc"] = setting("none", "the Unicode form that the tokenizer puts text in")
+    source_column: str | None = setting(None, "the column that names the source (default: the folder or file name)")
+    cap_per_source: Size | None = setting(None, "the most text to learn from each source, such as 220MiB", least=1)
+    sampling: Literal["spread", "head"] = setting(
+        "spread", "under a cap, take documents from all over a source, or its first ones"
+    )
+    holdout: float = setting(0.02, "the share of each source that is kept from training", least=0, most=1)
+    group: str | None = setting(None, "a column: records with one value in it are held out together")
+    heldout_max: Size = setting(Size(4 * 2**20), "the most held-out text to write for each source", least=1)
+    max_memory: Size | None = setting(None, "train on a seeded sample if all would take more, such as 8GiB", least=1)
+    seed: int = setting(0, "chooses the held-out and the sampled documents")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if "" in self.special or len(set(self.special)) < len(self.special):
+            raise SettingsError(f"special tokens must differ and not be empty, unlike {list(self.special)}")
+        if joined := next((token for token in self.special if re.search(r"[>\]],\s*[<\[]", token)), None):
+            raise SettingsError(f"special {joined!r} would be one token; give them one by one: --special A B")
+        check_pattern(self.pattern)
+
+    @property
+    def splitter(self) -> Splitter:
+        return splitter_for(self.pattern, self.normalize, self.special if self.special_text == "skip" else ())
+
+    @property
+    def documents(self) -> DocumentReader:
+        return DocumentReader(self.text, self.group, self.source_column)

@@ -1,0 +1,31 @@
+"""Extend a byte-level BPE with merges learned from a corpus, as `train --extend` does.
+
+It starts from the text, not from stored counts, as the extended tokenizer decides how words are split.
+"""
+
+from dataclasses import dataclass
+
+from tokmill.core.base.metrics import Metrics
+from tokmill.core.base.settings import out_setting, path_setting
+from tokmill.core.store.folder import output_folder
+from tokmill.tokenizer.learning import SizeSettings, tokenizer_summary
+from tokmill.tokenizer.training import EXTEND_HELP, TrainSettings, check_extendable, train
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(SizeSettings, TrainSettings):
+    extend: str = path_setting(EXTEND_HELP)
+    out: str = out_setting()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_extendable(self)
+
+
+def run(settings: Settings) -> Metrics:
+    with output_folder("train", settings) as folder:
+        learned, reading, details = train(settings, (settings.vocab_size,), settings.extend)
+        return folder.finish(learned.write(folder, settings.vocab_size), reading, details=details)
+
+
+summary = tokenizer_summary

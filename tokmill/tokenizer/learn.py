@@ -1,0 +1,25 @@
+"""Learn a tokenizer from the counts that `count` stored, without reading the corpus again."""
+
+from dataclasses import dataclass
+
+from tokmill.core.base.metrics import Metrics
+from tokmill.core.base.settings import out_setting, path_setting
+from tokmill.core.store.folder import output_folder
+from tokmill.tokenizer.count.corpus import read_corpus
+from tokmill.tokenizer.learning import LearnSettings, SizeSettings, learn, start_of, tokenizer_summary
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(SizeSettings, LearnSettings):
+    corpus: str = path_setting("a folder that `count` wrote", positional=True)
+    out: str = out_setting()
+
+
+def run(settings: Settings) -> Metrics:
+    with output_folder("learn", settings) as folder:
+        corpus, inputs = read_corpus(settings.corpus)
+        learned = learn(start_of(corpus), corpus, settings, settings.vocab_size)
+        return folder.finish(learned.write(folder, settings.vocab_size), inputs=inputs)
+
+
+summary = tokenizer_summary

@@ -1,0 +1,28 @@
+"""Save a Hub or tiktoken tokenizer as a folder, which other jobs can depend on."""
+
+from dataclasses import dataclass
+
+from tokmill.core.base.metrics import Metrics
+from tokmill.core.base.settings import REQUIRED, out_setting, setting
+from tokmill.core.encode.sources import load_published
+from tokmill.core.store.folder import output_folder
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    source: str = setting(
+        REQUIRED, "a Hub id (owner/name[@revision]), gpt2, cl100k_base or o200k_base", positional=True
+    )
+    out: str = out_setting()
+
+
+def run(settings: Settings) -> Metrics:
+    with output_folder("pretrained", settings) as folder:
+        tokenizer = load_published(settings.source)
+        for name, content in tokenizer.files.items():
+            folder.write_bytes(name, content)
+        return folder.finish({"vocab_size": tokenizer.vocab_size}, tokenizer=tokenizer.identity)
+
+
+def summary(metrics: Metrics) -> str:
+    return f"{metrics['vocab_size']:,} tokens"

@@ -1,0 +1,97 @@
+"""Train at several vocabulary sizes, and measure each on the held-out text.
+
+A smaller BPE is a prefix of a larger one, so the corpus is counted once and the merges are learned once.
+"""
+
+from dataclasses import dataclass
+
+from tokmill.core.base.errors import DataError, SettingsError
+from tokmill.core.base.metrics import Metrics, records_line
+from tokmill.core.base.plots import Plot
+from tokmill.core.base.settings import REQUIRED, out_setting, path_setting, setting
+from tokmill.core.encode.tokenizer import Tokenizer
+from tokmill.core.store.arrays import write_csv
+from tokmill.core.store.folder import Folder, output_folder
+from tokmill.tokenizer.compare.evaluation import Evaluation
+from tokmill.tokenizer.count.corpus import read_corpus, write_evidence
+from tokmill.tokenizer.learning import Learned, LearnSettings, learn, start_of
+from tokmill.tokenizer.report.page import REPORT, report_html
+from tokmill.tokenizer.report.terminal import size_table
+from tokmill.tokenizer.training import VariantSettings, train
+
+_CURVE = "curve.csv"
+_COLUMNS = ("vocab_size", "tokens_per_word", "bytes_per_token", "tokens")
+
+PLOTS = (Plot(_CURVE, "vocab_size", "tokens_per_word", "Held-out fertility by vocabulary size"),)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Sizes:
+    vocab_sizes: tuple[int, ...] = setting(REQUIRED, "the sizes to try, such as 4096,8192,16384", least=1, most=2**24)
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return tuple(sorted(set(self.vocab_sizes)))
+
+    def check_sizes(self) -> None:
+        if not self.vocab_sizes:
+            raise SettingsError("vocab_sizes is empty; list the sizes to try, such as [4096, 8192]")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(_Sizes, VariantSettings):
+    out: str = out_setting()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check_sizes()
+
+
+@dataclass(frozen=True, kw_only=True)
+class StageSettings(_Sizes, LearnSettings):
+    corpus: str = path_setting("a folder that `count` wrote")
+    out: str = out_setting()
+
+    def __post_init__(self) -> None:
+        self.check_sizes()
+
+
+def run(settings: Settings) -> Metrics:
+    with output_folder("sweep", settings) as folder:
+        learned, reading, details = train(settings, settings.sizes, settings.extend, settings.parallel)
+        metrics = _write(folder, learned, settings.sizes, settings.input, settings.workers)
+        return folder.finish(metrics, reading, details=details)
+
+
+def run_stage(settings: StageSettings) -> Metrics:
+    with output_folder("sweep", settings) as folder:
+        corpus, inputs = read_corpus(settings.corpus)
+        start = start_of(corpus)
+        settings.check_against(start, settings.sizes[0])
+        learned = learn(start, corpus, settings, settings.sizes[-1])
+        return folder.finish(_write(folder, learned, settings.sizes, settings.corpus, None), inputs=inputs)
+
+
+def summary(metrics: Metrics) -> str:
+    return f"{records_line(metrics['records'])}\n{size_table(metrics)}"
+
+
+def _write(folder: Folder, learned: Learned, sizes: tuple[int, ...], named: str, workers: int | None) -> Metrics:
+    corpus = learned.corpus
+    if not any(source["heldout_documents"] for source in corpus.metrics["sources"].values()):
+        raise DataError(f"{named}: no document is held out, so no size can be measured; raise holdout")
+    write_evidence(folder, corpus)
+    tokenizers = {}
+    for size in sizes:
+        name, (files, _) = str(size), learned.files(size)
+        for file, content in files.items():
+            folder.write_bytes(f"{name}/{file}", content)
+        tokenizers[name] = Tokenizer(name, files, f"the tokenizer of {size:,}")
+
+    evaluation, smallest = Evaluation(tokenizers, detailed=False, workers=workers), str(sizes[0])
+    evaluation.read_heldout(corpus.heldout_parquet)
+    metrics = evaluation.metrics(smallest)
+    folder.write_bytes(REPORT, report_html(metrics, smallest, evaluation.sentences()))
+    rows = [[figures[column] for column in _COLUMNS] for figures in metrics["tokenizers"].values()]
+    write_csv(folder, _CURVE, _COLUMNS, rows)
+    return metrics | corpus.metrics

@@ -1,0 +1,23 @@
+"""Train a byte-level BPE tokenizer, with the vocabulary and merges that `tokenizers` would learn."""
+
+from dataclasses import dataclass
+
+from tokmill.core.base.metrics import Metrics
+from tokmill.core.base.settings import out_setting
+from tokmill.core.store.folder import output_folder
+from tokmill.tokenizer.learning import SizeSettings, tokenizer_summary
+from tokmill.tokenizer.training import VariantSettings, train
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(SizeSettings, VariantSettings):
+    out: str = out_setting()
+
+
+def run(settings: Settings) -> Metrics:
+    with output_folder("train", settings) as folder:
+        learned, reading, details = train(settings, (settings.vocab_size,), settings.extend, settings.parallel)
+        return folder.finish(learned.write(folder, settings.vocab_size), reading, details=details)
+
+
+summary = tokenizer_summary
