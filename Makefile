@@ -8,7 +8,7 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_UPDATE_CHECK := 1
 export RAY_USAGE_STATS_ENABLED := 0
 
-.PHONY: repro test test-full lint check bench generate pins
+.PHONY: repro test test-bounds test-full lint check bench generate pins
 
 repro: .venv/.run  ## run the pipeline of params.yaml
 	"$(BIN)/tokmill" repro
@@ -16,7 +16,10 @@ repro: .venv/.run  ## run the pipeline of params.yaml
 test: .venv/.test  ## the tests that need no torch, Ray, browser or corpora
 	$(PYTEST)
 
-test-full: .venv/.full  ## all the others; they need Chromium, and TOKMILL_CORPORA
+test-bounds: .venv/.test  ## the property tests again, with every index of every kernel checked
+	NUMBA_BOUNDSCHECK=1 $(PYTEST) -m "hypothesis and not full and not corpora"
+
+test-full: .venv/.full  ## all the others; they need Chromium, strace and TOKMILL_CORPORA
 	$(PYTEST) -m "$(MARKS)"
 
 lint: .venv/.test
@@ -31,7 +34,7 @@ check: .venv/.run  ## rebuild in a copy, and compare with the committed hashes
 bench: .venv/.full  ## needs TOKMILL_CORPORA; `make bench ONLY=core` runs one part
 	"$(BIN)/python" -m benchmarks $(ONLY)
 
-generate: .venv/.test  ## renew dvc.yaml, stages/ and docs/reference.md from the code
+generate: .venv/.test  ## renew dvc.yaml, stages/, docs/reference.md and the type stub from the code
 	"$(BIN)/python" -m scripts.generate
 
 pins: .venv/.test  ## renew the requirements files from pyproject.toml

@@ -24,13 +24,12 @@ stages:
       cmd: python -m stages.download ${key}
       deps:
       - tokmill/__init__.py
-      - tokmill/base
       - tokmill/catalog.py
-      - tokmill/engine
-      - tokmill/hub.py
-      - tokmill/jobs/download
+      - tokmill/core/base
+      - tokmill/core/engine
+      - tokmill/core/store
+      - tokmill/corpus/download
       - tokmill/stage.py
-      - tokmill/store
       params:
       - downloads.${key}
       outs:
@@ -46,11 +45,11 @@ stages:
       - requirements.txt
       - stages/unpack.py
       - tokmill/__init__.py
-      - tokmill/base
       - tokmill/catalog.py
-      - tokmill/jobs/unpack.py
+      - tokmill/core/base
+      - tokmill/core/store
+      - tokmill/corpus/samples
       - tokmill/stage.py
-      - tokmill/store
       params:
       - unpacked.${key}
       outs:
@@ -66,14 +65,13 @@ stages:
       - requirements.txt
       - stages/pretrained.py
       - tokmill/__init__.py
-      - tokmill/base
-      - tokmill/bpe
       - tokmill/catalog.py
-      - tokmill/encode
-      - tokmill/hub.py
-      - tokmill/jobs/pretrained.py
+      - tokmill/core/base
+      - tokmill/core/encode
+      - tokmill/core/store
+      - tokmill/core/text
       - tokmill/stage.py
-      - tokmill/store
+      - tokmill/tokenizer/pretrained.py
       params:
       - pretrained.${key}
       outs:
@@ -90,20 +88,16 @@ stages:
       - requirements.txt
       - stages/count.py
       - tokmill/__init__.py
-      - tokmill/base
-      - tokmill/bpe
       - tokmill/catalog.py
-      - tokmill/engine
-      - tokmill/jobs/count.py
-      - tokmill/read
+      - tokmill/core/base
+      - tokmill/core/engine
+      - tokmill/core/read
+      - tokmill/core/store
+      - tokmill/core/text
+      - tokmill/corpus/documents.py
       - tokmill/stage.py
-      - tokmill/steps/cap.py
-      - tokmill/steps/corpus.py
-      - tokmill/steps/count.py
-      - tokmill/steps/count_settings.py
-      - tokmill/steps/documents.py
-      - tokmill/steps/heldout.py
-      - tokmill/store
+      - tokmill/tokenizer/bpe
+      - tokmill/tokenizer/count
       params:
       - corpora.${key}
       outs:
@@ -120,14 +114,15 @@ stages:
       - requirements.txt
       - stages/learn.py
       - tokmill/__init__.py
-      - tokmill/base
-      - tokmill/bpe
       - tokmill/catalog.py
-      - tokmill/jobs/learn.py
+      - tokmill/core/base
+      - tokmill/core/store
+      - tokmill/core/text
       - tokmill/stage.py
-      - tokmill/steps/corpus.py
-      - tokmill/steps/learn.py
-      - tokmill/store
+      - tokmill/tokenizer/bpe
+      - tokmill/tokenizer/count
+      - tokmill/tokenizer/learn.py
+      - tokmill/tokenizer/learning.py
       params:
       - tokenizers.${key}
       outs:
@@ -145,24 +140,20 @@ stages:
       - requirements.txt
       - stages/extend.py
       - tokmill/__init__.py
-      - tokmill/base
-      - tokmill/bpe
       - tokmill/catalog.py
-      - tokmill/encode
-      - tokmill/engine
-      - tokmill/hub.py
-      - tokmill/jobs/extend.py
-      - tokmill/read
+      - tokmill/core/base
+      - tokmill/core/encode
+      - tokmill/core/engine
+      - tokmill/core/read
+      - tokmill/core/store
+      - tokmill/core/text
+      - tokmill/corpus/documents.py
       - tokmill/stage.py
-      - tokmill/steps/cap.py
-      - tokmill/steps/corpus.py
-      - tokmill/steps/count.py
-      - tokmill/steps/count_settings.py
-      - tokmill/steps/documents.py
-      - tokmill/steps/heldout.py
-      - tokmill/steps/learn.py
-      - tokmill/steps/train.py
-      - tokmill/store
+      - tokmill/tokenizer/bpe
+      - tokmill/tokenizer/count
+      - tokmill/tokenizer/extend.py
+      - tokmill/tokenizer/learning.py
+      - tokmill/tokenizer/training.py
       params:
       - extensions.${key}
       outs:
@@ -180,24 +171,20 @@ stages:
       - requirements.txt
       - stages/parity.py
       - tokmill/__init__.py
-      - tokmill/base
-      - tokmill/bpe
       - tokmill/catalog.py
-      - tokmill/encode
-      - tokmill/engine
-      - tokmill/hub.py
-      - tokmill/jobs/parity.py
-      - tokmill/read
+      - tokmill/core/base
+      - tokmill/core/encode
+      - tokmill/core/engine
+      - tokmill/core/read
+      - tokmill/core/store
+      - tokmill/core/text
+      - tokmill/corpus/documents.py
       - tokmill/stage.py
-      - tokmill/steps/cap.py
-      - tokmill/steps/corpus.py
-      - tokmill/steps/count.py
-      - tokmill/steps/count_settings.py
-      - tokmill/steps/documents.py
-      - tokmill/steps/heldout.py
-      - tokmill/steps/learn.py
-      - tokmill/steps/train.py
-      - tokmill/store
+      - tokmill/tokenizer/bpe
+      - tokmill/tokenizer/count
+      - tokmill/tokenizer/learning.py
+      - tokmill/tokenizer/parity.py
+      - tokmill/tokenizer/training.py
       params:
       - parity.${key}
       outs:
@@ -214,29 +201,22 @@ stages:
       - requirements.txt
       - stages/sweep.py
       - tokmill/__init__.py
-      - tokmill/base
-      - tokmill/bpe
       - tokmill/catalog.py
-      - tokmill/encode
-      - tokmill/engine
-      - tokmill/hub.py
-      - tokmill/jobs/sweep.py
-      - tokmill/measures
-      - tokmill/read
-      - tokmill/report
+      - tokmill/core/base
+      - tokmill/core/encode
+      - tokmill/core/engine
+      - tokmill/core/read
+      - tokmill/core/store
+      - tokmill/core/text
+      - tokmill/corpus/documents.py
       - tokmill/stage.py
-      - tokmill/steps/cap.py
-      - tokmill/steps/corpus.py
-      - tokmill/steps/count.py
-      - tokmill/steps/count_settings.py
-      - tokmill/steps/documents.py
-      - tokmill/steps/evaluate.py
-      - tokmill/steps/evaluate_meter.py
-      - tokmill/steps/evaluate_samples.py
-      - tokmill/steps/heldout.py
-      - tokmill/steps/learn.py
-      - tokmill/steps/train.py
-      - tokmill/store
+      - tokmill/tokenizer/bpe
+      - tokmill/tokenizer/compare
+      - tokmill/tokenizer/count
+      - tokmill/tokenizer/learning.py
+      - tokmill/tokenizer/report
+      - tokmill/tokenizer/sweep.py
+      - tokmill/tokenizer/training.py
       params:
       - sweeps.${key}
       outs:
@@ -262,23 +242,19 @@ stages:
       - requirements.txt
       - stages/compare.py
       - tokmill/__init__.py
-      - tokmill/base
-      - tokmill/bpe
       - tokmill/catalog.py
-      - tokmill/encode
-      - tokmill/engine
-      - tokmill/hub.py
-      - tokmill/jobs/compare
-      - tokmill/measures
-      - tokmill/read
-      - tokmill/report
+      - tokmill/core/base
+      - tokmill/core/encode
+      - tokmill/core/engine
+      - tokmill/core/read
+      - tokmill/core/store
+      - tokmill/core/text
+      - tokmill/corpus/documents.py
       - tokmill/stage.py
-      - tokmill/steps/corpus.py
-      - tokmill/steps/documents.py
-      - tokmill/steps/evaluate.py
-      - tokmill/steps/evaluate_meter.py
-      - tokmill/steps/evaluate_samples.py
-      - tokmill/store
+      - tokmill/tokenizer/bpe
+      - tokmill/tokenizer/compare
+      - tokmill/tokenizer/count
+      - tokmill/tokenizer/report
       params:
       - comparisons.${key}
       outs:
@@ -308,14 +284,13 @@ stages:
       - requirements.txt
       - stages/export.py
       - tokmill/__init__.py
-      - tokmill/base
-      - tokmill/bpe
       - tokmill/catalog.py
-      - tokmill/encode
-      - tokmill/hub.py
-      - tokmill/jobs/export.py
+      - tokmill/core/base
+      - tokmill/core/encode
+      - tokmill/core/store
+      - tokmill/core/text
       - tokmill/stage.py
-      - tokmill/store
+      - tokmill/tokenizer/export.py
       params:
       - exports.${key}
       outs:
@@ -332,21 +307,20 @@ stages:
       - requirements.txt
       - stages/inspect.py
       - tokmill/__init__.py
-      - tokmill/base
-      - tokmill/bpe
       - tokmill/catalog.py
-      - tokmill/encode
-      - tokmill/engine
-      - tokmill/hub.py
-      - tokmill/jobs/inspect
-      - tokmill/read
-      - tokmill/shapes
+      - tokmill/core/base
+      - tokmill/core/encode
+      - tokmill/core/engine
+      - tokmill/core/read
+      - tokmill/core/schema
+      - tokmill/core/store
+      - tokmill/core/text
+      - tokmill/corpus/dedup.py
+      - tokmill/posttraining/dataset.py
+      - tokmill/posttraining/inspect
+      - tokmill/posttraining/profiling.py
+      - tokmill/posttraining/viewer.py
       - tokmill/stage.py
-      - tokmill/steps/copies.py
-      - tokmill/steps/dataset.py
-      - tokmill/steps/dataset_shape.py
-      - tokmill/steps/viewer.py
-      - tokmill/store
       params:
       - inspections.${key}
       outs:
@@ -363,17 +337,18 @@ stages:
       - requirements.txt
       - stages/convert.py
       - tokmill/__init__.py
-      - tokmill/base
       - tokmill/catalog.py
-      - tokmill/engine
-      - tokmill/jobs/convert
-      - tokmill/read
-      - tokmill/shapes
+      - tokmill/core/base
+      - tokmill/core/engine
+      - tokmill/core/read
+      - tokmill/core/schema
+      - tokmill/core/store
+      - tokmill/posttraining/convert
+      - tokmill/posttraining/dataset.py
+      - tokmill/posttraining/inspect
+      - tokmill/posttraining/profiling.py
+      - tokmill/posttraining/viewer.py
       - tokmill/stage.py
-      - tokmill/steps/dataset.py
-      - tokmill/steps/dataset_shape.py
-      - tokmill/steps/viewer.py
-      - tokmill/store
       params:
       - conversions.${key}
       outs:
@@ -391,20 +366,17 @@ stages:
       - requirements.txt
       - stages/sft.py
       - tokmill/__init__.py
-      - tokmill/base
-      - tokmill/bpe
       - tokmill/catalog.py
-      - tokmill/chat
-      - tokmill/encode
-      - tokmill/engine
-      - tokmill/hub.py
-      - tokmill/jobs/sft
-      - tokmill/loaders
-      - tokmill/read
-      - tokmill/shapes
+      - tokmill/core/base
+      - tokmill/core/encode
+      - tokmill/core/engine
+      - tokmill/core/read
+      - tokmill/core/schema
+      - tokmill/core/store
+      - tokmill/core/text
+      - tokmill/posttraining/chat
+      - tokmill/posttraining/sft
       - tokmill/stage.py
-      - tokmill/steps/tokenizer_copy.py
-      - tokmill/store
       params:
       - sft.${key}
       outs:
@@ -429,19 +401,17 @@ stages:
       - requirements.txt
       - stages/shard.py
       - tokmill/__init__.py
-      - tokmill/base
-      - tokmill/bpe
       - tokmill/catalog.py
-      - tokmill/encode
-      - tokmill/engine
-      - tokmill/hub.py
-      - tokmill/jobs/shard
-      - tokmill/read
+      - tokmill/core/base
+      - tokmill/core/encode
+      - tokmill/core/engine
+      - tokmill/core/read
+      - tokmill/core/store
+      - tokmill/core/text
+      - tokmill/corpus/dedup.py
+      - tokmill/corpus/documents.py
+      - tokmill/pretraining
       - tokmill/stage.py
-      - tokmill/steps/copies.py
-      - tokmill/steps/documents.py
-      - tokmill/steps/tokenizer_copy.py
-      - tokmill/store
       params:
       - shards.${key}
       outs:
@@ -466,16 +436,15 @@ stages:
       - requirements.txt
       - stages/scores.py
       - tokmill/__init__.py
-      - tokmill/base
-      - tokmill/bpe
       - tokmill/catalog.py
-      - tokmill/encode
-      - tokmill/engine
-      - tokmill/hub.py
-      - tokmill/jobs/scores
-      - tokmill/read
+      - tokmill/core/base
+      - tokmill/core/encode
+      - tokmill/core/engine
+      - tokmill/core/read
+      - tokmill/core/store
+      - tokmill/core/text
+      - tokmill/posttraining/scores
       - tokmill/stage.py
-      - tokmill/store
       params:
       - scores.${key}
       outs:
@@ -492,14 +461,13 @@ stages:
       - requirements.txt
       - stages/folds.py
       - tokmill/__init__.py
-      - tokmill/base
       - tokmill/catalog.py
-      - tokmill/engine
-      - tokmill/folding
-      - tokmill/jobs/folds
-      - tokmill/read
+      - tokmill/core/base
+      - tokmill/core/engine
+      - tokmill/core/read
+      - tokmill/core/store
+      - tokmill/corpus/folds
       - tokmill/stage.py
-      - tokmill/store
       params:
       - folds.${key}
       outs:
@@ -516,14 +484,13 @@ stages:
       - requirements.txt
       - stages/planes.py
       - tokmill/__init__.py
-      - tokmill/base
       - tokmill/catalog.py
-      - tokmill/engine
+      - tokmill/core/base
+      - tokmill/core/engine
+      - tokmill/core/read
+      - tokmill/core/store
       - tokmill/greek
-      - tokmill/jobs/planes
-      - tokmill/read
       - tokmill/stage.py
-      - tokmill/store
       params:
       - planes.${key}
       outs:

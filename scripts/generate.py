@@ -1,10 +1,11 @@
-"""Write the files that follow from the code: this repository's dvc.yaml and stages/, and docs/reference.md."""
+"""Write the files that follow from the code: this repository's dvc.yaml and stages/, the reference, and the stub."""
 
 import functools
 from pathlib import Path
 
 import grimp
 
+from scripts.stub import STUB, stub
 from tokmill import catalog
 from tokmill.cli.flags import in_reading_order, shown_default
 from tokmill.core.base.settings import REQUIRED, describe, kind_name
@@ -24,9 +25,8 @@ A setting has one name everywhere: the flag `--vocab-size`, the key `vocab_size`
 several times. Every command but `repro` takes `--json`. In `params.yaml`, `out` and `workers` are no keys, and each
 path is required and local.
 
-The public surface is this page, the loaders (`Supervised`, `Tokens`, `SummaryScores`, `ScoreCollator`, `Planes`),
-`read_records`, `run_stage`, the errors (`TokmillError`, `DataError`, `SettingsError`) and the metric keys. Modules
-within `tokmill` are not part of it.
+The public surface is this page, [the Python interface](python.md) and the metric keys. Modules within `tokmill` are
+not part of it.
 
 | Variable | Meaning |
 |---|---|
@@ -46,14 +46,16 @@ def _imports():
 
 
 def code_of(section):
-    """The files and folders that a section's stage imports: a layer as a whole, but jobs and steps one by one."""
+    """The files and folders that a section's stage imports: each folder as a whole, where it holds no other."""
     graph = _imports()
     starts = {"tokmill.stage", f"tokmill.{catalog.SECTIONS[section].module}"}
     paths = {"tokmill/__init__.py"}
     for module in starts.union(*map(graph.find_upstream_modules, starts)) - {"tokmill"}:
-        parts = module.split(".")
-        path = "/".join(parts[: 3 if parts[1] in ("jobs", "steps") else 2])
-        paths.add(path if (ROOT / path).is_dir() else f"{path}.py")
+        path = Path(*module.split("."))
+        if (ROOT / path).is_dir():
+            continue
+        holds_packages = any((ROOT / path.parent).glob("*/__init__.py"))
+        paths.add(f"{path.as_posix()}.py" if holds_packages else path.parent.as_posix())
     return sorted(paths)
 
 
@@ -74,29 +76,29 @@ def _entry(title, text, model, leave_out=()):
     return f"## {title}\n\n{text}{' It takes the [reading settings](#reading) too.' * reads}\n\n{table}".rstrip() + "\n"
 
 
-def _purpose(module):
-    return " ".join(module.__doc__.split("\n\n")[0].split())
+def _purpose(job):
+    return " ".join(job.about.split("\n\n")[0].split())
 
 
 def reference():
     entries = [INTRODUCTION, f"## Reading\n\n{_table(ReadSettings, ['input'])}"]
     own_model = dict(catalog.SECTIONS)
     for name, command in catalog.COMMANDS.items():
-        module = catalog.load(command)
-        text = _purpose(module)
+        job = catalog.load(command)
+        text = _purpose(job)
         for section, entry in catalog.SECTIONS.items():
-            if catalog.stage_model(section) is module.Settings:
-                text += f" Its section is `{section}`, its stage `{entry.stage}`."
+            if catalog.stage_model(section) is job.settings:
+                text += f" Its section is `{section}`, its stage `{entry.name}`."
                 del own_model[section]
-        entries.append(_entry(f"`tokmill {name}`", text, module.Settings))
+        entries.append(_entry(f"`tokmill {name}`", text, job.settings))
     for section, entry in own_model.items():
-        text = f"{_purpose(catalog.load(entry))} Its stage is `{entry.stage}`."
+        text = f"{_purpose(catalog.load(entry))} Its stage is `{entry.name}`."
         entries.append(_entry(f"Section `{section}`", text, catalog.stage_model(section), ["out"]))
     return "\n".join(entries)
 
 
 def generated():
-    return pipeline_files("make generate", code_of) | {"docs/reference.md": reference()}
+    return pipeline_files("make generate", code_of) | {"docs/reference.md": reference(), STUB: stub()}
 
 
 if __name__ == "__main__":

@@ -82,10 +82,10 @@ def run_case(name, home, out):
     values = {key: value.replace("@", f"{home}/") if isinstance(value, str) else value for key, value in values.items()}
     if door not in catalog.SECTIONS:
         job = catalog.load(catalog.JOBS[door])
-        return job.run(build(job.Settings, values | {"out": out}))
+        return job.run(build(job.settings, values | {"out": out}))
     job = catalog.load(catalog.SECTIONS[door])
     with contextlib.chdir(home):  # as in a repository
-        return getattr(job, "run_stage", job.run)(build(catalog.stage_model(door), values | {"out": out}))
+        return job.as_stage.run(build(catalog.stage_model(door), values | {"out": out}))
 
 
 def run_all(home, edition=0, cases=CASES | BORROWED):

@@ -52,13 +52,13 @@ def surface(home):
     for name, command in catalog.COMMANDS.items():
         parts[f"command {name}"] = [
             line
-            for field in describe(catalog.load(command).Settings).values()
+            for field in describe(catalog.load(command).settings).values()
             for spelling in (field.name.upper() if field.about.positional else flag(field.name), *field.about.aliases)
             for line in _setting(spelling, field)
         ]
     for section, entry in catalog.SECTIONS.items():
         fields = [field for field in describe(catalog.stage_model(section)).values() if field.about.param]
-        parts[f"section {section}"] = [f"stage {entry.stage}", *(line for f in fields for line in _setting(f.name, f))]
+        parts[f"section {section}"] = [f"stage {entry.name}", *(line for f in fields for line in _setting(f.name, f))]
     for name in CASES | BORROWED:
         parts[f"metrics of {name}"] = flattened(read_json(home / name / "manifest.json")["metrics"])
     return {part: sorted(set(lines)) for part, lines in parts.items()}

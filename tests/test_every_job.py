@@ -115,5 +115,22 @@ def test_a_second_run_on_one_folder_is_refused(name, home, tmp_path):
 @pytest.mark.parametrize("name", EVERY)
 def test_no_path_of_this_machine_is_written(name, home):
     assert [file for file, content in folder_bytes(home / name).items() if home.name.encode() in content] == []
-    records = read_json(home / name / "manifest.json")["metrics"].get("records", {"read": 0})
-    assert 2 * records["read"] == sum(records.values())
+
+
+# From `write_inputs`: ten texts, of which the holdout of 0.3 takes four, five pairs, and four Greek records.
+@pytest.mark.parametrize("name", [name for name in CASES if name not in ("export", "download")])
+def test_the_account_has_the_known_counts(name, home):
+    known = {
+        **{key: {"read": 10, "kept": 6, "held_out": 4} for key in ("train", "count", "learn", "parity", "sweep")},
+        "extend": {"read": 10, "kept": 10},
+        "compare": {"read": 4, "kept": 4},
+        **{key: {"read": 4, "kept": 4} for key in ("folds", "planes")},
+    }
+    assert read_json(home / name / "manifest.json")["metrics"]["records"] == known.get(name, {"read": 5, "kept": 5})
+
+
+@pytest.mark.parametrize(("name", "input"), [("count", "text"), ("sft", "pairs.jsonl"), ("planes", "greek.jsonl")])
+def test_verify_tells_an_output_made_from_another_input(name, input, home, earlier, tmp_path):
+    assert faults(home / name, input=home / "in" / input) == ""
+    assert "has changed" in faults(home / name, input=earlier / "in" / input)
+    assert "is missing" in faults(home / name, input=tmp_path)

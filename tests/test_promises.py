@@ -1,6 +1,7 @@
 """Programs keep working, and stored data keeps opening."""
 
 import json
+import pickle
 import shutil
 
 import numpy as np
@@ -129,3 +130,17 @@ def test_an_incomplete_folder_and_a_newer_format_are_refused(name, tmp_path):
     (folder / next(iter(manifest["outputs"]))).write_bytes(b"")
     with pytest.raises(tokmill.DataError, match="is incomplete"):
         OPENERS[name](folder)
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "folder"),
+    [
+        ("tokens", "Tokens", "shard-npy"),
+        ("supervised", "Supervised", "sft"),
+        ("scores", "SummaryScores", "scores"),
+        ("planes", "Planes", "planes/shards/v1_punct"),
+    ],
+)
+def test_a_loader_that_the_first_release_pickled_opens(module, name, folder):
+    pickled = f"ctokmill.loaders.{module}\n{name}\n(V{VERSIONS[0] / folder}\ntR.".encode("raw_unicode_escape")
+    assert len(pickle.loads(pickled)) == len(getattr(tokmill, name)(VERSIONS[0] / folder)) > 0

@@ -1,79 +1,60 @@
-"""Every command, and every section of `params.yaml`. A module is imported only when it is used.
-
-A command's module has `Settings`, `run(settings) -> metrics` and `summary(metrics) -> text`. It may have
-`failed(metrics)` for exit code 1, `PLOTS`, and `StageSettings` with `run_stage` where its stage differs from it.
-"""
+"""The list of jobs. It names just enough of each for `--help` and `params.yaml` to need no import."""
 
 import importlib
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from tokmill.core.base.job import Job
 
 
-class Command(NamedTuple):
-    module: str
-    help: str
+class Entry(NamedTuple):
+    name: str  # of its command, function and stage
+    module: str  # which has the `Job` as JOB
+    section: str | None  # of params.yaml. Its jobs write data/SECTION/NAME and metrics/SECTION/NAME.json
+    help: str | None = None  # with none, it is a stage and no command
 
 
-class Section(NamedTuple):
-    stage: str
-    module: str
+_JOBS = (
+    Entry("download", "corpus.download.job", "downloads", "fetch a Hub dataset at a commit, or a URL"),
+    Entry("unpack", "corpus.samples.job", "unpacked"),
+    Entry("pretrained", "tokenizer.pretrained", "pretrained", "save a Hub or tiktoken tokenizer as a folder"),
+    Entry("train", "tokenizer.train", None, "train a byte-level BPE tokenizer"),
+    Entry("count", "tokenizer.count.job", "corpora", "count a corpus's words, to learn from many times"),
+    Entry("learn", "tokenizer.learn", "tokenizers", "learn a tokenizer from stored counts"),
+    Entry("extend", "tokenizer.extend", "extensions"),
+    Entry("parity", "tokenizer.parity", "parity"),
+    Entry("sweep", "tokenizer.sweep", "sweeps", "train at several vocabulary sizes, and measure each"),
+    Entry("compare", "tokenizer.compare.job", "comparisons", "measure tokenizers on a text, against a baseline"),
+    Entry("export", "tokenizer.export", "exports", "write a tokenizer for transformers or tiktoken"),
+    Entry("inspect", "posttraining.inspect.job", "inspections", "say whether a dataset suits SFT, DPO, GRPO and KTO"),
+    Entry("convert", "posttraining.convert.job", "conversions", "map a dataset to what a TRL trainer takes"),
+    Entry("sft", "posttraining.sft.job", "sft", "tokenize prompts and responses, or conversations"),
+    Entry("shard", "pretraining.job", "shards", "tokenize text into pretraining shards"),
+    Entry("scores", "posttraining.scores.job", "scores", "tokenize scored summaries for a quality model"),
+    Entry("folds", "corpus.folds.job", "folds", "split a corpus into folds that share no text"),
+    Entry("planes", "greek.job", "planes", "turn Greek text into character planes"),
+    Entry("show", "outputs.show", None, "print a record or document token by token"),
+    Entry("verify", "outputs.verify", None, "check output folders against their manifests"),
+)
+_REPOSITORY_COMMANDS = (
+    Entry("init", "repository.init", None, "make a data repository from a recipe"),
+    Entry("repro", "repository.repro", None, "run `dvc repro` in this environment"),
+    Entry("check", "repository.check", None, "rebuild everything, and compare with what is committed"),
+    Entry("gate", "repository.gate", None, "fail if a metric breaks a rule of `gates:`"),
+    Entry("upgrade", "repository.upgrade", None, "renew a repository's pins and stages"),
+)
 
-
-JOBS = {
-    "train": Command("tokenizer.train", "train a byte-level BPE tokenizer"),
-    "count": Command("tokenizer.count.job", "count a corpus's words, to learn from many times"),
-    "learn": Command("tokenizer.learn", "learn a tokenizer from stored counts"),
-    "sweep": Command("tokenizer.sweep", "train at several vocabulary sizes, and measure each"),
-    "compare": Command("tokenizer.compare.job", "measure tokenizers on a text, against a baseline"),
-    "pretrained": Command("tokenizer.pretrained", "save a Hub or tiktoken tokenizer as a folder"),
-    "export": Command("tokenizer.export", "write a tokenizer for transformers or tiktoken"),
-    "sft": Command("posttraining.sft.job", "tokenize prompts and responses, or conversations"),
-    "shard": Command("pretraining.job", "tokenize text into pretraining shards"),
-    "scores": Command("posttraining.scores.job", "tokenize scored summaries for a quality model"),
-    "inspect": Command("posttraining.inspect.job", "say whether a dataset suits SFT, DPO, GRPO and KTO"),
-    "convert": Command("posttraining.convert.job", "map a dataset to what a TRL trainer takes"),
-    "folds": Command("corpus.folds.job", "split a corpus into folds that share no text"),
-    "planes": Command("greek.job", "turn Greek text into character planes"),
-    "download": Command("corpus.download.job", "fetch a Hub dataset at a commit, or a URL"),
-    "show": Command("outputs.show", "print a record or document token by token"),
-    "verify": Command("outputs.verify", "check output folders against their manifests"),
-}
-
-REPOSITORY_COMMANDS = {
-    "init": Command("repository.init", "make a data repository from a recipe"),
-    "repro": Command("repository.repro", "run `dvc repro` in this environment"),
-    "check": Command("repository.check", "rebuild everything, and compare with what is committed"),
-    "gate": Command("repository.gate", "fail if a metric breaks a rule of `gates:`"),
-    "upgrade": Command("repository.upgrade", "renew a repository's pins and stages"),
-}
-
+ENTRIES = {entry.name: entry for entry in (*_JOBS, *_REPOSITORY_COMMANDS)}
+JOBS = {entry.name: entry for entry in _JOBS if entry.help}
+REPOSITORY_COMMANDS = {entry.name: entry for entry in _REPOSITORY_COMMANDS}
 COMMANDS = JOBS | REPOSITORY_COMMANDS
-
-# Each is a `foreach` stage. Its jobs write data/SECTION/NAME and metrics/SECTION/NAME.json.
-SECTIONS = {
-    "downloads": Section("download", "corpus.download.job"),
-    "unpacked": Section("unpack", "corpus.samples.job"),
-    "pretrained": Section("pretrained", "tokenizer.pretrained"),
-    "corpora": Section("count", "tokenizer.count.job"),
-    "tokenizers": Section("learn", "tokenizer.learn"),
-    "extensions": Section("extend", "tokenizer.extend"),
-    "parity": Section("parity", "tokenizer.parity"),
-    "sweeps": Section("sweep", "tokenizer.sweep"),
-    "comparisons": Section("compare", "tokenizer.compare.job"),
-    "exports": Section("export", "tokenizer.export"),
-    "inspections": Section("inspect", "posttraining.inspect.job"),
-    "conversions": Section("convert", "posttraining.convert.job"),
-    "sft": Section("sft", "posttraining.sft.job"),
-    "shards": Section("shard", "pretraining.job"),
-    "scores": Section("scores", "posttraining.scores.job"),
-    "folds": Section("folds", "corpus.folds.job"),
-    "planes": Section("planes", "greek.job"),
-}
+SECTIONS = {entry.section: entry for entry in _JOBS if entry.section}
 
 
-def load(entry: Command | Section) -> Any:
-    return importlib.import_module(f"tokmill.{entry.module}")
+def load(entry: Entry) -> "Job[Any]":
+    job: Job[Any] = importlib.import_module(f"tokmill.{entry.module}").JOB
+    return job
 
 
 def stage_model(section: str) -> Any:
-    module = load(SECTIONS[section])
-    return getattr(module, "StageSettings", None) or module.Settings
+    return load(SECTIONS[section]).as_stage.settings

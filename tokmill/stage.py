@@ -79,13 +79,13 @@ def _run(section: str, arguments: list[str]) -> int:
     check_pins(Path())
     (name,), job = arguments, catalog.load(catalog.SECTIONS[section])
     settings = job_settings(read_params(), section, name)
-    metrics = getattr(job, "run_stage", job.run)(settings)
-    for plot in getattr(job, "PLOTS", ()):
+    metrics = job.as_stage.run(settings)
+    for plot in job.plots:
         Path("plots", section).mkdir(parents=True, exist_ok=True)
         shutil.copyfile(Path(settings.out, plot.file), f"plots/{section}/{name}-{plot.file}")
     Path("metrics", section).mkdir(parents=True, exist_ok=True)
     Path(f"metrics/{section}/{name}.json").write_bytes(json_bytes(metrics))
-    print(getattr(job, "stage_summary", job.summary)(metrics))
+    print(job.as_stage.summary(metrics))
     return 0
 
 

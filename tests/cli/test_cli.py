@@ -25,7 +25,7 @@ def test_flags_params_and_arguments_make_the_same_settings(tmp_path):
     (tmp_path / "params.yaml").write_text(json.dumps({"corpora": {"x": values}}))
     count = catalog.load(catalog.JOBS["count"])
     from_params = job_settings(read_params(tmp_path), "corpora", "x", tmp_path)
-    assert parse("count", count, flags)[0] == from_params == build(count.Settings, values | {"out": "data/corpora/x"})
+    assert parse(count, flags)[0] == from_params == build(count.settings, values | {"out": "data/corpora/x"})
     assert inspect.signature(tokmill.train).parameters["vocab_size"].default == 32768
 
 
@@ -45,7 +45,7 @@ def test_flags_params_and_arguments_make_the_same_settings(tmp_path):
 )
 def test_a_bad_flag_is_named(flags, message):
     with pytest.raises(tokmill.SettingsError, match=message):
-        parse("train", train, ["in", "--out", "tok", *flags.split()])
+        parse(train.JOB, ["in", "--out", "tok", *flags.split()])
 
 
 @pytest.mark.parametrize(
@@ -128,5 +128,11 @@ def test_help_imports_nothing_heavy_and_lists_every_command():
 @pytest.mark.parametrize("name", [name for name in catalog.COMMANDS if name != "repro"])
 def test_every_command_has_help(name, capsys):
     with pytest.raises(SystemExit, match="0"):
-        parse(name, catalog.load(catalog.COMMANDS[name]), ["--help"])
+        parse(catalog.load(catalog.COMMANDS[name]), ["--help"])
     assert capsys.readouterr().out.startswith(f"usage: tokmill {name}")
+
+
+@pytest.mark.parametrize("entry", catalog.ENTRIES.values(), ids=lambda entry: entry.name)
+def test_the_catalog_names_each_job_as_it_names_itself(entry):
+    job = catalog.load(entry)
+    assert (job.name, job.section) == (entry.name, entry.section)

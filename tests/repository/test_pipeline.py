@@ -25,15 +25,11 @@ def test_generated_files_are_current():
 
 @pytest.mark.parametrize("section", catalog.SECTIONS)
 def test_a_stage_depends_on_the_code_that_it_imports(section):
-    deps = yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"][catalog.SECTIONS[section].stage]["do"]["deps"]
+    deps = yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"][catalog.SECTIONS[section].name]["do"]["deps"]
     loaded = [
         Path(path) for path in run(sys.executable, "-c", LOADED, section, cwd=ROOT, check=True).stdout.splitlines()
     ]
-    code = [
-        path.relative_to(ROOT)
-        for path in loaded
-        if path.parent.name not in ("jobs", "steps") or path.stem != "__init__"
-    ]
+    code = [path.relative_to(ROOT) for path in loaded if path.stem != "__init__"]
     assert [path for path in code if not any(path.is_relative_to(dep) for dep in deps)] == []
     assert ("tokmill/greek" in deps) == (section == "planes")
 

@@ -5,6 +5,7 @@ import typing
 from typing import Any, Literal, NoReturn
 
 from tokmill.core.base.errors import SettingsError, suggest
+from tokmill.core.base.job import Job
 from tokmill.core.base.settings import REQUIRED, Setting, Size, build, describe, size_text
 
 _PLACEHOLDERS = {int: "N", float: "X", Size: "SIZE"}
@@ -15,19 +16,19 @@ class _Parser(argparse.ArgumentParser):
         raise SettingsError(f"{message}; see `{self.prog} --help`")
 
 
-def parse(name: str, command: Any, arguments: list[str]) -> tuple[Any, bool]:
+def parse(job: Job[Any], arguments: list[str]) -> tuple[Any, bool]:
     """The settings, and whether to print JSON."""
-    fields = describe(command.Settings)
-    if passed_on := getattr(command, "PASSES_ON", None):  # all its arguments are another program's
-        return build(command.Settings, {passed_on: arguments}), False
+    fields = describe(job.settings)
+    if job.passes_on:
+        return build(job.settings, {job.passes_on: arguments}), False
     parser = _Parser(
-        f"tokmill {name}",
-        usage=_usage(name, fields),
-        description=command.__doc__.split("\n\n")[0],
+        f"tokmill {job.name}",
+        usage=_usage(job.name, fields),
+        description=job.about.split("\n\n")[0],
         allow_abbrev=False,
         argument_default=argparse.SUPPRESS,
     )
-    for field in in_reading_order(command.Settings):
+    for field in in_reading_order(job.settings):
         _add(parser, field)
     parser.add_argument("--json", "--json-output", action="store_true", help="print only the metrics, as JSON")
     parsed, unknown = parser.parse_known_args(arguments)
@@ -43,7 +44,7 @@ def parse(name: str, command: Any, arguments: list[str]) -> tuple[Any, bool]:
     for field in fields.values():
         if field.default is REQUIRED and field.name not in values:
             parser.error(f"{flag(field.name) if not field.about.positional else field.name.upper()} is needed")
-    return build(command.Settings, values), as_json
+    return build(job.settings, values), as_json
 
 
 def _reclaim_positional(fields: dict[str, Setting], values: dict[str, Any], arguments: list[str]) -> None:

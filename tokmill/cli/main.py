@@ -24,14 +24,14 @@ def run(arguments: list[str]) -> int:
 
     from tokmill.cli.flags import parse
 
-    command = catalog.load(catalog.COMMANDS[name])
-    settings, as_json = parse(name, command, rest)
+    job = catalog.load(catalog.COMMANDS[name])
+    settings, as_json = parse(job, rest)
     if workers := getattr(settings, "workers", None):
         os.environ.setdefault("RAYON_NUM_THREADS", str(workers))  # the encoders have threads of their own
-    metrics = command.run(settings)
-    if text := json.dumps(metrics, ensure_ascii=False, indent=2) if as_json else command.summary(metrics):
+    metrics = job.run(settings)
+    if text := json.dumps(metrics, ensure_ascii=False, indent=2) if as_json else job.summary(metrics):
         print(text)
-    return int(hasattr(command, "failed") and command.failed(metrics))
+    return int(job.failed(metrics))
 
 
 def _overview() -> str:

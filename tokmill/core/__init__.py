@@ -1,1 +1,1 @@
-"""What training scripts import to read output folders."""
+"""What every subject stands on: reading, encoding, running and storing."""

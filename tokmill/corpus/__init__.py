@@ -1,1 +1,1 @@
-"""Steps that several jobs share."""
+"""Corpora: fetching, sampling, cleaning and splitting them."""

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from tokmill.core.base.kernel import Array
-from tokmill.pretraining.token_files import read_blocks
+from tokmill.core.store.arrays import read_blocks
 
 
 class Seen:

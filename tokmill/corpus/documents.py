@@ -35,7 +35,7 @@ class DocumentReader:
     @property
     def want(self) -> Columns:
         labels = tuple(name for name in (self.group, self.source_column) if name)
-        return Columns(TextTemplate(self.text).columns, labels, required=labels)
+        return Columns(TextTemplate(self.text).columns, labels, required=labels, text_setting=True)
 
     def read(self, batch: Batch) -> Documents:
         texts = TextTemplate(self.text).render(batch)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics, metric_key, records_line
 from tokmill.core.engine.ordered import worker_count
 from tokmill.core.engine.reading import Reading
@@ -18,11 +19,10 @@ from tokmill.core.read.files import InputFile, list_files
 from tokmill.core.store.folder import Folder, output_folder
 from tokmill.core.store.manifest import MANIFEST, is_ours, open_output, read_manifest
 from tokmill.greek.encode import to_planes
+from tokmill.greek.rules import faults, strays
 from tokmill.greek.settings import Settings, Tier
 from tokmill.greek.stats import EMPTY, NON_GREEK
 from tokmill.greek.writer import Piece, Shard
-
-__all__ = ["Settings", "run", "summary"]
 
 _OWN_REASONS = ("read", "kept", "empty", "non_greek", "unparseable")
 
@@ -120,3 +120,15 @@ def _origin(reading: Reading) -> dict[str, str]:
         return {"source_jsonl": name.rsplit("/")[-1], "source_sha256": digest}
     listing = "".join(f"{digest}  {name}\n" for name, digest in inputs.items())
     return {"source_jsonl": ", ".join(inputs), "source_sha256": hashlib.sha256(listing.encode()).hexdigest()}
+
+
+JOB = Job(
+    name="planes",
+    about=__doc__,
+    settings=Settings,
+    run=run,
+    summary=summary,
+    section="planes",
+    rules=faults,
+    strays=strays,
+)

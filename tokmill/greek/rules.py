@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
+from tokmill.core.store.arrays import read_blocks
 from tokmill.core.store.manifest import Manifest
 from tokmill.greek.tables import ALPHABET, PLANES
-from tokmill.pretraining.token_files import read_blocks
 
 _INDEX = pa.schema(
     {
@@ -30,6 +30,13 @@ def faults(folder: Path, manifest: Manifest) -> Iterator[str]:
         shard = name.removesuffix("/index.parquet")
         if shard != name and (fault := _fault(folder / shard)):
             yield f"{shard}: {fault}"
+
+
+def strays(names: set[str], manifest: Manifest) -> set[str]:
+    """Planes may be written into their input's folder. Then only shards/ is theirs."""
+    if names & {Path(name).name for name in manifest["inputs"]}:
+        return {name for name in names if name.startswith("shards/")}
+    return names
 
 
 def _fault(shard: Path) -> str | None:

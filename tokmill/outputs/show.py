@@ -12,6 +12,7 @@ from pathlib import Path
 from rich.cells import cell_len
 
 from tokmill.core.base.errors import DataError
+from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics
 from tokmill.core.base.settings import path_setting, setting
 from tokmill.core.encode.tokenizer import Tokenizer
@@ -113,3 +114,6 @@ def _visible(text: str) -> str:
         return text
     hidden = ("Cc", "Cf", "Zl", "Zp")
     return "".join(c.encode("unicode_escape").decode() if unicodedata.category(c) in hidden else c for c in text)
+
+
+JOB = Job(name="show", about=__doc__, settings=Settings, run=run, summary=summary)

@@ -1,16 +1,14 @@
-"""Check output folders: each file's hash, that none is missing or extra, and each format's own rules.
+"""Check output folders: each file's hash, that none is missing or extra, and each format's own rules."""
 
-A job's rules are `faults(folder, manifest)` in the module of its name here. They run once the hashes hold.
-"""
-
-import importlib
-import importlib.util
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from tokmill import catalog
 from tokmill.core.base.errors import DataError, first_line
 from tokmill.core.base.filesystem import sha256_of
+from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics
 from tokmill.core.base.settings import setting
 from tokmill.core.engine.ordered import thread_map
@@ -62,7 +60,8 @@ def _outputs_in(folder: Path) -> list[Path]:
 def _faults(folder: Path, tokenizer: str | None, settings: Settings) -> list[str]:
     try:
         manifest = read_manifest(folder)
-        faults = [*_file_faults(folder, manifest)] or [*_format_faults(folder, manifest)]
+        job = catalog.load(entry) if (entry := catalog.ENTRIES.get(manifest["job"])) else None
+        faults = [*_file_faults(folder, manifest, job)] or [*_format_faults(folder, manifest, job)]
     except DataError as error:
         return [str(error)]
     made_with = (manifest["tokenizer"] or manifest["outputs"].get("tokenizer.json") or {}).get("sha256")
@@ -73,7 +72,7 @@ def _faults(folder: Path, tokenizer: str | None, settings: Settings) -> list[str
     return faults
 
 
-def _file_faults(folder: Path, manifest: Manifest) -> Iterator[str]:
+def _file_faults(folder: Path, manifest: Manifest, job: Job[Any] | None) -> Iterator[str]:
     def fault(name: str) -> str | None:
         path, written = folder / name, manifest["outputs"][name]
         if not path.is_file():
@@ -88,19 +87,15 @@ def _file_faults(folder: Path, manifest: Manifest) -> Iterator[str]:
     for name in present - known:  # another output may lie within this one
         if Path(name).name == MANIFEST:
             known |= {(Path(name).parent / own).as_posix() for own in owned_files((folder / name).parent)}
-    extra = present - known
-    if manifest["job"] == "planes" and extra & {Path(name).name for name in manifest["inputs"]}:
-        extra = {name for name in extra if name.startswith("shards/")}  # it lies in its input's folder
+    extra = job.strays(present - known, manifest) if job else present - known
     yield from (f"{name}: is extra" for name in sorted(extra))
 
 
-def _format_faults(folder: Path, manifest: Manifest) -> Iterator[str]:
-    rules = f"{__name__}.{manifest['job']}"
-    if manifest["job"].isidentifier() and importlib.util.find_spec(rules):
-        try:
-            yield from importlib.import_module(rules).faults(folder, manifest)
-        except (OSError, ValueError, KeyError, IndexError) as error:
-            yield f"its files cannot be read as their format: {first_line(error)}"
+def _format_faults(folder: Path, manifest: Manifest, job: Job[Any] | None) -> Iterator[str]:
+    try:
+        yield from job.rules(folder, manifest) if job else ()
+    except (OSError, ValueError, KeyError, IndexError) as error:
+        yield f"its files cannot be read as their format: {first_line(error)}"
 
 
 def _input_faults(location: Path, manifest: Manifest) -> Iterator[str]:
@@ -108,3 +103,6 @@ def _input_faults(location: Path, manifest: Manifest) -> Iterator[str]:
         path = location / name if location.is_dir() else location
         if not path.is_file() or sha256_of(path) != digest:
             yield f"the input {path}: {'has changed' if path.is_file() else 'is missing'}"
+
+
+JOB = Job(name="verify", about=__doc__, settings=Settings, run=run, summary=summary, failed=failed)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from tokmill.core.base.errors import DataError, SettingsError, warn
+from tokmill.core.base.job import Job, Plot
 from tokmill.core.base.metrics import Metrics, records_line
-from tokmill.core.base.plots import Plot
 from tokmill.core.encode.sources import load_tokenizer
 from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.core.encode.tokenizer_copy import write_tokenizer_copy
@@ -21,10 +21,9 @@ from tokmill.corpus.dedup import Seen, count_copied
 from tokmill.corpus.documents import DocumentReader
 from tokmill.pretraining.encode import Encoded, Encoder
 from tokmill.pretraining.formats import LAYOUTS
+from tokmill.pretraining.rules import faults
 from tokmill.pretraining.settings import Settings
 from tokmill.pretraining.split import Split
-
-__all__ = ["PLOTS", "Settings", "run", "summary"]
 
 PLOTS = (Plot("lengths.csv", "length", "documents", "Lengths of the training documents, in tokens"),)
 
@@ -129,3 +128,15 @@ def _warn_of(figures: dict[str, Metrics], splits: dict[str, Split], settings: Se
     if most and (over := sum(shard.tokens > most for split in splits.values() for shard in split.writer.shards)):
         longest = max(each["max_length"] for each in figures.values())
         warn(f"{over:,} document(s) of up to {longest:,} tokens exceed shard_tokens; each is whole, in its own file")
+
+
+JOB = Job(
+    name="shard",
+    about=__doc__,
+    settings=Settings,
+    run=run,
+    summary=summary,
+    section="shards",
+    plots=PLOTS,
+    rules=faults,
+)

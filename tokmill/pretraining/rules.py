@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from tokmill.core.base.kernel import Array
+from tokmill.core.store.arrays import read_blocks
 from tokmill.core.store.manifest import Manifest
 from tokmill.pretraining.formats import BLOCK, Shard
-from tokmill.pretraining.token_files import ShardReader, read_blocks
+from tokmill.pretraining.token_files import ShardReader
 
 
 def faults(folder: Path, manifest: Manifest) -> Iterator[str]:

@@ -10,7 +10,7 @@ import numpy as np
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Ragged
 from tokmill.core.base.seeded_hash import draws
-from tokmill.pretraining.token_files import append
+from tokmill.core.store.arrays import append
 
 HELD_BYTES = 2**24
 _BITS = 6  # of the key, for each pass over the data: one pass sorts 1 GiB, and three sort 4 TiB

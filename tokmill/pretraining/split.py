@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from tokmill.core.base.metrics import Metrics, quantile, ratio
+from tokmill.core.store.arrays import append
 from tokmill.core.store.folder import Folder
 from tokmill.pretraining.encode import Encoded
 from tokmill.pretraining.formats import LAYOUTS
 from tokmill.pretraining.settings import Settings
 from tokmill.pretraining.shuffle import Shuffle
-from tokmill.pretraining.token_files import ShardWriter, append
+from tokmill.pretraining.token_files import ShardWriter
 
 
 class Split:

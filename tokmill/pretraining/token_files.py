@@ -2,16 +2,16 @@
 
 import bisect
 import functools
-from collections.abc import Iterator
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tokmill.core.base.errors import DataError
+from tokmill.core.base.errors import DataError, ensure
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Ragged
+from tokmill.core.store.arrays import append, read_blocks
 from tokmill.core.store.folder import Folder, HashedFile
 from tokmill.core.store.manifest import Manifest
 from tokmill.pretraining.formats import BLOCK, LAYOUTS, Layout, Shard
@@ -52,7 +52,7 @@ class ShardWriter:
         else:
             with self._folder.path(self._name).open("r+b") as file:
                 file.write(self._layout.header(self._dtype, shard.tokens))
-        lengths = functools.partial(read_blocks, self._lengths, np.dtype(np.int64))
+        lengths = functools.partial(read_blocks, self._lengths, np.dtype(np.int64), values=BLOCK)
         for name, parts in self._layout.side_files(shard, self._dtype, lengths).items():
             side = self._folder.create(name)
             for part in parts:
@@ -71,7 +71,7 @@ class ShardWriter:
         return self._stem + self._layout.suffix
 
     def _write(self, documents: Ragged) -> None:
-        assert documents.values.dtype == self._dtype
+        ensure(documents.values.dtype == self._dtype, "the ids are not of the file's type")
         if not self._documents:
             # A header holds the count, so a file that has one can be hashed only once it is complete.
             if header := self._layout.header(self._dtype, 0):
@@ -136,16 +136,3 @@ class ShardReader:
             parts.append(Ragged(shard.ids[low:high], offsets.clip(low, high) - low))
             start = before + high
         return parts[0] if len(parts) == 1 else Ragged.stack(parts)
-
-
-def append(path: Path, *arrays: Array) -> None:
-    with path.open("ab") as file:
-        for array in arrays:
-            file.write(np.ascontiguousarray(array).data)
-
-
-def read_blocks(path: Path, dtype: np.dtype[Any], skip_bytes: int = 0) -> Iterator[Array]:
-    with path.open("rb") as file:
-        file.seek(skip_bytes)
-        while len(block := np.fromfile(file, dtype, BLOCK)):
-            yield block

@@ -15,6 +15,7 @@ from ruamel.yaml import YAML
 
 from tokmill import catalog
 from tokmill.core.base.errors import DataError, warn
+from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics, flattened
 from tokmill.core.store.swap import files_within
 from tokmill.repository.programs import committed, dvc, git, repository_root
@@ -47,7 +48,7 @@ def run(settings: Settings) -> Metrics:
             raise DataError("a stage failed in the rebuild; its message is above")
         rebuilt = _stages(_reader(copy)(_LOCK))
         for section, name in jobs:
-            stage = f"{catalog.SECTIONS[section].stage}@{name}"
+            stage = f"{catalog.SECTIONS[section].name}@{name}"
             differences += _differences(stage, locked.get(stage), rebuilt[stage], recorded, _reader(copy))
     return {"stages": len(jobs) + len(present), "committed": is_committed, "differences": differences}
 
@@ -160,3 +161,6 @@ def _metric_changes(recorded: bytes | None, made: bytes | None) -> Iterator[str]
     for key in old | new:
         if old.get(key, "absent") != new.get(key, "absent"):
             yield f"{key} is {new.get(key, 'absent')}, not {old.get(key, 'absent')}"
+
+
+JOB = Job(name="check", about=__doc__, settings=Settings, run=run, summary=summary, failed=failed)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tokmill.core.base.errors import SettingsError, printable
+from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics, flattened
 from tokmill.core.base.settings import setting
 from tokmill.repository.gate_rules import Gate, gates_of
@@ -129,3 +130,6 @@ def _code(text: str) -> str:
     text = printable(text).replace("|", r"\|")
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence} {text} {fence}" if len(fence) > 1 else f"`{text}`"
+
+
+JOB = Job(name="gate", about=__doc__, settings=Settings, run=run, summary=summary, failed=failed)

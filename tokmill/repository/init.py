@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from tokmill.core.base.errors import DataError, warn
+from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics
 from tokmill.core.base.pins import REQUIREMENTS, installed_pins
 from tokmill.core.base.settings import REQUIRED, setting
@@ -76,3 +77,6 @@ def summary(metrics: Metrics) -> str:
 def _succeeded(done: subprocess.CompletedProcess[bytes]) -> None:
     if done.returncode:
         raise DataError(f"git {done.args[1]} failed: {done.stderr.decode(errors='replace').strip()}")
+
+
+JOB = Job(name="init", about=__doc__, settings=Settings, run=run, summary=summary)

@@ -23,13 +23,13 @@ def pipeline_files(
 ) -> dict[str, str]:
     """By path. In tokmill's own repository `code_of` gives a section's code; elsewhere the pins stand for it."""
     sections = catalog.SECTIONS
-    stages = {entry.stage: _stage(section, code_of(section) if code_of else []) for section, entry in sections.items()}
+    stages = {entry.name: _stage(section, code_of(section) if code_of else []) for section, entry in sections.items()}
     # DVC merges these with params.yaml, which may therefore leave a section out.
     document = {"vars": [{section: {} for section in sections}], "stages": stages}
     return {
         "dvc.yaml": _HEADER.format(command=command) + yaml.safe_dump(document, sort_keys=False, width=200),
         "stages/__init__.py": "",
-        **{f"stages/{e.stage}.py": _STAGE.format(stage=e.stage, section=section) for section, e in sections.items()},
+        **{f"stages/{e.name}.py": _STAGE.format(stage=e.name, section=section) for section, e in sections.items()},
     }
 
 
@@ -40,9 +40,9 @@ def path_keys(section: str) -> list[str]:
 def _stage(section: str, code: list[str]) -> dict[str, Any]:
     entry = catalog.SECTIONS[section]
     # A pinned download is the same under any version, and may take hours.
-    program = [] if section == "downloads" else [REQUIREMENTS, f"stages/{entry.stage}.py"]
+    program = [] if section == "downloads" else [REQUIREMENTS, f"stages/{entry.name}.py"]
     steps = {
-        "cmd": f"python -m stages.{entry.stage} ${{key}}",
+        "cmd": f"python -m stages.{entry.name} ${{key}}",
         "deps": [*(f"${{item.{key}}}" for key in path_keys(section)), *program, *code],
         "params": [f"{section}.${{key}}"],
         "outs": [f"data/{section}/${{key}}"],
@@ -57,7 +57,7 @@ def _stage(section: str, code: list[str]) -> dict[str, Any]:
                     "title": f"{plot.title}: ${{key}}",
                 }
             }
-            for plot in getattr(catalog.load(entry), "PLOTS", ())
+            for plot in catalog.load(entry).plots
         ],
     }
     return {"foreach": f"${{{section}}}", "do": {key: value for key, value in steps.items() if value}}

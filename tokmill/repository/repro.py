@@ -6,6 +6,7 @@ from typing import Any
 
 from tokmill import catalog
 from tokmill.core.base.errors import DataError, SettingsError
+from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics
 from tokmill.core.base.pins import check_pins
 from tokmill.core.base.settings import setting
@@ -13,8 +14,6 @@ from tokmill.core.store.manifest import MANIFEST, is_ours
 from tokmill.repository.pipeline import path_keys
 from tokmill.repository.programs import dvc, repository_root
 from tokmill.stage import PARAMS, job_settings, read_params
-
-PASSES_ON = "arguments"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,8 +26,8 @@ def run(settings: Settings) -> Metrics:
     if not {"-h", "--help"} & set(settings.arguments):
         params = checked_params(root, inputs_may_come="--pull" in settings.arguments)
         for section, entry in catalog.SECTIONS.items():
-            if entry.stage in settings.arguments and not params.get(section):  # DVC would run every stage instead
-                raise SettingsError(f"{PARAMS} has no job under `{section}`, so {entry.stage} has nothing to run")
+            if entry.name in settings.arguments and not params.get(section):  # DVC would run every stage instead
+                raise SettingsError(f"{PARAMS} has no job under `{section}`, so {entry.name} has nothing to run")
     return {"ok": dvc(root, "repro", *settings.arguments) == 0}
 
 
@@ -78,3 +77,8 @@ def outside_inputs(params: dict[str, Any]) -> dict[tuple[str, str, str], Path]:
         for where, path in read.items()
         if not any(path.is_relative_to(out) or out.is_relative_to(path) for out in outs)
     }
+
+
+JOB = Job(
+    name="repro", about=__doc__, settings=Settings, run=run, summary=summary, failed=failed, passes_on="arguments"
+)

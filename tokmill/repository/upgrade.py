@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tokmill.core.base.errors import SettingsError
+from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics
 from tokmill.core.base.pins import REQUIREMENTS, read_pins, renewed_pins
 from tokmill.repository import scaffold
@@ -41,3 +42,6 @@ def summary(metrics: Metrics) -> str:
 
 def _read(path: Path) -> bytes | None:
     return path.read_bytes() if path.is_file() else None
+
+
+JOB = Job(name="upgrade", about=__doc__, settings=Settings, run=run, summary=summary)

@@ -1,1 +1,1 @@
-"""One module a job: its `Settings`, its `run` and its `summary`."""
+"""Training, comparing and exporting tokenizers."""

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from tokmill.core.base.errors import SettingsError
+from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics
 from tokmill.core.base.settings import REQUIRED, out_setting, path_setting, setting
 from tokmill.core.encode.ranks import ranked
@@ -76,3 +77,6 @@ def _for_tiktoken(tokenizer: Tokenizer) -> dict[str, bytes]:
 
 def _has_mark(path: Path) -> bool:
     return path.is_file() and _MARK in path.read_bytes()
+
+
+JOB = Job(name="export", about=__doc__, settings=Settings, run=run, summary=summary, section="exports")

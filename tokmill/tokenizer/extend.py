@@ -5,6 +5,7 @@ It starts from the text, not from stored counts, as the extended tokenizer decid
 
 from dataclasses import dataclass
 
+from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics
 from tokmill.core.base.settings import out_setting, path_setting
 from tokmill.core.store.folder import output_folder
@@ -28,4 +29,4 @@ def run(settings: Settings) -> Metrics:
         return folder.finish(learned.write(folder, settings.vocab_size), reading, details=details)
 
 
-summary = tokenizer_summary
+JOB = Job(name="extend", about=__doc__, settings=Settings, run=run, summary=tokenizer_summary, section="extensions")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics
 from tokmill.core.base.settings import out_setting, path_setting, setting
 from tokmill.core.store.folder import output_folder
@@ -28,4 +29,4 @@ def run(settings: Settings) -> Metrics:
         return folder.finish(learned.write(folder, settings.vocab_size), inputs=inputs, details=details)
 
 
-summary = tokenizer_summary
+JOB = Job(name="parity", about=__doc__, settings=Settings, run=run, summary=tokenizer_summary, section="parity")

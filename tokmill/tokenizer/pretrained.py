@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics
 from tokmill.core.base.settings import REQUIRED, out_setting, setting
 from tokmill.core.encode.sources import load_published
@@ -26,3 +27,6 @@ def run(settings: Settings) -> Metrics:
 
 def summary(metrics: Metrics) -> str:
     return f"{metrics['vocab_size']:,} tokens"
+
+
+JOB = Job(name="pretrained", about=__doc__, settings=Settings, run=run, summary=summary, section="pretrained")

@@ -6,8 +6,8 @@ A smaller BPE is a prefix of a larger one, so the corpus is counted once and the
 from dataclasses import dataclass
 
 from tokmill.core.base.errors import DataError, SettingsError
+from tokmill.core.base.job import Job, Plot, Stage
 from tokmill.core.base.metrics import Metrics, records_line
-from tokmill.core.base.plots import Plot
 from tokmill.core.base.settings import REQUIRED, out_setting, path_setting, setting
 from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.core.store.arrays import write_csv
@@ -95,3 +95,15 @@ def _write(folder: Folder, learned: Learned, sizes: tuple[int, ...], named: str,
     rows = [[figures[column] for column in _COLUMNS] for figures in metrics["tokenizers"].values()]
     write_csv(folder, _CURVE, _COLUMNS, rows)
     return metrics | corpus.metrics
+
+
+JOB = Job(
+    name="sweep",
+    about=__doc__,
+    settings=Settings,
+    run=run,
+    summary=summary,
+    section="sweeps",
+    stage=Stage(StageSettings, run_stage, summary),
+    plots=PLOTS,
+)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics
 from tokmill.core.base.settings import out_setting
 from tokmill.core.store.folder import output_folder
@@ -20,4 +21,4 @@ def run(settings: Settings) -> Metrics:
         return folder.finish(learned.write(folder, settings.vocab_size), reading, details=details)
 
 
-summary = tokenizer_summary
+JOB = Job(name="train", about=__doc__, settings=Settings, run=run, summary=tokenizer_summary)

@@ -1,7 +1,9 @@
 """The same bytes on a real Ray cluster. Everything stays on loopback."""
 
+import ipaddress
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -10,6 +12,7 @@ import pytest
 import tokmill
 from tests.core.read.saved import save
 from tests.support import ROOT, cli, folder_bytes, refusal, run, write_jsonl
+from tokmill.core.engine.cluster import TESTED_RAY
 
 pytestmark = pytest.mark.full
 
@@ -58,7 +61,27 @@ def test_a_fault_on_a_worker_is_still_one_message(address, tmp_path):
     assert refusal(done).startswith("error: a.jsonl:1: a record is nested")
 
 
-def test_with_no_address_a_local_ray_starts(tmp_path):
+def test_with_no_address_a_local_ray_starts_and_calls_no_outside_address(tmp_path):
     tokmill.count(SAMPLES / "text", out=tmp_path / "local")
-    cli("count", SAMPLES / "text", "--out", tmp_path / "ray", env=RAY, check=True)
+    trace = [
+        "strace",
+        "--follow-forks",
+        "--seccomp-bpf",
+        "-e",
+        "trace=connect,sendto,sendmsg",
+        "-o",
+        tmp_path / "trace",
+    ]
+    command = [sys.executable, "-m", "tokmill", "count", SAMPLES / "text", "--out", tmp_path / "ray"]
+    unset = [f"--unset={name}" for name in RAY if name.startswith("RAY_")]  # tokmill must set these itself
+    run(*trace, "env", *unset, *command, env=RAY, check=True)
     assert folder_bytes(tmp_path / "ray") == folder_bytes(tmp_path / "local")
+    called = re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"(?:::ffff:)?(.*?)"', (tmp_path / "trace").read_text())
+    assert called and {address for address in called if not ipaddress.ip_address(address).is_loopback} == set()
+
+
+def test_a_ray_whose_connections_are_not_traced_is_refused(tmp_path):
+    (tmp_path / "ray.py").write_text('__version__ = "2.99.0"')
+    done = cli("count", SAMPLES / "text", "--out", "out", cwd=tmp_path, env=RAY)
+    assert f"ray=={TESTED_RAY}.*" in refusal(done, 2)
+    assert f'"ray>={TESTED_RAY},<' in (ROOT / "pyproject.toml").read_text()

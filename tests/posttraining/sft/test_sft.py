@@ -340,3 +340,13 @@ def test_the_tool_calls_give_the_expected_arrays_and_pack_full(
         assert unpacked.record_count == len(whole)
         assert all(np.array_equal(whole.record(at), unpacked.record(at)) for at in range(len(whole)))
     assert tokmill.verify([out, tmp_path / "packed"])["ok"]
+
+
+@pytest.mark.parametrize("format", ["npy", "parquet"])
+def test_no_packed_record_is_predicted_from_the_one_before_it(sft, out, format):
+    sft([{"text": text[:12]} for text in SENTENCES], pack=True, context=200, format=format)  # all of each is trained
+    (row,) = tokmill.Supervised(out)
+    first = row["position_ids"] == 0
+    assert first.sum() == len(SENTENCES) and (row["input_ids"][np.roll(first, -1)] == END).all()
+    assert row["labels"].tolist() == np.where(first, -100, row["input_ids"]).tolist()
+    assert row["weights"].tolist() == (~first).tolist()

@@ -25,6 +25,12 @@ class BadRecord(Exception):
     """One record cannot be used. The reader adds the file and line, and `max_bad` decides whether the job goes on."""
 
 
+def ensure(holds: object, broken: str) -> None:
+    """Check an invariant that guards memory or the account of records. Unlike `assert`, `python -O` keeps it."""
+    if not holds:
+        raise AssertionError(broken)
+
+
 def warn(message: str) -> None:
     logging.getLogger("tokmill").warning(message)
 

@@ -3,18 +3,19 @@
 Importing numba and loading one function from its cache takes 0.7 to 1.0 s, as long as a job on 100 MB. So numba
 compiles a kernel once, its machine code is cached, and later runs load that through llvmlite in 0.05 s.
 
-A kernel is a plain function of C-contiguous arrays and ints that returns an int. It may call other plain functions,
-but may not allocate or raise. It runs without the GIL. With NUMBA_BOUNDSCHECK=1 it runs as an ordinary `njit`
-function, with every index checked.
+A kernel is a plain function of C-contiguous arrays and ints that returns an int; a float goes in an array. It may
+call other plain functions, but may not allocate or raise. It runs without the GIL. With NUMBA_BOUNDSCHECK=1 it runs as
+an ordinary `njit` function, with every index checked.
 """
 
 import ctypes
 import functools
+import operator
 import os
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any, ParamSpec, cast
 
 import numpy as np
@@ -22,6 +23,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from tokmill.core.base import cache
+from tokmill.core.base.errors import ensure
 
 Array = NDArray[Any]
 Arguments = ParamSpec("Arguments")
@@ -45,7 +47,8 @@ def kernel(function: Callable[Arguments, int]) -> Callable[Arguments, int]:
     entries: dict[Signature, Callable[..., int]] = {}
 
     @functools.wraps(function)
-    def call(*arguments: Any) -> int:
+    def call(*given: Any) -> int:
+        arguments = [a if isinstance(a, np.ndarray) else operator.index(a) for a in given]  # a float is refused
         signature = tuple((a.dtype, a.ndim) if isinstance(a, np.ndarray) else None for a in arguments)
         if signature not in entries:
             with _compiling:
@@ -69,10 +72,10 @@ def _entry(function: FunctionType, signature: Signature) -> Callable[..., int]:
         flat: list[int] = []
         for argument in arguments:
             if isinstance(argument, np.ndarray):
-                assert argument.flags.c_contiguous
+                ensure(argument.flags.c_contiguous, "a kernel takes only C-contiguous arrays")
                 flat += (argument.ctypes.data, *argument.shape)
             else:
-                flat.append(int(argument))
+                flat.append(argument)
         return int(native(*flat))
 
     return entry
@@ -90,8 +93,7 @@ def _address(function: FunctionType, signature: Signature) -> int:
     helpers = _called(function)
     key = xxhash.xxh3_128(repr((llvmlite.__version__, machine.triple, cpu, features, signature)).encode())
     for part in (function, *helpers):
-        constants = [part.__globals__.get(name) for name in part.__code__.co_names]
-        key.update(repr([value for value in constants if isinstance(value, int | np.integer)]).encode())
+        key.update(repr(_constants(part)).encode())
         key.update(Path(part.__code__.co_filename).read_bytes())
     key.update(Path(__file__).with_name("kernel_compiler.py").read_bytes())
     name = f"kernels/{function.__name__}-{key.hexdigest()}"
@@ -107,6 +109,18 @@ def _address(function: FunctionType, signature: Signature) -> int:
     engine.finalize_object()
     _engines.append(engine)
     return int(engine.get_function_address("entry"))
+
+
+def _constants(function: FunctionType) -> list[Any]:
+    """The values that numba freezes into a function's code, also those that come from another module."""
+    names = function.__code__.co_names
+    values = [function.__globals__.get(name) for name in names]
+    values += [vars(module).get(name) for module in values if isinstance(module, ModuleType) for name in names]
+    return [
+        (value.dtype, value.shape, value.tobytes()) if isinstance(value, np.ndarray) else value
+        for value in (*values, function.__defaults__)
+        if isinstance(value, int | float | str | bytes | tuple | np.generic | np.ndarray)
+    ]
 
 
 def _called(function: FunctionType) -> list[FunctionType]:

@@ -12,6 +12,7 @@ import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic, overload, register_jitable
 
+from tokmill.core.base.errors import ensure
 from tokmill.core.base.kernel import Signature, load64, prefetch
 
 _CHECKED = os.environ.get("NUMBA_BOUNDSCHECK") == "1"
@@ -46,7 +47,7 @@ def machine_code(function: FunctionType, helpers: list[FunctionType], signature:
     passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=3))
     passes.getModulePassManager().run(module, passes)
     needed = [f.name for f in module.functions if f.is_declaration and not f.name.startswith(_C_LIBRARY)]
-    assert not needed, f"kernel {function.__name__} may allocate or raise: it needs {needed}"
+    ensure(not needed, f"kernel {function.__name__} may allocate or raise: it needs {needed}")
     return bytes(machine.emit_object(module))
 
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import xxhash
 
+from tokmill.core.base.errors import ensure
 from tokmill.core.base.kernel import Array, kernel
 
 
@@ -21,10 +22,11 @@ def offsets_of(lengths: Array | Sequence[int]) -> Array:
 def copy_runs(source: Array, starts: Array, lengths: Array, target: Array, places: Array) -> None:
     """For each i, `target[places[i]:][:lengths[i]] = source[starts[i]:][:lengths[i]]`, cast to the target's type."""
     starts, lengths, places = (np.ascontiguousarray(part, np.int64) for part in (starts, lengths, places))
-    assert len(starts) == len(lengths) == len(places)
+    ensure(len(starts) == len(lengths) == len(places), "the runs differ in number")
     if len(lengths):
-        assert min(starts.min(), lengths.min(), places.min()) >= 0
-        assert (starts + lengths).max() <= len(source) and (places + lengths).max() <= len(target)
+        ensure(min(starts.min(), lengths.min(), places.min()) >= 0, "a run starts before its array")
+        ensure((starts + lengths).max() <= len(source), "a run ends after its source")
+        ensure((places + lengths).max() <= len(target), "a run ends after its target")
         _copy_runs(np.ascontiguousarray(source), starts, lengths, target, places)
 
 
@@ -117,7 +119,7 @@ class Ragged:
         return self.stack([self, others]).take(order)
 
     def padded(self, width: int, pad: int, dtype: Any = None) -> Array:
-        assert self.lengths.max(initial=0) <= width
+        ensure(self.lengths.max(initial=0) <= width, "a row is wider than its table")
         table = np.full(len(self) * width, pad, dtype or self.values.dtype)
         copy_runs(self.values, self.offsets[:-1], self.lengths, table, np.arange(len(self)) * width)
         return table.reshape(len(self), width)

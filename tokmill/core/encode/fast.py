@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from tokmill.core.base.errors import ensure
 from tokmill.core.base.kernel import Array, kernel, load64
 from tokmill.core.base.ragged import Ragged, Texts
 from tokmill.core.base.utf8 import HIGH_BITS, code_point, load_table
@@ -106,7 +107,7 @@ class FastEncoder:
         # Only on its own threads does gigatoken let go of the GIL.
         ids = self._engine(specials=specials).encode_batch_padded(joined, 0)[0][0]
         ends = np.flatnonzero(ids == self._joint_id)
-        assert len(ends) == len(texts)
+        ensure(len(ends) == len(texts), "gigatoken lost the border between two texts")
         starts = np.concatenate([[0], ends[:-1] + 1])
         return Ragged.from_runs(ids, starts, ends - starts)
 

@@ -12,9 +12,7 @@ from tokmill.core.encode.fast import probe_texts
 from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.core.text.byte_alphabet import SYMBOLS, token_bytes, token_text
 from tokmill.core.text.patterns import PATTERNS
-from tokmill.tokenizer.bpe.pretokenizer import pre_tokenizer_steps, splitter_for
-from tokmill.tokenizer.bpe.start import from_bytes
-from tokmill.tokenizer.bpe.vocabulary import Pair
+from tokmill.core.text.tokenizer_json import empty_byte_level_bpe, pre_tokenizer_for, pre_tokenizer_steps
 
 
 @dataclass(frozen=True)
@@ -30,7 +28,7 @@ class Ranked:
 
     def tokenizer_json(self) -> bytes:
         """For `tokenizers`, which then gives tiktoken's ids."""
-        document = from_bytes(list(self.specials), splitter_for(self.pattern, "none")).document
+        document = empty_byte_level_bpe(list(self.specials), None, pre_tokenizer_for(self.pattern))
         added = [token | {"id": self.specials[token["content"]]} for token in document["added_tokens"]]
         vocab = {token_text(token): rank for token, rank in self.ranks.items()} | self.specials
         # Like tiktoken, it takes a word that is a token as that token, with no merging.
@@ -109,7 +107,7 @@ def _probe(result: Ranked, reference: tokenizers.Tokenizer) -> None:
         raise _Unfit("it reads the split pattern or the special tokens differently")
 
 
-def _merges(ranks: dict[bytes, int]) -> list[Pair]:
+def _merges(ranks: dict[bytes, int]) -> list[tuple[str, str]]:
     """The merges that tiktoken makes. Wherever it builds a token, it does so as it would from that token's bytes."""
     merges = []
     for token in sorted(ranks, key=ranks.__getitem__):

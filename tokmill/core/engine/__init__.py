@@ -1,1 +1,1 @@
-"""An ordered map over units of work, on threads or on Ray."""
+"""Running a job's work over its input, on threads or on Ray, with every record accounted for."""

@@ -1,14 +1,15 @@
 """Units of work on Ray, which does the scheduling and retries what a dead worker leaves undone."""
 
+import contextlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import AbstractContextManager
 from typing import Any
-from unittest import mock
 
 from tokmill.core.base.errors import DataError, SettingsError, TokmillError, first_line
 
+# Ray has no public way to keep from calling outside addresses. A test traces this version's connections.
+TESTED_RAY = "2.61"
 # No report to Ray's makers, and no word from Ray about settings that we do not use.
 _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}
 # Without these Ray finds the machine's address by a route to a public one, and listens there.
@@ -63,6 +64,11 @@ def _connected() -> Any:
         import ray
     except ImportError:
         raise SettingsError("TOKMILL_ENGINE=ray needs Ray; install tokmill with its `ray` extra") from None
+    if not ray.__version__.startswith(f"{TESTED_RAY}."):
+        raise SettingsError(
+            f"Ray is at {ray.__version__}, and only {TESTED_RAY} is known to call no outside address; "
+            f"pip install 'ray=={TESTED_RAY}.*'"
+        )
     if not ray.is_initialized():
         local = {} if address else {"include_dashboard": False, "_node_ip_address": "127.0.0.1"}
         try:
@@ -73,6 +79,13 @@ def _connected() -> Any:
     return ray
 
 
-def no_dashboard_process() -> AbstractContextManager[Any]:
+@contextlib.contextmanager
+def no_dashboard_process() -> Iterator[None]:
     """With its dashboard and statistics off, Ray still starts that process, which asks for a cloud's metadata."""
-    return mock.patch("ray._private.node.Node.start_api_server")
+    from ray._private.node import Node
+
+    start, Node.start_api_server = Node.start_api_server, lambda *_, **__: None
+    try:
+        yield
+    finally:
+        Node.start_api_server = start

@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from tokmill.core.base.errors import DataError, warn
+from tokmill.core.base.errors import DataError, ensure, warn
 from tokmill.core.base.fields import plain_name
 from tokmill.core.base.filesystem import sha256_of
 from tokmill.core.base.metrics import records_line
@@ -80,22 +80,22 @@ class Reading:
         files = self.files if files is None else files
         tasks = self._tasks(files, want, plans)
         results = ordered_map(functools.partial(_run, work, want), tasks, self.settings.workers)
-        before, has_text = self._read, hasattr(self.settings, "text")
+        before = self._read
         file, position, found = None, 0, dict[str, None]()
         with contextlib.closing(results), progress(label, sum(file.size for file in files)) as advance:
             for unit_file, unit_position, tally, value in results:
                 if unit_file != file:
-                    _check_columns(file, found, want, has_text)
+                    _check_columns(file, found, want)
                     file, position, found = unit_file, 0, {}
                 found.update(tally.found)
                 if file.format != "json":  # elsewhere the first unit knows every column
-                    _check_columns(file, found, want, has_text)
+                    _check_columns(file, found, want)
                 first = self._read - before
                 self._charge(file, tally)
                 advance(unit_position - position)
                 position = unit_position
                 yield Done(file, first, value)
-        _check_columns(file, found, want, has_text)
+        _check_columns(file, found, want)
 
     def batches(self, want: Want, files: Sequence[InputFile] | None = None) -> Iterator[Batch]:
         """The batches one by one, with no account kept and no file hashed: for a look at the data."""
@@ -104,19 +104,22 @@ class Reading:
 
     def recount(self, records: int, old: str, new: str) -> None:
         """Move records to another reason, where that is known only once all are read."""
-        assert 0 <= records <= self._counts[old]
+        ensure(0 <= records <= self._counts[old], f"{records} records cannot move from {old}")
         self._counts[old] -= records
         self._counts[new] += records
 
     def records(self, bad: str = "bad") -> dict[str, int]:
         """{"read": n, "kept": n, reason: n}, in which `read` is the sum of the others."""
         reasons = self._counts + Counter({bad: len(self.rejects)})
-        assert self._read == reasons.total(), f"{self._read} records were read, but the job accounts for {reasons}"
+        ensure(self._read == reasons.total(), f"{self._read} records were read, but the job accounts for {reasons}")
         return {"read": self._read, "kept": reasons.pop("kept", 0), **dict(sorted(reasons.items()))}
 
     def require_kept(self, advice: str = "check the file and the column") -> None:
         if not self._counts["kept"]:
             raise DataError(f"{self.settings.input}: no usable record ({records_line(self.records())}); {advice}")
+        self.warn_of_rejects()
+
+    def warn_of_rejects(self) -> None:
         if self.rejects:
             warn(f"{len(self.rejects):,} bad record(s) were left out, the first at {_where(self.rejects[0])}")
 
@@ -166,14 +169,14 @@ def _run(work: Work[Result], want: Want, task: tuple[Unit, tuple[Any, ...]]) -> 
     return unit.file, unit.position, batch.tally, value
 
 
-def _check_columns(file: InputFile | None, found: dict[str, None], want: Want, has_text_setting: bool) -> None:
+def _check_columns(file: InputFile | None, found: dict[str, None], want: Want) -> None:
     if file is None or not found:
         return
     there = {plain_name(name) for name in found}
     for name in want.needed:
         if plain_name(name) not in there and ("." not in name or plain_name(name.split(".")[0]) not in there):
             listed = ", ".join(map(repr, list(found)[:40]))
-            how = " with --text (in params.yaml, `text:`)" if name == "text" and has_text_setting else ""
+            how = " with --text (in params.yaml, `text:`)" if name == "text" and want.text_setting else ""
             raise DataError(
                 f"{file.location}: no column {name!r}; its columns are {listed}. Name one{how}, or rename it"
             )

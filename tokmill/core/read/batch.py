@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,6 +25,7 @@ class Columns:
     labels: tuple[str, ...] = ()  # may be numbers, and may be absent
     required: tuple[str, ...] = ()  # the labels that must be in each file
     only_where: tuple[str, tuple[str, ...]] | None = None  # a label and its values: other records' text may be anything
+    text_setting: bool = False  # the job has a `text` setting, which can name another column
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -40,6 +42,7 @@ class Rows:
 
     needed: tuple[str, ...] = ()  # must be in each file
     names: tuple[str, ...] = ()  # any of these marks a CSV's header
+    text_setting: bool = False
 
 
 Want = Columns | Rows
@@ -62,7 +65,7 @@ class Tally:
 
 @dataclass
 class Batch:
-    """The job must account for each record here once, by `count` or by `reject`."""
+    """The job must account for each record here once: by `drop`, `count` or `reject`."""
 
     file: InputFile
     lines: Array  # each good record's line in the file, or its row in a table, from 1
@@ -77,6 +80,16 @@ class Batch:
     def count(self, reason: str, records: int | Array = 1) -> None:
         """Count a number of records, or those in a mask, as "kept" or under a reason for leaving them out."""
         self.tally.counts[reason] += int(np.count_nonzero(records) if isinstance(records, np.ndarray) else records)
+
+    def drop(self, reason: str, mask: Array) -> Array:
+        """Remove the records in `mask`, and count them under `reason`. Returns the mask of those that stay."""
+        self.count(reason, mask)
+        staying = ~mask
+        if mask.any():
+            self.lines, self.places = self.lines[staying], self.places[staying]
+            self.columns = {name: texts.take(staying) for name, texts in self.columns.items()}
+            self.rows = list(compress(self.rows, staying))
+        return staying
 
     def reject(self, index: int, reason: str) -> None:
         self.tally.rejects.append(Reject(int(self.lines[index]), self.id(index), reason))

@@ -23,7 +23,7 @@ SPLITS = ("train", "validation", "test")
 _SPLIT_NAMES = {name: name for name in SPLITS} | dict.fromkeys(("valid", "val", "dev"), "validation")
 _SHARD_NUMBER = re.compile(r"([-_.]\d+(-of-\d+)?)+$")
 _NEVER_DATA = re.compile(r"(readme|licen[cs]e)([-_.].*)?|dataset_(info|infos|dict)\.json|thumbs\.db|desktop\.ini", re.I)
-_JOBS_THAT_WRITE_RECORDS = ("convert", "download", "folds", "unpack")
+_HELD_RECORDS_UNSAID = ("convert", "download", "folds", "unpack")  # in manifests that lack the key `holds_records`
 _BOOKKEEPING = ("manifest.json", "rejects.jsonl")
 
 
@@ -36,6 +36,11 @@ class InputFile:
     size: int
     source: str
     split: str | None  # as its name or a folder above it tells
+
+    @property
+    def stem(self) -> str:
+        """Its name without the suffixes of its format and compression: 'a/part-1.jsonl.zst' -> 'a/part-1'."""
+        return PurePosixPath(self.name).with_name(_kind(self.name)[2]).as_posix()
 
 
 def list_files(location: str, out: str | None = None) -> list[InputFile]:
@@ -151,7 +156,7 @@ def _not_data(sizes: dict[str, int], root: str, out: str | None) -> set[str]:
             continue
         left_out |= {folder + own for own in _BOOKKEEPING}
         is_out = out is not None and not is_url(root) and Path(root, folder).resolve() == Path(out).resolve()
-        if is_out or manifest["job"] not in _JOBS_THAT_WRITE_RECORDS:
+        if is_out or not manifest.get("holds_records", manifest["job"] in _HELD_RECORDS_UNSAID):
             written = {folder + output for output in manifest["outputs"]}
             left_out |= written
             # Pointed straight at a tokenizer's folder with no other data, a job reads its held-out text.

@@ -129,3 +129,16 @@ class Spool:
         width = int(self.lengths.max(initial=0))
         blocks = (block.padded(width, pad) for block in self.blocks(max(1, _BLOCK_CELLS // max(1, width))))
         return write_npy(folder, name, self.dtype, (len(self.lengths), width), blocks)
+
+
+def append(path: Path, *arrays: Array) -> None:
+    with path.open("ab") as file:
+        for array in arrays:
+            file.write(np.ascontiguousarray(array).data)
+
+
+def read_blocks(path: Path, dtype: np.dtype[Any], skip_bytes: int = 0, values: int = 2**20) -> Iterator[Array]:
+    with path.open("rb") as file:
+        file.seek(skip_bytes)
+        while len(block := np.fromfile(file, dtype, values)):
+            yield block

@@ -78,8 +78,12 @@ class Folder:
         inputs: dict[str, str] | None = None,
         tokenizer: dict[str, Any] | None = None,
         details: dict[str, Any] | None = None,
+        holds_records: bool = False,
     ) -> Metrics:
-        """Write the manifest and publish the folder. `details` is what loaders and `verify` need to know."""
+        """Write the manifest and publish the folder.
+
+        `details` is what loaders and `verify` need to know. With `holds_records`, other jobs read its files as input.
+        """
         if reading is not None and reading.rejects:
             lines = (json.dumps(reject, ensure_ascii=False) + "\n" for reject in reading.rejects)
             self.write_bytes(REJECTS, "".join(lines).encode(errors="backslashreplace"))
@@ -88,6 +92,7 @@ class Folder:
         manifest = {
             "tokmill_format": FORMAT_VERSION,
             "job": self._job,
+            "holds_records": holds_records,
             "settings": recorded(self._settings),
             "inputs": (reading.inputs() if reading else {}) | (inputs or {}),
             "tokenizer": tokenizer,

@@ -7,6 +7,7 @@ from pathlib import Path
 from tokmill.core.base import hub
 from tokmill.core.base.errors import warn
 from tokmill.core.base.filesystem import is_url
+from tokmill.core.base.job import Job, Stage
 from tokmill.core.base.metrics import Metrics
 from tokmill.core.base.settings import size_text
 from tokmill.core.engine.progress import progress
@@ -15,8 +16,6 @@ from tokmill.core.store.manifest import MANIFEST
 from tokmill.corpus.download.listing import Remote, hub_files, url_files
 from tokmill.corpus.download.settings import Settings, StageSettings
 from tokmill.corpus.download.transfer import fetch, mismatch, partial_name
-
-__all__ = ["Settings", "StageSettings", "run", "summary"]
 
 
 def run(settings: Settings) -> Metrics:
@@ -41,7 +40,7 @@ def run(settings: Settings) -> Metrics:
             (partials / partial_name(file)).rename(target)
         shutil.rmtree(partials)
         size = sum(target.stat().st_size for target in targets.values())
-        return folder.finish({"files": len(files), "bytes": size, **pin}, details=details)
+        return folder.finish({"files": len(files), "bytes": size, **pin}, details=details, holds_records=True)
 
 
 def summary(metrics: Metrics) -> str:
@@ -64,3 +63,14 @@ def _fetch_all(files: list[Remote], partials: Path, out: Path) -> None:
             if (file.sha256 or file.git_sha1) and earlier.is_file() and not mismatch(file, earlier):
                 shutil.copyfile(earlier, partial)
             fetch(file, partial, advance)
+
+
+JOB = Job(
+    name="download",
+    about=__doc__,
+    settings=Settings,
+    run=run,
+    summary=summary,
+    section="downloads",
+    stage=Stage(StageSettings, run, summary),
+)

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 import numpy as np
 import zstandard
 
-from tokmill.core.base.errors import DataError, warn
+from tokmill.core.base.errors import DataError, ensure, warn
 from tokmill.core.base.fields import Row, as_label, as_text, pick
+from tokmill.core.base.job import Job
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.metrics import Metrics, ratio, records_line
 from tokmill.core.base.ragged import Texts
@@ -22,11 +23,10 @@ from tokmill.corpus.folds.cutting import PARTS, Cutter, Rules
 from tokmill.corpus.folds.json_lines import to_line
 from tokmill.corpus.folds.ngram_index import Holders, entries_of
 from tokmill.corpus.folds.records import FACTS, Records
+from tokmill.corpus.folds.rules import faults
 from tokmill.corpus.folds.sentences import scan
 from tokmill.corpus.folds.settings import USUAL_GROUP, Settings
 from tokmill.corpus.folds.spool import Spool
-
-__all__ = ["Settings", "run", "summary"]
 
 _LEVEL = 1  # every record is compressed once a fold, which is the largest cost of the job
 
@@ -45,7 +45,7 @@ class _Totals:
             counts.update(getattr(other, name))
 
     def metrics(self, records: dict[str, int]) -> Metrics:
-        assert self.fates.total() == records["kept"]
+        ensure(self.fates.total() == records["kept"], "a fold does not account for every record")
         return {
             "records": records | {"kept": 0} | dict(sorted((+self.fates).items())),
             **{part: {"records": self.lines[part], "letters": self.letters[part]} for part in PARTS},
@@ -65,7 +65,7 @@ def run(settings: Settings) -> Metrics:
         folds = {f"fold_{fold}": each.metrics(records) for fold, each in enumerate(totals)}
         if empty := [f"{name}/{part}" for name, fold in folds.items() for part in PARTS if not fold[part]["records"]]:
             warn(f"{len(empty)} part(s) have no record, the first {empty[0]}")
-        return folder.finish({"records": records, "groups": groups, **folds}, reading)
+        return folder.finish({"records": records, "groups": groups, **folds}, reading, holds_records=True)
 
 
 def summary(metrics: Metrics) -> str:
@@ -85,7 +85,9 @@ def _read(reading: Reading, settings: Settings) -> Iterator[Records]:
     if settings.train_only:
         needed.append("tier")
     unseen = set(settings.train_only)
-    for done in reading.map(functools.partial(_records, settings), Rows(tuple(needed), (settings.text,))):
+    for done in reading.map(
+        functools.partial(_records, settings), Rows(tuple(needed), (settings.text,), text_setting=True)
+    ):
         records, tiers = done.value
         unseen -= tiers
         yield records
@@ -177,3 +179,6 @@ def _frames(rules: Rules, block: Records, buckets: Array) -> tuple[int, list[byt
         lines, letters = (Counter(dict(zip(PARTS, n, strict=True))) for n in (map(len, kept.lines), kept.letters))
         counts.append(_Totals(lines, letters, kept.fates, Counter(records=kept.touched, letters=kept.letters_cut)))
     return len(block.lines.values), frames, counts
+
+
+JOB = Job(name="folds", about=__doc__, settings=Settings, run=run, summary=summary, section="folds", rules=faults)

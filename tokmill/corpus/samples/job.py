@@ -12,6 +12,7 @@ from typing import Literal
 from tokmill.core.base.errors import DataError
 from tokmill.core.base.fields import Row
 from tokmill.core.base.filesystem import sha256_of
+from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics, records_line
 from tokmill.core.base.ragged import Texts
 from tokmill.core.base.seeded_hash import draws, within
@@ -52,7 +53,7 @@ def run(settings: Settings) -> Metrics:
         for name in files:
             folder.write_bytes(f"{name}.jsonl", "".join(lines[name]).encode())
         inputs = {name: sha256_of(path) for name, path in paths.items()}
-        return folder.finish({"records": records, "files": files}, inputs=inputs)
+        return folder.finish({"records": records, "files": files}, inputs=inputs, holds_records=True)
 
 
 def summary(metrics: Metrics) -> str:
@@ -135,3 +136,6 @@ _PACKAGES = {
         _messages,
     ),
 }
+
+
+JOB = Job(name="unpack", about=__doc__, settings=Settings, run=run, summary=summary, section="unpacked")

@@ -4,6 +4,7 @@ import functools
 from pathlib import Path
 
 from tokmill.core.base.errors import DataError, SettingsError, warn
+from tokmill.core.base.job import Job, Stage
 from tokmill.core.base.metrics import Metrics, metric_key, records_line
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Rows
@@ -11,13 +12,12 @@ from tokmill.core.read.files import SPLITS, InputFile
 from tokmill.core.schema.mappings import Mapping, mapping_to
 from tokmill.core.store.arrays import ParquetFile
 from tokmill.core.store.folder import Folder, output_folder
+from tokmill.posttraining.convert.rules import faults
 from tokmill.posttraining.convert.settings import Settings, StageSettings
 from tokmill.posttraining.convert.sources import hub_splits, local_splits
 from tokmill.posttraining.convert.table import mapped_table
 from tokmill.posttraining.inspect.verdicts import label_warnings, why_no_mapping
 from tokmill.posttraining.profiling import read_shape
-
-__all__ = ["Settings", "StageSettings", "run", "summary"]
 
 _GROUP_ROWS = 2048
 _PARTS_TO_NAME = {
@@ -49,6 +49,7 @@ def run(settings: StageSettings) -> Metrics:
         return folder.finish(
             {"records": reading.records(), "rows": {metric_key(split): count for split, count in rows.items()}},
             reading,
+            holds_records=True,
             details={
                 "mapping": mapping.sources,
                 "columns": list(mapping.kinds),
@@ -95,3 +96,15 @@ def _write(folder: Folder, name: str, mapping: Mapping, reading: Reading, files:
 
 def _listed(names: list[str]) -> str:
     return ", ".join(map(repr, names[:40])) + (" and more" if names[40:] else "")
+
+
+JOB = Job(
+    name="convert",
+    about=__doc__,
+    settings=Settings,
+    run=run,
+    summary=summary,
+    section="conversions",
+    stage=Stage(StageSettings, run, summary),
+    rules=faults,
+)

@@ -3,14 +3,13 @@
 import dataclasses
 import os
 
+from tokmill.core.base.job import Job, Stage
 from tokmill.core.base.metrics import Metrics, records_line
 from tokmill.posttraining.inspect.findings import Findings
 from tokmill.posttraining.inspect.hub import examine_sample
 from tokmill.posttraining.inspect.report import figures, report_of
 from tokmill.posttraining.inspect.settings import Settings, StageSettings
 from tokmill.posttraining.inspect.text import report_text, verdict_word
-
-__all__ = ["Settings", "StageSettings", "run", "run_stage", "stage_summary", "summary"]
 
 
 def run(settings: Settings) -> Metrics:
@@ -53,3 +52,14 @@ def _examine(settings: Settings) -> Findings:
     from tokmill.posttraining.inspect.local import examine_whole, open_split
 
     return examine_whole(settings, open_split(settings), measure)
+
+
+JOB = Job(
+    name="inspect",
+    about=__doc__,
+    settings=Settings,
+    run=run,
+    summary=summary,
+    section="inspections",
+    stage=Stage(StageSettings, run_stage, stage_summary),
+)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tokmill.core.base.errors import DataError
+from tokmill.core.base.job import Job
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.metrics import Metrics, metric_key, records_line, rounded
 from tokmill.core.encode.sources import load_tokenizer
@@ -17,9 +18,8 @@ from tokmill.core.store.arrays import Spool, id_dtype, write_npz
 from tokmill.core.store.folder import Folder, output_folder
 from tokmill.posttraining.scores.pairs import PairEncoder, padding_id
 from tokmill.posttraining.scores.ratings import encode_ratings
+from tokmill.posttraining.scores.rules import faults
 from tokmill.posttraining.scores.settings import Settings
-
-__all__ = ["Settings", "run", "summary"]
 
 
 @dataclass
@@ -124,3 +124,6 @@ def _padded(types: Spool) -> Array:
     with path.open("wb") as file:
         file.writelines(block.padded(width, 0).tobytes() for block in types.blocks(max(1, 2**21 // width)))
     return np.memmap(path, np.uint8, "r", shape=(rows, width))
+
+
+JOB = Job(name="scores", about=__doc__, settings=Settings, run=run, summary=summary, section="scores", rules=faults)

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tokmill.core.base.errors import DataError, warn
+from tokmill.core.base.job import Job, Plot, Stage
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.metrics import Metrics, records_line
-from tokmill.core.base.plots import Plot
 from tokmill.core.encode.sources import load_tokenizer
 from tokmill.core.encode.tokenizer import CHAT_TEMPLATE, Tokenizer
 from tokmill.core.encode.tokenizer_copy import write_tokenizer_copy
@@ -20,13 +20,12 @@ from tokmill.core.store.arrays import id_dtype, write_csv
 from tokmill.core.store.folder import output_folder
 from tokmill.posttraining.sft.layout import AS_COMPLETION, NAMES, Layout, Mapped, find_layout
 from tokmill.posttraining.sft.pairs import PairEncoder
+from tokmill.posttraining.sft.rules import faults
 from tokmill.posttraining.sft.settings import Settings, StageSettings
 from tokmill.posttraining.sft.split import Split
 
 if TYPE_CHECKING:
     from tokmill.posttraining.sft.conversations import ConversationEncoder
-
-__all__ = ["PLOTS", "Settings", "StageSettings", "run", "summary"]
 
 PLOTS = (Plot("lengths.csv", "tokens", "examples", "Lengths of the training examples"),)
 
@@ -137,3 +136,16 @@ def _histogram(lengths: Array, longest: int) -> list[tuple[int, int]]:
     """Each bin's lowest length and its count. The bins follow from the context, so that experiments line up."""
     width = max(1, longest // _BINS)
     return [(place * width, count) for place, count in enumerate(np.bincount(lengths // width).tolist())]
+
+
+JOB = Job(
+    name="sft",
+    about=__doc__,
+    settings=Settings,
+    run=run,
+    summary=summary,
+    section="sft",
+    stage=Stage(StageSettings, run, summary),
+    plots=PLOTS,
+    rules=faults,
+)

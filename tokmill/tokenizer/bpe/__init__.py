@@ -1,1 +1,1 @@
-"""Byte-level BPE on arrays: splitting, counting and merging."""
+"""Byte-level BPE on arrays: counting words, and learning merges."""

@@ -17,6 +17,7 @@ from tokmill.core.text.patterns import PATTERNS
 from tokmill.core.text.pretokenize_gpt2 import split_words
 from tokmill.core.text.pretokenize_tiktoken import split_named
 from tokmill.core.text.special_tokens import cut_out
+from tokmill.core.text.tokenizer_json import pre_tokenizer_for, pre_tokenizer_steps
 from tokmill.tokenizer.bpe.word_counts import WordCounts, count_words
 
 _TO_LATIN1 = {ord(symbol): byte for byte, symbol in enumerate(SYMBOLS)}
@@ -65,12 +66,7 @@ class Splitter:
 
 def splitter_for(pattern: str, normalize: str, breaks: tuple[str, ...] = ()) -> Splitter:
     normalizer = None if normalize == "none" else {"type": normalize.upper()}
-    byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": pattern == "gpt2"}
-    if pattern == "gpt2":
-        return Splitter(normalizer, byte_level, breaks)
-    regex = PATTERNS.get(pattern, pattern)
-    split = {"type": "Split", "pattern": {"Regex": regex}, "behavior": "Isolated", "invert": False}
-    return Splitter(normalizer, {"type": "Sequence", "pretokenizers": [split, byte_level]}, breaks)
+    return Splitter(normalizer, pre_tokenizer_for(pattern), breaks)
 
 
 def check_pattern(pattern: str) -> None:
@@ -91,12 +87,6 @@ def is_cut_at_marks(table: WordCounts) -> bool:
     starts = (str(view[:4], "utf-8", "ignore")[:1] or " " for view in table.words.between(0, first).views())
     is_mark = np.array([unicodedata.category(start)[0] == "M" for start in starts], bool)
     return bool(10 * table.counts[:first][is_mark].sum() > table.counts[:first].sum())
-
-
-def pre_tokenizer_steps(pre_tokenizer: dict[str, Any] | None) -> list[dict[str, Any]]:
-    if pre_tokenizer and pre_tokenizer["type"] == "Sequence":
-        return [step for part in pre_tokenizer["pretokenizers"] for step in pre_tokenizer_steps(part)]
-    return [pre_tokenizer] if pre_tokenizer else []
 
 
 def _pattern_name(pre_tokenizer: dict[str, Any]) -> str | None:

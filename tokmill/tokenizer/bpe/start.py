@@ -11,7 +11,8 @@ import tokenizers
 from tokmill.core.base.errors import DataError
 from tokmill.core.base.ragged import Ragged, Texts
 from tokmill.core.text.byte_alphabet import token_bytes
-from tokmill.tokenizer.bpe.pretokenizer import Splitter, pre_tokenizer_steps
+from tokmill.core.text.tokenizer_json import added_special, empty_byte_level_bpe, pre_tokenizer_steps
+from tokmill.tokenizer.bpe.pretokenizer import Splitter
 from tokmill.tokenizer.bpe.replay import LONGEST, replayed
 from tokmill.tokenizer.bpe.vocabulary import (
     Pair,
@@ -61,11 +62,8 @@ class Start:
 
 
 def from_bytes(specials: Sequence[str], splitter: Splitter) -> Start:
-    empty = tokenizers.Tokenizer(tokenizers.models.BPE())
-    empty.decoder = tokenizers.decoders.ByteLevel()
-    parts = {"normalizer": splitter.normalizer, "pre_tokenizer": splitter.pre_tokenizer}
-    added = [_special(token, id) for id, token in enumerate(specials)]
-    return Start(byte_vocabulary(specials), splitter, json.loads(empty.to_str()) | parts | {"added_tokens": added})
+    document = empty_byte_level_bpe(specials, splitter.normalizer, splitter.pre_tokenizer)
+    return Start(byte_vocabulary(specials), splitter, document)
 
 
 def from_tokenizer(base: Any, label: str, specials: Sequence[str], *, skip_special_text: bool) -> Start:
@@ -85,14 +83,9 @@ def from_tokenizer(base: Any, label: str, specials: Sequence[str], *, skip_speci
         tokens[id] = token
     tokens += [token for token in first_tokens(specials) if token not in ids]
     added = {token["content"]: token for token in document["added_tokens"]}
-    added |= {token: _special(token, tokens.index(token)) for token in specials if token not in added}
+    added |= {token: added_special(token, tokens.index(token)) for token in specials if token not in added}
 
     breaks = tuple(text for text, token in added.items() if skip_special_text or not token["special"])
     vocabulary = Vocabulary(tokens, [(left, right) for left, right in model["merges"]], list(added))
     splitter = Splitter(document["normalizer"], document["pre_tokenizer"], breaks)
     return Start(vocabulary, splitter, document | {"added_tokens": sorted(added.values(), key=lambda t: t["id"])})
-
-
-def _special(token: str, id: int) -> dict[str, Any]:
-    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
-    return {"id": id, "content": token, **flags, "special": True}

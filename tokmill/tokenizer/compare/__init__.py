@@ -1,1 +1,1 @@
-"""What can be measured of a tokenizer, from its tokens and their counts."""
+"""`compare`: tokenizers measured on one text."""

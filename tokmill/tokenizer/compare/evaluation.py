@@ -77,7 +77,7 @@ class Evaluation:
         template = TextTemplate(text)
         by_file = not source_column or (source_column == SOURCE and SOURCE in template.columns)
         labels = () if by_file else (source_column,)
-        want = Columns(template.columns, labels, required=() if source_column == SOURCE else labels)
+        want = Columns(template.columns, labels, () if source_column == SOURCE else labels, text_setting=True)
         work = functools.partial(_measure_batch, self._meters, template, None if by_file else source_column)
         for done in reading.map(work, want, label="measuring"):
             self._add(done.value)
@@ -188,10 +188,9 @@ def _trained_on(tokenizer: Tokenizer) -> Array | None:
 
 def _measure_batch(meters: Sequence[Meter], template: TextTemplate, column: str | None, batch: Batch) -> _Part:
     texts = template.render(batch)
-    kept = texts.lengths > 0
-    batch.count("empty", ~kept)
-    batch.count("kept", kept)
-    return _measure(meters, texts.take(kept), {name: mask[kept] for name, mask in sources_of(batch, column).items()})
+    texts = texts.take(batch.drop("empty", texts.lengths == 0))
+    batch.count("kept", len(batch))
+    return _measure(meters, texts, sources_of(batch, column))
 
 
 def _measure(meters: Sequence[Meter], texts: Texts, masks: dict[str, Array]) -> _Part:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tokmill.core.base.errors import SettingsError, warn
+from tokmill.core.base.job import Job, Plot, Stage
 from tokmill.core.base.metrics import Metrics, records_line
-from tokmill.core.base.plots import Plot
 from tokmill.core.engine.reading import Reading
 from tokmill.core.store.arrays import write_csv
 from tokmill.core.store.folder import output_folder
@@ -17,8 +17,6 @@ from tokmill.tokenizer.compare.settings import Settings, StageSettings
 from tokmill.tokenizer.report.figures import MANY_UNKNOWN
 from tokmill.tokenizer.report.page import REPORT, is_report, report_html
 from tokmill.tokenizer.report.terminal import tables
-
-__all__ = ["PLOTS", "Settings", "StageSettings", "run", "run_stage", "summary"]
 
 PLOTS = (
     Plot("fertility.csv", "tokens_per_word", "source", "Fertility by source", "bar_horizontal"),
@@ -82,3 +80,15 @@ def _warn_of_flattery(metrics: Metrics) -> None:
             )
         if (figures["unknown_share"] or 0) >= MANY_UNKNOWN:
             warn(f"{figures['unknown_share']:.1%} of the tokens of {name} are its unknown token, so it looks cheap")
+
+
+JOB = Job(
+    name="compare",
+    about=__doc__,
+    settings=Settings,
+    run=run,
+    summary=summary,
+    section="comparisons",
+    stage=Stage(StageSettings, run_stage, summary),
+    plots=PLOTS,
+)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tokmill.core.base.errors import ensure
 from tokmill.core.base.kernel import Array, kernel
 from tokmill.core.base.ragged import Ragged, Texts
 from tokmill.core.base.utf8 import code_point
@@ -33,7 +34,7 @@ def word_spans(texts: Texts, words: int) -> Spans:
     starts, ends = np.empty((2, words), np.int64)
     counts = np.zeros((2, len(texts)), np.int64)
     found = _find_words(texts.values, texts.offsets, _spaces(), counts[0], counts[1], starts, ends)
-    assert found == words
+    ensure(found == words, "the words were miscounted")
     return Spans(starts, ends)
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics
 from tokmill.core.base.settings import out_setting
 from tokmill.core.store.folder import output_folder
@@ -21,4 +22,4 @@ def run(settings: Settings) -> Metrics:
         return folder.finish(corpus.metrics, reading, details=write_corpus(folder, corpus))
 
 
-summary = corpus_summary
+JOB = Job(name="count", about=__doc__, settings=Settings, run=run, summary=corpus_summary, section="corpora")

@@ -1,0 +1,670 @@
+# Written by `make generate` from each job's settings.
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Any, Literal
+
+from tokmill.core.base.errors import DataError as DataError
+from tokmill.core.base.errors import SettingsError as SettingsError
+from tokmill.core.base.errors import TokmillError as TokmillError
+from tokmill.core.engine.map_records import Drop as Drop
+from tokmill.core.engine.map_records import map_records as map_records
+from tokmill.core.engine.records import read_records as read_records
+from tokmill.greek.loader import Planes as Planes
+from tokmill.posttraining.scores.loader import ScoreCollator as ScoreCollator
+from tokmill.posttraining.scores.loader import SummaryScores as SummaryScores
+from tokmill.posttraining.sft.loader import Supervised as Supervised
+from tokmill.pretraining.loader import Tokens as Tokens
+from tokmill.stage import run_stage as run_stage
+
+__version__: str
+
+def download(
+    source: str,
+    *,
+    out: str | PathLike[str],
+    revision: str | None = None,
+    include: Sequence[str] | str = (),
+    sha256: str | None = None,
+    repo_type: Literal["dataset", "model"] = "dataset",
+) -> dict[str, Any]:
+    r"""
+    Fetch a Hub repository at one commit, or the file or folder of a URL. An interrupted download resumes.
+
+    Args:
+        source: a Hub id (owner/name), or the fsspec URL of a file or folder
+        out: the folder to write
+        revision: a Hub commit or, outside params.yaml, a branch or tag (default: main)
+        include: patterns or folders to fetch, such as 'data/*/*.parquet' (default: all)
+        sha256: the hash that a single file must have
+        repo_type: the kind of Hub repository
+
+    Returns:
+        The job's metrics.
+    """
+
+def pretrained(
+    source: str,
+    *,
+    out: str | PathLike[str],
+) -> dict[str, Any]:
+    r"""
+    Save a Hub or tiktoken tokenizer as a folder, which other jobs can depend on.
+
+    Args:
+        source: a Hub id (owner/name[@revision]), gpt2, cl100k_base or o200k_base
+        out: the folder to write
+
+    Returns:
+        The job's metrics.
+    """
+
+def train(
+    input: str | PathLike[str],
+    *,
+    min_frequency: int = 2,
+    eos: str | None = None,
+    pad: str | None = None,
+    weights: Mapping[str, float] | str = {},
+    objective: Literal["frequency", "parity"] = "frequency",
+    encoding: str | None = None,
+    whole_files: bool = False,
+    max_bad: int = 0,
+    max_record: int | str = 268435456,
+    max_depth: int = 200,
+    workers: int | None = None,
+    text: str = "text",
+    special: Sequence[str] | str = ("<|endoftext|>",),
+    special_text: Literal["skip", "count"] = "skip",
+    pattern: str = "gpt2",
+    normalize: Literal["none", "nfc", "nfkc"] = "none",
+    source_column: str | None = None,
+    cap_per_source: int | str | None = None,
+    sampling: Literal["spread", "head"] = "spread",
+    holdout: float = 0.02,
+    group: str | None = None,
+    heldout_max: int | str = 4194304,
+    max_memory: int | str | None = None,
+    seed: int = 0,
+    extend: str | PathLike[str] | None = None,
+    parallel: str | PathLike[str] | None = None,
+    vocab_size: int = 32768,
+    out: str | PathLike[str],
+) -> dict[str, Any]:
+    r"""
+    Train a byte-level BPE tokenizer, with the vocabulary and merges that `tokenizers` would learn.
+
+    Args:
+        input: a file, a folder or an fsspec URL
+        min_frequency: rarer pairs are not merged
+        eos: the special token that ends a text (default: <|end|>, else <|endoftext|>)
+        pad: the special token that pads (default: <|pad|>, if it is one)
+        weights: multiplies a source's counts: wiki=3,law=0.5
+        objective: merge the most frequent pair of all, or of the source that is compressed worst so far
+        encoding: the encoding of legacy text files, such as cp1250 (default: UTF-8)
+        whole_files: take each plain-text file as one document, not each line
+        max_bad: bad records to let through, each listed in rejects.jsonl
+        max_record: the largest record to accept
+        max_depth: the deepest nesting to accept in a record
+        workers: threads to use (default: TOKMILL_WORKERS, else all cores)
+        text: the column of the text, or a template over columns: {prompt}{response}<|end|>
+        special: a special token; they take the first ids, in this order
+        special_text: a special token's text in the corpus: skip it as a break between words, or count it as text
+        pattern: how text is split into words: gpt2, cl100k, o200k or a regular expression
+        normalize: the Unicode form that the tokenizer puts text in
+        source_column: the column that names the source (default: the folder or file name)
+        cap_per_source: the most text to learn from each source, such as 220MiB
+        sampling: under a cap, take documents from all over a source, or its first ones
+        holdout: the share of each source that is kept from training
+        group: a column: records with one value in it are held out together
+        heldout_max: the most held-out text to write for each source
+        max_memory: train on a seeded sample if all would take more, such as 8GiB
+        seed: chooses the held-out and the sampled documents
+        extend: a byte-level BPE: keep its ids, merges and split, and learn further merges up to vocab_size
+        parallel: for objective parity: a folder with the same text in each source's language, one file a source
+        vocab_size: tokens in all, special ones too
+        out: the folder to write
+
+    Returns:
+        The job's metrics.
+    """
+
+def count(
+    input: str | PathLike[str],
+    *,
+    encoding: str | None = None,
+    whole_files: bool = False,
+    max_bad: int = 0,
+    max_record: int | str = 268435456,
+    max_depth: int = 200,
+    workers: int | None = None,
+    text: str = "text",
+    special: Sequence[str] | str = ("<|endoftext|>",),
+    special_text: Literal["skip", "count"] = "skip",
+    pattern: str = "gpt2",
+    normalize: Literal["none", "nfc", "nfkc"] = "none",
+    source_column: str | None = None,
+    cap_per_source: int | str | None = None,
+    sampling: Literal["spread", "head"] = "spread",
+    holdout: float = 0.02,
+    group: str | None = None,
+    heldout_max: int | str = 4194304,
+    max_memory: int | str | None = None,
+    seed: int = 0,
+    out: str | PathLike[str],
+) -> dict[str, Any]:
+    r"""
+    Count a corpus's words and hold text out: the first half of `train`, from which `learn` can start many times.
+
+    Args:
+        input: a file, a folder or an fsspec URL
+        encoding: the encoding of legacy text files, such as cp1250 (default: UTF-8)
+        whole_files: take each plain-text file as one document, not each line
+        max_bad: bad records to let through, each listed in rejects.jsonl
+        max_record: the largest record to accept
+        max_depth: the deepest nesting to accept in a record
+        workers: threads to use (default: TOKMILL_WORKERS, else all cores)
+        text: the column of the text, or a template over columns: {prompt}{response}<|end|>
+        special: a special token; they take the first ids, in this order
+        special_text: a special token's text in the corpus: skip it as a break between words, or count it as text
+        pattern: how text is split into words: gpt2, cl100k, o200k or a regular expression
+        normalize: the Unicode form that the tokenizer puts text in
+        source_column: the column that names the source (default: the folder or file name)
+        cap_per_source: the most text to learn from each source, such as 220MiB
+        sampling: under a cap, take documents from all over a source, or its first ones
+        holdout: the share of each source that is kept from training
+        group: a column: records with one value in it are held out together
+        heldout_max: the most held-out text to write for each source
+        max_memory: train on a seeded sample if all would take more, such as 8GiB
+        seed: chooses the held-out and the sampled documents
+        out: the folder to write
+
+    Returns:
+        The job's metrics.
+    """
+
+def learn(
+    corpus: str | PathLike[str],
+    *,
+    min_frequency: int = 2,
+    eos: str | None = None,
+    pad: str | None = None,
+    weights: Mapping[str, float] | str = {},
+    objective: Literal["frequency", "parity"] = "frequency",
+    vocab_size: int = 32768,
+    out: str | PathLike[str],
+) -> dict[str, Any]:
+    r"""
+    Learn a tokenizer from the counts that `count` stored, without reading the corpus again.
+
+    Args:
+        corpus: a folder that `count` wrote
+        min_frequency: rarer pairs are not merged
+        eos: the special token that ends a text (default: <|end|>, else <|endoftext|>)
+        pad: the special token that pads (default: <|pad|>, if it is one)
+        weights: multiplies a source's counts: wiki=3,law=0.5
+        objective: merge the most frequent pair of all, or of the source that is compressed worst so far
+        vocab_size: tokens in all, special ones too
+        out: the folder to write
+
+    Returns:
+        The job's metrics.
+    """
+
+def sweep(
+    input: str | PathLike[str],
+    *,
+    min_frequency: int = 2,
+    eos: str | None = None,
+    pad: str | None = None,
+    weights: Mapping[str, float] | str = {},
+    objective: Literal["frequency", "parity"] = "frequency",
+    encoding: str | None = None,
+    whole_files: bool = False,
+    max_bad: int = 0,
+    max_record: int | str = 268435456,
+    max_depth: int = 200,
+    workers: int | None = None,
+    text: str = "text",
+    special: Sequence[str] | str = ("<|endoftext|>",),
+    special_text: Literal["skip", "count"] = "skip",
+    pattern: str = "gpt2",
+    normalize: Literal["none", "nfc", "nfkc"] = "none",
+    source_column: str | None = None,
+    cap_per_source: int | str | None = None,
+    sampling: Literal["spread", "head"] = "spread",
+    holdout: float = 0.02,
+    group: str | None = None,
+    heldout_max: int | str = 4194304,
+    max_memory: int | str | None = None,
+    seed: int = 0,
+    extend: str | PathLike[str] | None = None,
+    parallel: str | PathLike[str] | None = None,
+    vocab_sizes: Sequence[int] | int,
+    out: str | PathLike[str],
+) -> dict[str, Any]:
+    r"""
+    Train at several vocabulary sizes, and measure each on the held-out text.
+
+    A smaller BPE is a prefix of a larger one, so the corpus is counted once and the merges are learned once.
+
+    Args:
+        input: a file, a folder or an fsspec URL
+        min_frequency: rarer pairs are not merged
+        eos: the special token that ends a text (default: <|end|>, else <|endoftext|>)
+        pad: the special token that pads (default: <|pad|>, if it is one)
+        weights: multiplies a source's counts: wiki=3,law=0.5
+        objective: merge the most frequent pair of all, or of the source that is compressed worst so far
+        encoding: the encoding of legacy text files, such as cp1250 (default: UTF-8)
+        whole_files: take each plain-text file as one document, not each line
+        max_bad: bad records to let through, each listed in rejects.jsonl
+        max_record: the largest record to accept
+        max_depth: the deepest nesting to accept in a record
+        workers: threads to use (default: TOKMILL_WORKERS, else all cores)
+        text: the column of the text, or a template over columns: {prompt}{response}<|end|>
+        special: a special token; they take the first ids, in this order
+        special_text: a special token's text in the corpus: skip it as a break between words, or count it as text
+        pattern: how text is split into words: gpt2, cl100k, o200k or a regular expression
+        normalize: the Unicode form that the tokenizer puts text in
+        source_column: the column that names the source (default: the folder or file name)
+        cap_per_source: the most text to learn from each source, such as 220MiB
+        sampling: under a cap, take documents from all over a source, or its first ones
+        holdout: the share of each source that is kept from training
+        group: a column: records with one value in it are held out together
+        heldout_max: the most held-out text to write for each source
+        max_memory: train on a seeded sample if all would take more, such as 8GiB
+        seed: chooses the held-out and the sampled documents
+        extend: a byte-level BPE: keep its ids, merges and split, and learn further merges up to vocab_size
+        parallel: for objective parity: a folder with the same text in each source's language, one file a source
+        vocab_sizes: the sizes to try, such as 4096,8192,16384
+        out: the folder to write
+
+    Returns:
+        The job's metrics.
+    """
+
+def compare(
+    input: str | PathLike[str],
+    *,
+    encoding: str | None = None,
+    whole_files: bool = False,
+    max_bad: int = 0,
+    max_record: int | str = 268435456,
+    max_depth: int = 200,
+    workers: int | None = None,
+    text: str = "text",
+    source_column: str = "source",
+    tokenizer: Sequence[str | PathLike[str]] | str | PathLike[str],
+    baseline: str | PathLike[str] = "gpt2",
+    html: str | PathLike[str] | None = None,
+    out: str | PathLike[str] | None = None,
+) -> dict[str, Any]:
+    r"""
+    Measure tokenizers on the same text, overall and by source, against a baseline.
+
+    Args:
+        input: a file, a folder or an fsspec URL
+        encoding: the encoding of legacy text files, such as cp1250 (default: UTF-8)
+        whole_files: take each plain-text file as one document, not each line
+        max_bad: bad records to let through, each listed in rejects.jsonl
+        max_record: the largest record to accept
+        max_depth: the deepest nesting to accept in a record
+        workers: threads to use (default: TOKMILL_WORKERS, else all cores)
+        text: the column of the text, or a template over columns: {prompt}{response}<|end|>
+        source_column: the column that names each record's source; without it, or if '', its file or folder does
+        tokenizer: a tokenizer.json, a folder with one, a Hub id or a tiktoken name; NAME=TOKENIZER names it. May be
+            repeated
+        baseline: the tokenizer to measure against, or the name of one of the others
+        html: write a report to this file
+        out: a folder to write, with the report, the plots' tables and a manifest
+
+    Returns:
+        The job's metrics.
+    """
+
+def export(
+    tokenizer: str | PathLike[str],
+    *,
+    format: Literal["hf", "tiktoken"],
+    out: str | PathLike[str],
+) -> dict[str, Any]:
+    r"""
+    Write a tokenizer for transformers or for tiktoken, which then give the same ids as tokmill.
+
+    Args:
+        tokenizer: a tokenizer.json, a folder with one, a Hub id or a tiktoken name
+        format: hf, for AutoTokenizer, or tiktoken
+        out: the folder to write, or a file NAME.tiktoken, which gets NAME.tiktoken.json beside it
+
+    Returns:
+        The job's metrics.
+    """
+
+def inspect(
+    dataset: str | PathLike[str],
+    *,
+    encoding: str | None = None,
+    whole_files: bool = False,
+    max_bad: int = 0,
+    max_record: int | str = 268435456,
+    max_depth: int = 200,
+    workers: int | None = None,
+    map: Mapping[str, str] | str = {},
+    config: str = "default",
+    endpoint: str | None = None,
+    split: str = "train",
+    preview: int = 150,
+    samples: int = 5,
+    tokenizer: str | PathLike[str] | None = None,
+) -> dict[str, Any]:
+    r"""
+    Say whether a dataset is ready for TRL's SFT, DPO, GRPO and KTO trainers, and how to make it so.
+
+    Args:
+        dataset: a file, a folder, an fsspec URL or, outside params.yaml, a Hub id (owner/name)
+        encoding: the encoding of legacy text files, such as cp1250 (default: UTF-8)
+        whole_files: take each plain-text file as one document, not each line
+        max_bad: bad records to let through, each listed in rejects.jsonl
+        max_record: the largest record to accept
+        max_depth: the deepest nesting to accept in a record
+        workers: threads to use (default: TOKMILL_WORKERS, else all cores)
+        map: PART=COLUMN, such as prompt=query, where a column's name does not tell its part
+        config: a Hub dataset's config; if it is not there, the first that has the split
+        endpoint: the URL of the dataset viewer (default: Hugging Face's)
+        split: the split to inspect
+        preview: the characters to show of each value in the example
+        samples: the rows of a Hub dataset to judge; local data is checked whole
+        tokenizer: also measure lengths in this tokenizer's tokens
+
+    Returns:
+        The job's metrics.
+    """
+
+def convert(
+    dataset: str | PathLike[str],
+    *,
+    encoding: str | None = None,
+    whole_files: bool = False,
+    max_bad: int = 0,
+    max_record: int | str = 268435456,
+    max_depth: int = 200,
+    workers: int | None = None,
+    map: Mapping[str, str] | str = {},
+    config: str = "default",
+    endpoint: str | None = None,
+    to: Literal["sft", "dpo", "grpo", "kto"],
+    out: str | PathLike[str],
+    split: str | None = None,
+) -> dict[str, Any]:
+    r"""
+    Map a dataset to the columns that a TRL trainer takes, and write Parquet that `datasets.load_dataset` opens.
+
+    Args:
+        dataset: a file, a folder, an fsspec URL or, outside params.yaml, a Hub id (owner/name)
+        encoding: the encoding of legacy text files, such as cp1250 (default: UTF-8)
+        whole_files: take each plain-text file as one document, not each line
+        max_bad: bad records to let through, each listed in rejects.jsonl
+        max_record: the largest record to accept
+        max_depth: the deepest nesting to accept in a record
+        workers: threads to use (default: TOKMILL_WORKERS, else all cores)
+        map: PART=COLUMN, such as prompt=query, where a column's name does not tell its part
+        config: a Hub dataset's config; if it is not there, the first that has the split
+        endpoint: the URL of the dataset viewer (default: Hugging Face's)
+        to: the trainer that is to take the data
+        out: the folder to write
+        split: the one split to convert (default: all)
+
+    Returns:
+        The job's metrics.
+    """
+
+def sft(
+    input: str | PathLike[str],
+    *,
+    encoding: str | None = None,
+    whole_files: bool = False,
+    max_bad: int = 0,
+    max_record: int | str = 268435456,
+    max_depth: int = 200,
+    workers: int | None = None,
+    tokenizer: str | PathLike[str],
+    out: str | PathLike[str],
+    context: int = 2048,
+    chat_template: str | PathLike[str] | None = None,
+    pack: bool = False,
+    format: Literal["npy", "parquet"] = "npy",
+    end_token: str | None = None,
+    response_specials: Literal["text", "parse"] = "text",
+    actions: Sequence[str] | str = ("call", "clarify", "answer"),
+    chunk: int = 40000,
+) -> dict[str, Any]:
+    r"""
+    Tokenize prompts and responses, or conversations, for supervised training.
+
+    Args:
+        input: a file, a folder or an fsspec URL
+        encoding: the encoding of legacy text files, such as cp1250 (default: UTF-8)
+        whole_files: take each plain-text file as one document, not each line
+        max_bad: bad records to let through, each listed in rejects.jsonl
+        max_record: the largest record to accept
+        max_depth: the deepest nesting to accept in a record
+        workers: threads to use (default: TOKMILL_WORKERS, else all cores)
+        tokenizer: a tokenizer.json, a folder with one, a Hub id or a tiktoken name
+        out: the folder to write
+        context: a record of more than context + 1 tokens is rejected, never cut
+        chat_template: chatml, Jinja text or, outside params.yaml, a file of it (default: the tokenizer's own)
+        pack: pack records into rows of context + 1, best fit decreasing
+        format: padded arrays, or input_ids and labels for TRL's SFTTrainer
+        end_token: the token after each response, and a template's eos_token (default: the tokenizer's EOS)
+        response_specials: a special token's text in a plain response stays text, or becomes the token
+        actions: the values of target.action, numbered from 0
+        chunk: the most records in a unit of work
+
+    Returns:
+        The job's metrics.
+    """
+
+def shard(
+    input: str | PathLike[str],
+    *,
+    encoding: str | None = None,
+    whole_files: bool = False,
+    max_bad: int = 0,
+    max_record: int | str = 268435456,
+    max_depth: int = 200,
+    workers: int | None = None,
+    text: str = "text",
+    tokenizer: str | PathLike[str],
+    out: str | PathLike[str],
+    format: Literal["npy", "nanogpt", "llmc", "megatron", "datatrove"] = "npy",
+    shard_tokens: int | None = None,
+    shuffle: int | None = None,
+    dedup: bool = False,
+    holdout: float = 0.0,
+    group: str | None = None,
+    seed: int = 0,
+    end_token: str | None = None,
+) -> dict[str, Any]:
+    r"""
+    Tokenize text into pretraining shards: NumPy's, nanoGPT's, llm.c's, Megatron's or datatrove's.
+
+    Args:
+        input: a file, a folder or an fsspec URL
+        encoding: the encoding of legacy text files, such as cp1250 (default: UTF-8)
+        whole_files: take each plain-text file as one document, not each line
+        max_bad: bad records to let through, each listed in rejects.jsonl
+        max_record: the largest record to accept
+        max_depth: the deepest nesting to accept in a record
+        workers: threads to use (default: TOKMILL_WORKERS, else all cores)
+        text: the column of the text, or a template over columns: {prompt}{response}<|end|>
+        tokenizer: a tokenizer.json, a folder with one, a Hub id or a tiktoken name
+        out: the folder to write
+        format: the layout of the files
+        shard_tokens: the most tokens in a file; a longer document gets its own (default: one file a split)
+        shuffle: shuffle the documents with this seed (default: input order)
+        dedup: drop exact copies, also those in train of validation or test documents
+        holdout: the share of the documents that goes to the validation split
+        group: a column: records with one value in it are held out together
+        seed: chooses the held-out documents, the same ones as in `train`
+        end_token: the token that parts documents (default: the tokenizer's EOS)
+
+    Returns:
+        The job's metrics.
+    """
+
+def scores(
+    input: str | PathLike[str],
+    *,
+    encoding: str | None = None,
+    whole_files: bool = False,
+    max_bad: int = 0,
+    max_record: int | str = 268435456,
+    max_depth: int = 200,
+    workers: int | None = None,
+    tokenizer: str | PathLike[str],
+    out: str | PathLike[str],
+    max_length: int = 300,
+    truncation: Literal["only_first", "longest_first"] = "only_first",
+    axes: Sequence[str] | str = (),
+    scale: float = 10.0,
+    fit_split: Literal["train", "validation", "test"] | None = None,
+    context_column: Sequence[str] | str = ("info.article", "info.post"),
+    summary_column: str = "summary.text",
+) -> dict[str, Any]:
+    r"""
+    Tokenize contexts and their scored summaries, for a model that predicts quality on several axes at once.
+
+    Args:
+        input: a file, a folder or an fsspec URL
+        encoding: the encoding of legacy text files, such as cp1250 (default: UTF-8)
+        whole_files: take each plain-text file as one document, not each line
+        max_bad: bad records to let through, each listed in rejects.jsonl
+        max_record: the largest record to accept
+        max_depth: the deepest nesting to accept in a record
+        workers: threads to use (default: TOKMILL_WORKERS, else all cores)
+        tokenizer: a tokenizer.json, a folder with one, a Hub id or a tiktoken name
+        out: the folder to write
+        max_length: the most tokens in a pair, special ones included
+        truncation: cut the context and keep the summary whole, or cut the longer of the two
+        axes: the scores in label order (default: those of overall accuracy coverage coherence that the fitting
+            split has)
+        scale: a label is its score divided by this
+        fit_split: the split whose means stand in for null scores (default: train, else validation)
+        context_column: the context is the first of these columns that has text
+        summary_column: the column of the summary
+
+    Returns:
+        The job's metrics.
+    """
+
+def folds(
+    input: str | PathLike[str],
+    *,
+    encoding: str | None = None,
+    whole_files: bool = False,
+    max_bad: int = 0,
+    max_record: int | str = 268435456,
+    max_depth: int = 200,
+    workers: int | None = None,
+    out: str | PathLike[str],
+    folds: int = 10,
+    group: str = "work",
+    ngram: int = 8,
+    min_segment: int = 100,
+    train_only: Sequence[str] | str = (),
+    seed: int = 0,
+    text: str = "text",
+) -> dict[str, Any]:
+    r"""
+    Split a corpus into folds of train, val and test, with no group and no run of words on two sides.
+
+    Args:
+        input: a file, a folder or an fsspec URL
+        encoding: the encoding of legacy text files, such as cp1250 (default: UTF-8)
+        whole_files: take each plain-text file as one document, not each line
+        max_bad: bad records to let through, each listed in rejects.jsonl
+        max_record: the largest record to accept
+        max_depth: the deepest nesting to accept in a record
+        workers: threads to use (default: TOKMILL_WORKERS, else all cores)
+        out: the folder to write
+        folds: how many folds to make
+        group: the column whose records stay together; with '', each record stands alone
+        ngram: the length in words of a run that two parts may not share; 0 cuts nothing
+        min_segment: the fewest characters to keep as a segment of a cut record
+        train_only: tiers to keep out of val and test
+        seed: decides which groups share a bucket
+        text: the column that holds the text
+
+    Returns:
+        The job's metrics.
+    """
+
+def planes(
+    input: str | PathLike[str],
+    *,
+    encoding: str | None = None,
+    whole_files: bool = False,
+    max_bad: int = 0,
+    max_record: int | str = 268435456,
+    max_depth: int = 200,
+    workers: int | None = None,
+    out: str | PathLike[str],
+    tiers: Sequence[str] | str = ("pristine:v1_punct:1.0", "repaired:v1_punct:0.75", "bronze:bronze_punct:0.5"),
+    min_greek: float = 0.95,
+    chunk: int = 40000,
+) -> dict[str, Any]:
+    r"""
+    Turn Greek text into five planes of one byte a letter. Given the output of `folds`, do each fold's train file.
+
+    Args:
+        input: a file, a folder or an fsspec URL
+        encoding: the encoding of legacy text files, such as cp1250 (default: UTF-8)
+        whole_files: take each plain-text file as one document, not each line
+        max_bad: bad records to let through, each listed in rejects.jsonl
+        max_record: the largest record to accept
+        max_depth: the deepest nesting to accept in a record
+        workers: threads to use (default: TOKMILL_WORKERS, else all cores)
+        out: the folder to write shards/ into; it may hold the input
+        tiers: TIER:FOLDER:CLEAN for each tier to keep; a folder holds its tiers in this order
+        min_greek: the least share of Greek among Greek and Latin letters
+        chunk: the most records in a unit of work
+
+    Returns:
+        The job's metrics.
+    """
+
+def show(
+    folder: str | PathLike[str],
+    *,
+    split: str = "train",
+    index: int = 0,
+) -> dict[str, Any]:
+    r"""
+    Print a record of `sft` token by token with the trained ones marked, or a document of `shard`.
+
+    Args:
+        folder: a folder that `sft` or `shard` wrote
+        split: train, validation or test
+        index: which record or document, from 0
+
+    Returns:
+        The job's metrics.
+    """
+
+def verify(
+    folders: Sequence[str | PathLike[str]] | str | PathLike[str] = (),
+    *,
+    tokenizer: str | PathLike[str] | None = None,
+    input: str | PathLike[str] | None = None,
+) -> dict[str, Any]:
+    r"""
+    Check output folders: each file's hash, that none is missing or extra, and each format's own rules.
+
+    Args:
+        folders: output folders, or folders that hold some (default: data)
+        tokenizer: also check that the arrays were made with this tokenizer
+        input: also check that they were made from this INPUT, as it is now
+
+    Returns:
+        The job's metrics.
+    """

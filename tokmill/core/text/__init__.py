@@ -1,0 +1,1 @@
+"""Text as tokenizers see it: bytes, pre-tokenizers and special tokens."""

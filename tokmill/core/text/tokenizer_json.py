@@ -1,0 +1,40 @@
+"""The parts of a `tokenizer.json` that tokmill writes and reads."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import tokenizers
+
+from tokmill.core.text.patterns import PATTERNS
+
+
+def empty_byte_level_bpe(
+    specials: Sequence[str], normalizer: dict[str, Any] | None, pre_tokenizer: dict[str, Any]
+) -> dict[str, Any]:
+    """Return a whole tokenizer.json but for its vocabulary and merges. The special tokens take the first ids."""
+    empty = tokenizers.Tokenizer(tokenizers.models.BPE())
+    empty.decoder = tokenizers.decoders.ByteLevel()
+    added = [added_special(token, id) for id, token in enumerate(specials)]
+    return dict(json.loads(empty.to_str()), normalizer=normalizer, pre_tokenizer=pre_tokenizer, added_tokens=added)
+
+
+def added_special(token: str, id: int) -> dict[str, Any]:
+    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+    return {"id": id, "content": token, **flags, "special": True}
+
+
+def pre_tokenizer_for(pattern: str) -> dict[str, Any]:
+    """Return the byte-level pre-tokenizer that splits by a named pattern or a regular expression."""
+    byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": pattern == "gpt2"}
+    if pattern == "gpt2":
+        return byte_level
+    regex = PATTERNS.get(pattern, pattern)
+    split = {"type": "Split", "pattern": {"Regex": regex}, "behavior": "Isolated", "invert": False}
+    return {"type": "Sequence", "pretokenizers": [split, byte_level]}
+
+
+def pre_tokenizer_steps(pre_tokenizer: dict[str, Any] | None) -> list[dict[str, Any]]:
+    if pre_tokenizer and pre_tokenizer["type"] == "Sequence":
+        return [step for part in pre_tokenizer["pretokenizers"] for step in pre_tokenizer_steps(part)]
+    return [pre_tokenizer] if pre_tokenizer else []

@@ -1,0 +1,1 @@
+"""`download`: Hub repositories and URLs, resumed and checked."""

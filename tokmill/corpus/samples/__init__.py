@@ -1,0 +1,1 @@
+"""`unpack`: the sample corpora of tokmill's own pipeline."""

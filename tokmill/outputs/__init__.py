@@ -1,0 +1,1 @@
+"""Commands over any job's output folder."""

@@ -1,0 +1,1 @@
+"""Data for fine-tuning, preference training and quality models."""

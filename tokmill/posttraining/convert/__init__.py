@@ -1,0 +1,1 @@
+"""`convert`: a dataset as a TRL trainer takes it."""

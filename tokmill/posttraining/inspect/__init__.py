@@ -1,0 +1,1 @@
+"""`inspect`: which trainers a dataset suits."""

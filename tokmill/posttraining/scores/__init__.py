@@ -1,0 +1,1 @@
+"""`scores`: scored summaries for a quality model."""

@@ -1,0 +1,1 @@
+"""`sft`: token ids and loss masks for supervised fine-tuning."""

@@ -1,0 +1,1 @@
+"""`shard`: text as token files for pretraining, and their loader."""

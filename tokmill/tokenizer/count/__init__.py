@@ -1,0 +1,1 @@
+"""`count`: a corpus as word counts and held-out text."""
