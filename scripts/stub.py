@@ -7,7 +7,7 @@ import typing
 
 import tokmill
 from tokmill import catalog
-from tokmill.core.base.settings import REQUIRED, Size, describe
+from tokmill.core.base.settings import REQUIRED, Count, Nested, Size, describe
 
 STUB = "tokmill/__init__.pyi"
 
@@ -60,4 +60,6 @@ def _annotation(kind, text):
         return f"Sequence[{_annotation(members[0], text)}] | {_annotation(members[0], text)}"
     if origin is dict:
         return f"Mapping[str, {_annotation(members[1], 'str')}] | str"
-    return {str: text, Size: "int | str"}.get(kind) or kind.__name__
+    return {str: text, Size: "int | str", Count: "int | str", Nested: f"{text} | Mapping[str, Any]"}.get(
+        kind
+    ) or kind.__name__

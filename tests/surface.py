@@ -14,7 +14,7 @@ from tests.support import ROOT, read_json
 from tokmill import catalog
 from tokmill.cli.flags import flag, shown_default
 from tokmill.core.base.metrics import flattened
-from tokmill.core.base.settings import REQUIRED, describe, kind_name
+from tokmill.core.base.settings import REQUIRED, Nested, describe, kind_name
 
 RECORDED = ROOT / "tests/public_surface.json"
 
@@ -22,6 +22,7 @@ RECORDED = ROOT / "tests/public_surface.json"
 def _setting(name, field):
     """A default that changes is a break too."""
     kinds = field.kind.__args__ if kind_name(field.kind).startswith("one of") else [kind_name(field.kind)]
+    kinds = [*kinds, "text"] if field.kind is Nested else kinds
     default = "required" if field.default is REQUIRED else f"default {shown_default(field) or 'none'}"
     return [f"{name}: {default}", *(f"{name}: takes {kind}" for kind in kinds)]
 

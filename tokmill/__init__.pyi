@@ -427,10 +427,10 @@ def sft(
     max_record: int | str = 268435456,
     max_depth: int = 200,
     workers: int | None = None,
+    chat_template: str | PathLike[str] | None = None,
     tokenizer: str | PathLike[str],
     out: str | PathLike[str],
     context: int = 2048,
-    chat_template: str | PathLike[str] | None = None,
     pack: bool = False,
     format: Literal["npy", "parquet"] = "npy",
     end_token: str | None = None,
@@ -449,10 +449,10 @@ def sft(
         max_record: the largest record to accept
         max_depth: the deepest nesting to accept in a record
         workers: threads to use (default: TOKMILL_WORKERS, else all cores)
+        chat_template: chatml, Jinja text or, outside params.yaml, a file of it (default: the tokenizer's own)
         tokenizer: a tokenizer.json, a folder with one, a Hub id or a tiktoken name
         out: the folder to write
         context: a record of more than context + 1 tokens is rejected, never cut
-        chat_template: chatml, Jinja text or, outside params.yaml, a file of it (default: the tokenizer's own)
         pack: pack records into rows of context + 1, best fit decreasing
         format: padded arrays, or input_ids and labels for TRL's SFTTrainer
         end_token: the token after each response, and a template's eos_token (default: the tokenizer's EOS)

@@ -6,6 +6,7 @@ import os
 import pty
 import subprocess
 import sys
+from dataclasses import dataclass
 
 import pytest
 import zstandard
@@ -14,7 +15,8 @@ import tokmill
 from tests.support import SENTENCES, cli, refusal, run, write_jsonl
 from tokmill import catalog
 from tokmill.cli.flags import parse
-from tokmill.core.base.settings import build
+from tokmill.core.base.job import Job
+from tokmill.core.base.settings import Count, Nested, build, nested_pairs, setting
 from tokmill.stage import job_settings, read_params
 from tokmill.tokenizer import train
 
@@ -136,3 +138,18 @@ def test_every_command_has_help(name, capsys):
 def test_the_catalog_names_each_job_as_it_names_itself(entry):
     job = catalog.load(entry)
     assert (job.name, job.section) == (entry.name, entry.section)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Nesting:
+    rules: Nested = setting("basic", "a nested setting")
+    tokens: Count = setting(1, "a count")
+
+
+def test_a_setting_nests_alike_as_flags_and_as_a_mapping():
+    flags = ["--rules", "web,min_words=20", "--rules", "law.stop_words=a,b", "--tokens", "1.5B"]
+    parsed, _ = parse(Job(name="n", about="", settings=Nesting, run=dict, summary=str), flags)
+    built = build(Nesting, {"rules": ["web", {"min_words": "20", "law": {"stop_words": "a,b"}}], "tokens": 1.5e9})
+    for settings in (parsed, built):
+        assert nested_pairs(settings.rules) == {"": "web", "min_words": "20", "law.stop_words": "a,b"}
+        assert settings.tokens == 1_500_000_000

@@ -6,9 +6,9 @@ from typing import Any, Literal, NoReturn
 
 from tokmill.core.base.errors import SettingsError, suggest
 from tokmill.core.base.job import Job
-from tokmill.core.base.settings import REQUIRED, Setting, Size, build, describe, size_text
+from tokmill.core.base.settings import REQUIRED, Count, Nested, Setting, Size, build, describe, size_text
 
-_PLACEHOLDERS = {int: "N", float: "X", Size: "SIZE"}
+_PLACEHOLDERS = {int: "N", float: "X", Size: "SIZE", Count: "N"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -116,6 +116,8 @@ def _add(parser: argparse.ArgumentParser, field: Setting) -> None:
     if field.kind is bool:
         negatable = field.default is not False
         parser.add_argument(*flags, action=argparse.BooleanOptionalAction if negatable else "store_true", help=help)
+    elif field.kind is Nested:
+        parser.add_argument(*flags, action="append", metavar=_placeholder(field), help=help)
     elif many:
         parser.add_argument(*flags, action="extend", nargs="+", metavar=_placeholder(field), help=help)
     else:

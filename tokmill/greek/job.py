@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from tokmill.core.base.job import Job
-from tokmill.core.base.metrics import Metrics, metric_key, records_line
+from tokmill.core.base.metrics import Metrics, flattened, metric_key, records_line
 from tokmill.core.engine.ordered import worker_count
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Batch, Columns
@@ -122,6 +122,12 @@ def _origin(reading: Reading) -> dict[str, str]:
     return {"source_jsonl": ", ".join(inputs), "source_sha256": hashlib.sha256(listing.encode()).hexdigest()}
 
 
+def headline(metrics: Metrics) -> Metrics:
+    """Totals over the folds and tiers."""
+    flat = flattened(metrics)
+    return {key: sum(n for path, n in flat.items() if path.endswith(f".{key}")) for key in ("letters", "records_kept")}
+
+
 JOB = Job(
     name="planes",
     about=__doc__,
@@ -131,4 +137,5 @@ JOB = Job(
     section="planes",
     rules=faults,
     strays=strays,
+    headline=headline,
 )

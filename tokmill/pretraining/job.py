@@ -9,7 +9,7 @@ import numpy as np
 
 from tokmill.core.base.errors import DataError, SettingsError, warn
 from tokmill.core.base.job import Job, Plot
-from tokmill.core.base.metrics import Metrics, records_line
+from tokmill.core.base.metrics import Metrics, picked, records_line
 from tokmill.core.encode.sources import load_tokenizer
 from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.core.encode.tokenizer_copy import write_tokenizer_copy
@@ -139,4 +139,5 @@ JOB = Job(
     section="shards",
     plots=PLOTS,
     rules=faults,
+    headline=picked("train.documents", "train.tokens"),
 )

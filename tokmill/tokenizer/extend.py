@@ -6,7 +6,7 @@ It starts from the text, not from stored counts, as the extended tokenizer decid
 from dataclasses import dataclass
 
 from tokmill.core.base.job import Job
-from tokmill.core.base.metrics import Metrics
+from tokmill.core.base.metrics import Metrics, picked
 from tokmill.core.base.settings import out_setting, path_setting
 from tokmill.core.store.folder import output_folder
 from tokmill.tokenizer.learning import SizeSettings, tokenizer_summary
@@ -29,4 +29,12 @@ def run(settings: Settings) -> Metrics:
         return folder.finish(learned.write(folder, settings.vocab_size), reading, details=details)
 
 
-JOB = Job(name="extend", about=__doc__, settings=Settings, run=run, summary=tokenizer_summary, section="extensions")
+JOB = Job(
+    name="extend",
+    about=__doc__,
+    settings=Settings,
+    run=run,
+    summary=tokenizer_summary,
+    section="extensions",
+    headline=picked("vocab_size"),
+)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tokmill.core.base.job import Job
-from tokmill.core.base.metrics import Metrics
+from tokmill.core.base.metrics import Metrics, picked
 from tokmill.core.base.settings import out_setting, path_setting
 from tokmill.core.store.folder import output_folder
 from tokmill.tokenizer.count.corpus import read_corpus
@@ -23,4 +23,12 @@ def run(settings: Settings) -> Metrics:
         return folder.finish(learned.write(folder, settings.vocab_size), inputs=inputs)
 
 
-JOB = Job(name="learn", about=__doc__, settings=Settings, run=run, summary=tokenizer_summary, section="tokenizers")
+JOB = Job(
+    name="learn",
+    about=__doc__,
+    settings=Settings,
+    run=run,
+    summary=tokenizer_summary,
+    section="tokenizers",
+    headline=picked("vocab_size"),
+)

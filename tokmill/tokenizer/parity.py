@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tokmill.core.base.job import Job
-from tokmill.core.base.metrics import Metrics
+from tokmill.core.base.metrics import Metrics, picked
 from tokmill.core.base.settings import out_setting, path_setting, setting
 from tokmill.core.store.folder import output_folder
 from tokmill.tokenizer.count.corpus import read_corpus
@@ -29,4 +29,12 @@ def run(settings: Settings) -> Metrics:
         return folder.finish(learned.write(folder, settings.vocab_size), inputs=inputs, details=details)
 
 
-JOB = Job(name="parity", about=__doc__, settings=Settings, run=run, summary=tokenizer_summary, section="parity")
+JOB = Job(
+    name="parity",
+    about=__doc__,
+    settings=Settings,
+    run=run,
+    summary=tokenizer_summary,
+    section="parity",
+    headline=picked("vocab_size"),
+)

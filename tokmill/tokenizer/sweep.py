@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tokmill.core.base.errors import DataError, SettingsError
 from tokmill.core.base.job import Job, Plot, Stage
-from tokmill.core.base.metrics import Metrics, records_line
+from tokmill.core.base.metrics import Metrics, picked, records_line
 from tokmill.core.base.settings import REQUIRED, out_setting, path_setting, setting
 from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.core.store.arrays import write_csv
@@ -97,6 +97,11 @@ def _write(folder: Folder, learned: Learned, sizes: tuple[int, ...], named: str,
     return metrics | corpus.metrics
 
 
+def headline(metrics: Metrics) -> Metrics:
+    *_, largest = metrics["tokenizers"].values()
+    return picked("vocab_size", "tokens_per_word")(largest)
+
+
 JOB = Job(
     name="sweep",
     about=__doc__,
@@ -106,4 +111,5 @@ JOB = Job(
     section="sweeps",
     stage=Stage(StageSettings, run_stage, summary),
     plots=PLOTS,
+    headline=headline,
 )

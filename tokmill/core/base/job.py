@@ -41,6 +41,9 @@ class Job(Generic[Settings]):
     section: str | None = None  # of params.yaml
     stage: Stage[Any] | None = None  # only where it differs from the command
     plots: tuple[Plot, ...] = ()
+    headline: Callable[[Metrics], Metrics] = lambda metrics: {}  # the few figures that `dvc metrics diff` shows
+    # DVC has no optional deps. So every job of the section depends on this folder, and names files within it.
+    shared_folder: str | None = None
 
     # What `verify` finds wrong with a folder, given its manifest, once the hashes hold.
     rules: Callable[[Path, dict[str, Any]], Iterator[str]] = lambda folder, manifest: iter(())

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import accumulate
 from typing import Any
 
@@ -40,6 +40,11 @@ def flattened(metrics: Metrics, prefix: str = "") -> dict[str, Any]:
     for key, value in metrics.items():
         flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
     return flat
+
+
+def picked(*keys: str) -> Callable[[Metrics], Metrics]:
+    """A headline of these dotted keys, each under its last word: 'records.kept' is 'kept'."""
+    return lambda metrics: {key.rpartition(".")[2]: flattened(metrics).get(key) for key in keys}
 
 
 def records_line(records: dict[str, int]) -> str:

@@ -10,6 +10,7 @@ import re
 import types
 import typing
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any, Literal, NewType, TypeVar
 
 import msgspec
@@ -19,6 +20,12 @@ from tokmill.core.base.errors import SettingsError, excerpt, suggest
 Size = NewType("Size", int)
 """Bytes, written as a number or as `220MiB`, `5MB`."""
 
+Count = NewType("Count", int)
+"""A whole number, also written as `500M` or `10B`."""
+
+Nested = NewType("Nested", object)
+"""A text, a mapping of any depth, or several of those from a repeated flag. `nested_pairs` flattens it."""
+
 Model = TypeVar("Model")
 REQUIRED: Any = dataclasses.MISSING
 
@@ -27,7 +34,18 @@ _UNITS = {"": 1} | {
     for power, prefix in enumerate("kmgt", 1)
     for binary in ("", "i")
 }
-_KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", Size: "a size such as 220MiB"}
+_PAIR = re.compile(r"([^,={}]+)=(.*)", re.DOTALL)
+_BEFORE_PAIR = re.compile(r",(?=[^,={}]+=)")
+_COUNTS = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9, "t": 10**12}
+_KINDS = {
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    str: "text",
+    Size: "a size such as 220MiB",
+    Count: "a count such as 500M or 10B",
+    Nested: "text or NAME=VALUE pairs",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,6 +127,21 @@ def kind_name(kind: Any) -> str:
     return _KINDS[kind]
 
 
+def nested_pairs(value: object, prefix: str = "") -> dict[str, Any]:
+    """Flatten a `Nested` setting: ['fineweb,a=1', {'law': {'a': 2}}] -> {'': 'fineweb', 'a': '1', 'law.a': 2}."""
+    if isinstance(value, Mapping):
+        groups = [
+            nested_pairs(item, f"{prefix}{key}.") if isinstance(item, Mapping) else {prefix + key: item}
+            for key, item in value.items()
+        ]
+    elif isinstance(value, list | tuple):
+        groups = [nested_pairs(item) for item in value]
+    else:
+        parts = (_PAIR.fullmatch(part) or (part, "", part) for part in _BEFORE_PAIR.split(str(value)))
+        groups = [{part[1].strip(): part[2]} for part in parts]
+    return {key: item for group in groups for key, item in group.items()}
+
+
 def size_text(size: int) -> str:
     """268435456 -> '256MiB'."""
     for unit, scale in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
@@ -123,7 +156,7 @@ def _checked(field: Setting, value: Any) -> Any:
     try:
         result = _convert(value, field.kind)
     except (ValueError, TypeError, OverflowError, msgspec.ValidationError):
-        advice = "; put it in quotes" if field.kind is str and isinstance(value, int | float) else ""
+        advice = "; put it in quotes" if field.kind in (str, Nested) and isinstance(value, int | float) else ""
         raise SettingsError(f"{field.name} must be {kind_name(field.kind)}, not {excerpt(value)}{advice}") from None
     least, most = field.about.least, field.about.most
     members = result.values() if isinstance(result, dict) else result if isinstance(result, tuple) else [result]
@@ -146,6 +179,10 @@ def _convert(value: Any, kind: Any) -> Any:
         return {_convert(key, str): _convert(item, members[1]) for key, item in _pairs(value, members[1])}
     if kind is Size:
         return _size(value)
+    if kind is Count:
+        return _count(value)
+    if kind is Nested:
+        return _nested(value)
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
     elif hasattr(value, "item"):  # a NumPy scalar
@@ -178,3 +215,19 @@ def _size(value: Any) -> int:
     if not found:
         raise ValueError(value)
     return int(float(found[1]) * _UNITS[found[2] or ""])
+
+
+def _count(value: Any) -> int:
+    found = re.fullmatch(r"\s*(\d[\d_]*(?:\.\d+)?(?:e\+?\d\d?)?)\s*([kmbgt]?)\s*", str(value).lower())
+    count = Decimal(found[1].replace("_", "")) * _COUNTS[found[2]] if found else None
+    if count is None or count != int(count):
+        raise ValueError(value)
+    return int(count)
+
+
+def _nested(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return msgspec.to_builtins(value, str_keys=True, enc_hook=os.fspath)
+    if isinstance(value, list | tuple):
+        return _nested(value[0]) if len(value) == 1 else [_nested(item) for item in value]
+    return _convert(value, str)

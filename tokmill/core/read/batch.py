@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from tokmill.core.base.errors import BadRecord
 from tokmill.core.base.fields import Row, as_label, as_text, pick
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Texts
+from tokmill.core.read import record_ids
 from tokmill.core.read.files import InputFile
 
 Parsed = TypeVar("Parsed")
@@ -26,6 +27,7 @@ class Columns:
     required: tuple[str, ...] = ()  # the labels that must be in each file
     only_where: tuple[str, tuple[str, ...]] | None = None  # a label and its values: other records' text may be anything
     text_setting: bool = False  # the job has a `text` setting, which can name another column
+    with_ids: bool = False  # also give `batch.record_ids()`
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -73,6 +75,7 @@ class Batch:
     tally: Tally
     columns: dict[str, Texts] = field(default_factory=dict)
     rows: list[Row] = field(default_factory=list)
+    ids: Texts | None = None  # for `Columns.with_ids`
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -89,6 +92,7 @@ class Batch:
             self.lines, self.places = self.lines[staying], self.places[staying]
             self.columns = {name: texts.take(staying) for name, texts in self.columns.items()}
             self.rows = list(compress(self.rows, staying))
+            self.ids = None if self.ids is None else self.ids.take(staying)
         return staying
 
     def reject(self, index: int, reason: str) -> None:
@@ -98,6 +102,10 @@ class Batch:
         if "id" in self.columns:
             return self.columns["id"].row(index).tobytes().decode() or None
         return record_id(self.rows[index]) if self.rows else None
+
+    def record_ids(self) -> Texts:
+        """Each record's `id`, for `record_ids.value_of` to read."""
+        return record_ids.of_values(row.get("id") for row in self.rows) if self.ids is None else self.ids
 
     def parse(self, parser: Callable[[Row], Parsed]) -> Iterator[tuple[int, Parsed]]:
         """The index and `parser(row)` of each row. A row for which it raises `BadRecord` is rejected."""
@@ -115,7 +123,8 @@ class Batch:
         rejects = [reject for reject in self.tally.rejects if reject.line < last]
         self.tally.read, self.tally.rejects = count + len(rejects), rejects
         columns = {name: texts.between(0, count) for name, texts in self.columns.items()}
-        return Batch(self.file, self.lines[:count], self.places[:count], self.tally, columns, self.rows[:count])
+        ids = None if self.ids is None else self.ids.between(0, count)
+        return Batch(self.file, self.lines[:count], self.places[:count], self.tally, columns, self.rows[:count], ids)
 
 
 def record_id(row: Any) -> str | None:
@@ -126,9 +135,11 @@ def record_id(row: Any) -> str | None:
     return None if value in (None, "") else str(value).encode(errors="backslashreplace").decode()
 
 
-def of_columns(file: InputFile, lines: Array, columns: dict[str, Texts], found: Sequence[str]) -> Batch:
+def of_columns(
+    file: InputFile, lines: Array, columns: dict[str, Texts], found: Sequence[str], ids: Texts | None = None
+) -> Batch:
     """A batch with no bad record."""
-    return Batch(file, lines, np.arange(len(lines)), Tally(len(lines), found=dict.fromkeys(found)), columns)
+    return Batch(file, lines, np.arange(len(lines)), Tally(len(lines), found=dict.fromkeys(found)), columns, ids=ids)
 
 
 def of_records(file: InputFile, records: Sequence[tuple[int, Row | Reject]], want: Want) -> Batch:
@@ -156,6 +167,8 @@ def of_records(file: InputFile, records: Sequence[tuple[int, Row | Reject]], wan
     batch = Batch(file, np.array(lines, np.int64), np.array(places, np.int64), tally)
     if isinstance(want, Columns):
         batch.columns = {name: Texts.of(cells[at] for cells in good) for at, name in enumerate(want.names)}
+        if want.with_ids:
+            batch.ids = record_ids.of_values(cast(Row, records[place][1]).get("id") for place in places)
     else:
         batch.rows = good
     return batch

@@ -13,7 +13,7 @@ from tokmill.core.base import utf8
 from tokmill.core.base.fields import Row
 from tokmill.core.base.kernel import Array, kernel
 from tokmill.core.base.ragged import Texts
-from tokmill.core.read import json_array
+from tokmill.core.read import json_array, record_ids
 from tokmill.core.read.batch import Batch, Columns, Reject, Want, of_columns, of_records
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.json_record import check_limits, parse_record
@@ -23,6 +23,7 @@ from tokmill.core.read.unit import Unit, UnitSize, cut_at, line_spans
 
 # Valid JSON never has a `}`, a line break and a `{` in a row, so there one record ends and the next starts.
 _BETWEEN_RECORDS = re.compile(rb"\}[ \t\r]*+\n\s*+(?=\{)")
+_NUMBER_ID = re.compile(rb'"id": ?\d')
 _decode_lines = msgspec.json.Decoder(dict).decode_lines
 
 
@@ -66,7 +67,10 @@ class JsonUnit(Unit):
 
         if len(self.data) >= 2**30 or not utf8.is_valid(np.frombuffer(self.data, np.uint8)):
             return None
-        schema = pa.schema([(name, pa.string()) for name in want.names])
+        kinds = dict.fromkeys(want.names, pa.string())
+        if want.with_ids:  # a wrong guess only sends the unit the slow way
+            kinds.setdefault("id", pa.int64() if _NUMBER_ID.search(self.data, 0, 2**16) else pa.string())
+        schema = pa.schema(kinds)
         try:
             table = pyarrow.json.read_json(
                 pa.BufferReader(self.data),
@@ -76,10 +80,14 @@ class JsonUnit(Unit):
         except pa.ArrowException:
             return None
         # A null may be a key in another case.
-        if len(table) != len(lines) or any(column.null_count or column.num_chunks != 1 for column in table.columns):
+        if len(table) != len(lines) or any(
+            table[name].null_count or table[name].num_chunks != 1 for name in want.names
+        ):
             return None
         columns = {name: Texts.from_arrow(table[name].chunk(0)) for name in want.names}
-        return of_columns(self.file, lines, columns, want.names)
+        return of_columns(
+            self.file, lines, columns, want.names, record_ids.of_arrow(table["id"]) if want.with_ids else None
+        )
 
     def _records(self) -> Iterator[tuple[int, Row | Reject]]:
         lines = self.data.split(b"\n")

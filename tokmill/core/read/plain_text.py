@@ -38,7 +38,7 @@ class TextUnit(Unit):
         if isinstance(want, Columns) and utf8.is_valid(data):
             nothing = Texts(data[:0], np.zeros(len(texts) + 1, np.int64))
             columns = {name: texts if plain_name(name) == "text" else nothing for name in want.names}
-            return of_columns(self.file, lines, columns, ["text"])
+            return of_columns(self.file, lines, columns, ["text"], nothing)
         records = [(line, _record(line, view)) for line, view in zip(lines.tolist(), texts.views(), strict=True)]
         return of_records(self.file, records, want)
 

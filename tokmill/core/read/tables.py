@@ -11,6 +11,7 @@ from tokmill.core.base import utf8
 from tokmill.core.base.errors import BadRecord, DataError
 from tokmill.core.base.fields import Row, find_column
 from tokmill.core.base.ragged import Texts
+from tokmill.core.read import record_ids
 from tokmill.core.read.batch import Batch, Columns, Reject, Want, of_columns, of_records
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.json_record import too_deep
@@ -38,10 +39,14 @@ class TableUnit(Unit):
             columns = {name: self._texts(name) for name in want.names}
             clean = {name: texts for name, texts in columns.items() if texts is not None}
             if len(clean) == len(columns):
-                return of_columns(self.file, lines, clean, self.found)
+                return of_columns(self.file, lines, clean, self.found, self._ids() if want.with_ids else None)
         batch = of_records(self.file, list(zip(lines.tolist(), self._rows(), strict=True)), want)
         batch.tally.found.update(dict.fromkeys(self.found))
         return batch
+
+    def _ids(self) -> Texts:
+        has_ids = "id" in self.table.schema.names
+        return record_ids.of_arrow(self.table["id"]) if has_ids else record_ids.none(len(self.table))
 
     def _texts(self, name: str) -> Texts | None:
         """A column of valid text without a copy, or None where it must be looked at row by row."""

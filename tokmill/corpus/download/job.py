@@ -8,7 +8,7 @@ from tokmill.core.base import hub
 from tokmill.core.base.errors import warn
 from tokmill.core.base.filesystem import is_url
 from tokmill.core.base.job import Job, Stage
-from tokmill.core.base.metrics import Metrics
+from tokmill.core.base.metrics import Metrics, picked
 from tokmill.core.base.settings import size_text
 from tokmill.core.engine.progress import progress
 from tokmill.core.store.folder import output_folder
@@ -73,4 +73,5 @@ JOB = Job(
     summary=summary,
     section="downloads",
     stage=Stage(StageSettings, run, summary),
+    headline=picked("bytes"),
 )

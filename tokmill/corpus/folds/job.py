@@ -181,4 +181,20 @@ def _frames(rules: Rules, block: Records, buckets: Array) -> tuple[int, list[byt
     return len(block.lines.values), frames, counts
 
 
-JOB = Job(name="folds", about=__doc__, settings=Settings, run=run, summary=summary, section="folds", rules=faults)
+def headline(metrics: Metrics) -> Metrics:
+    """Totals over the folds."""
+    folds = [fold for name, fold in metrics.items() if name.startswith("fold_")]
+    letters = {f"{part}_letters": sum(fold[part]["letters"] for fold in folds) for part in PARTS}
+    return letters | {"touched": sum(fold["touched"] for fold in folds)}
+
+
+JOB = Job(
+    name="folds",
+    about=__doc__,
+    settings=Settings,
+    run=run,
+    summary=summary,
+    section="folds",
+    rules=faults,
+    headline=headline,
+)

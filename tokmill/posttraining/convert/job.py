@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tokmill.core.base.errors import DataError, SettingsError, warn
 from tokmill.core.base.job import Job, Stage
-from tokmill.core.base.metrics import Metrics, metric_key, records_line
+from tokmill.core.base.metrics import Metrics, metric_key, picked, records_line
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Rows
 from tokmill.core.read.files import SPLITS, InputFile
@@ -107,4 +107,5 @@ JOB = Job(
     section="conversions",
     stage=Stage(StageSettings, run, summary),
     rules=faults,
+    headline=picked("records.kept"),
 )

@@ -54,6 +54,10 @@ def _examine(settings: Settings) -> Findings:
     return examine_whole(settings, open_split(settings), measure)
 
 
+def headline(metrics: Metrics) -> Metrics:
+    return {"ready_for": sum(verdict["ready"] for verdict in metrics["compatibility"].values())}
+
+
 JOB = Job(
     name="inspect",
     about=__doc__,
@@ -62,4 +66,5 @@ JOB = Job(
     summary=summary,
     section="inspections",
     stage=Stage(StageSettings, run_stage, stage_summary),
+    headline=headline,
 )

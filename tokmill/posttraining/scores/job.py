@@ -9,7 +9,7 @@ import numpy as np
 from tokmill.core.base.errors import DataError
 from tokmill.core.base.job import Job
 from tokmill.core.base.kernel import Array
-from tokmill.core.base.metrics import Metrics, metric_key, records_line, rounded
+from tokmill.core.base.metrics import Metrics, metric_key, picked, records_line, rounded
 from tokmill.core.encode.sources import load_tokenizer
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Rows
@@ -126,4 +126,13 @@ def _padded(types: Spool) -> Array:
     return np.memmap(path, np.uint8, "r", shape=(rows, width))
 
 
-JOB = Job(name="scores", about=__doc__, settings=Settings, run=run, summary=summary, section="scores", rules=faults)
+JOB = Job(
+    name="scores",
+    about=__doc__,
+    settings=Settings,
+    run=run,
+    summary=summary,
+    section="scores",
+    rules=faults,
+    headline=picked("records.kept"),
+)

@@ -9,7 +9,7 @@ import numpy as np
 from tokmill.core.base.errors import DataError, warn
 from tokmill.core.base.job import Job, Plot, Stage
 from tokmill.core.base.kernel import Array
-from tokmill.core.base.metrics import Metrics, records_line
+from tokmill.core.base.metrics import Metrics, picked, records_line
 from tokmill.core.encode.sources import load_tokenizer
 from tokmill.core.encode.tokenizer import CHAT_TEMPLATE, Tokenizer
 from tokmill.core.encode.tokenizer_copy import write_tokenizer_copy
@@ -148,4 +148,5 @@ JOB = Job(
     stage=Stage(StageSettings, run, summary),
     plots=PLOTS,
     rules=faults,
+    headline=picked("train.examples", "train.tokens", "train.trained_share", "train.rejected"),
 )

@@ -3,20 +3,18 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from tokmill.core.base.errors import SettingsError, excerpt
+from tokmill.core.base.errors import SettingsError
 from tokmill.core.base.settings import out_setting, path_setting, setting
-from tokmill.core.read.settings import ReadSettings
+from tokmill.posttraining.chat.settings import ChatSettings
+from tokmill.posttraining.sft.layout_settings import LayoutSettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(ReadSettings):
+class Settings(ChatSettings, LayoutSettings):
     tokenizer: str = path_setting("a tokenizer.json, a folder with one, a Hub id or a tiktoken name")
     out: str = out_setting()
     context: int = setting(
         2048, "a record of more than context + 1 tokens is rejected, never cut", least=1, most=2**31 - 2
-    )
-    chat_template: str | None = setting(
-        None, "chatml, Jinja text or, outside params.yaml, a file of it (default: the tokenizer's own)"
     )
     pack: bool = setting(False, "pack records into rows of context + 1, best fit decreasing")
     format: Literal["npy", "parquet"] = setting("npy", "padded arrays, or input_ids and labels for TRL's SFTTrainer")
@@ -34,22 +32,9 @@ class Settings(ReadSettings):
         if len(set(self.actions)) < len(self.actions):
             raise SettingsError(f"actions must differ, unlike {list(self.actions)}")
 
-    @property
-    def template_file(self) -> str | None:
-        named = self.chat_template
-        return None if named is None or named == "chatml" or is_jinja(named) else named
-
 
 @dataclass(frozen=True, kw_only=True)
 class StageSettings(Settings):
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.template_file is not None:
-            raise SettingsError(
-                f"chat_template must be chatml or Jinja text, not {excerpt(self.template_file)}; DVC would miss a "
-                "change to a file, so paste it after `|`, or save it beside the tokenizer as chat_template.jinja"
-            )
-
-
-def is_jinja(text: str) -> bool:
-    return "{{" in text or "{%" in text
+        self.check_for_stage()

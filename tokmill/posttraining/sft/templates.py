@@ -8,9 +8,10 @@ from jinja2 import TemplateError
 from tokmill.core.base.errors import SettingsError, excerpt, first_line, warn
 from tokmill.core.encode.tokenizer import CHAT_TEMPLATE, Tokenizer
 from tokmill.posttraining.chat.chatml import CHATML, MARKERS
+from tokmill.posttraining.chat.settings import is_jinja
 from tokmill.posttraining.chat.specials import Specials
 from tokmill.posttraining.chat.template import ChatTemplate
-from tokmill.posttraining.sft.settings import Settings, is_jinja
+from tokmill.posttraining.sft.settings import Settings
 
 
 def read_template(named: str) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tokmill.core.base.errors import SettingsError, warn
 from tokmill.core.base.job import Job, Plot, Stage
-from tokmill.core.base.metrics import Metrics, records_line
+from tokmill.core.base.metrics import Metrics, picked, records_line
 from tokmill.core.engine.reading import Reading
 from tokmill.core.store.arrays import write_csv
 from tokmill.core.store.folder import output_folder
@@ -14,7 +14,7 @@ from tokmill.core.store.single import output_file
 from tokmill.tokenizer.compare.evaluation import Evaluation
 from tokmill.tokenizer.compare.naming import load_named
 from tokmill.tokenizer.compare.settings import Settings, StageSettings
-from tokmill.tokenizer.report.figures import MANY_UNKNOWN
+from tokmill.tokenizer.report.figures import FEWER, MANY_UNKNOWN
 from tokmill.tokenizer.report.page import REPORT, is_report, report_html
 from tokmill.tokenizer.report.terminal import tables
 
@@ -82,6 +82,11 @@ def _warn_of_flattery(metrics: Metrics) -> None:
             warn(f"{figures['unknown_share']:.1%} of the tokens of {name} are its unknown token, so it looks cheap")
 
 
+def headline(metrics: Metrics) -> Metrics:
+    measured = next(iter(metrics["tokenizers"].values()))
+    return picked("tokens_per_word", "bytes_per_token")(measured) | {"times_fewer": measured[FEWER]}
+
+
 JOB = Job(
     name="compare",
     about=__doc__,
@@ -91,4 +96,5 @@ JOB = Job(
     section="comparisons",
     stage=Stage(StageSettings, run_stage, summary),
     plots=PLOTS,
+    headline=headline,
 )

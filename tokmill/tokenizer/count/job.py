@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tokmill.core.base.job import Job
-from tokmill.core.base.metrics import Metrics
+from tokmill.core.base.metrics import Metrics, picked
 from tokmill.core.base.settings import out_setting
 from tokmill.core.store.folder import output_folder
 from tokmill.tokenizer.count.corpus import corpus_summary, write_corpus
@@ -22,4 +22,12 @@ def run(settings: Settings) -> Metrics:
         return folder.finish(corpus.metrics, reading, details=write_corpus(folder, corpus))
 
 
-JOB = Job(name="count", about=__doc__, settings=Settings, run=run, summary=corpus_summary, section="corpora")
+JOB = Job(
+    name="count",
+    about=__doc__,
+    settings=Settings,
+    run=run,
+    summary=corpus_summary,
+    section="corpora",
+    headline=picked("records.kept"),
+)
