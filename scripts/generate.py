@@ -1,6 +1,7 @@
 """Write the files that follow from the code: this repository's dvc.yaml and stages/, the reference, and the stub."""
 
 import functools
+import tomllib
 from pathlib import Path
 
 import grimp
@@ -8,10 +9,11 @@ import grimp
 from scripts.stub import STUB, stub
 from tokmill import catalog
 from tokmill.cli.flags import in_reading_order, shown_default
+from tokmill.core.base.pins import LIBRARIES, REQUIREMENTS, VERSIONS, read_pins, versions_text
 from tokmill.core.base.settings import REQUIRED, describe, kind_name
 from tokmill.core.read.settings import ReadSettings
-from tokmill.repository.pipeline import pipeline_files
-from tokmill.repository.scaffold import write_files
+from tokmill.repository.pipeline import pipeline_files, retired_scripts
+from tokmill.repository.scaffold import shared_folder_files, write_files
 
 ROOT = Path(__file__).parent.parent
 
@@ -97,9 +99,19 @@ def reference():
     return "\n".join(entries)
 
 
+def versions():
+    """The pins of requirements.txt that decide bytes: the libraries, and the packages that hold the samples."""
+    samples = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]["samples"]
+    pins = read_pins(ROOT / REQUIREMENTS)
+    return versions_text({name: pins[name] for name in (*LIBRARIES, *(pin.partition("==")[0] for pin in samples))})
+
+
 def generated():
-    return pipeline_files("make generate", code_of) | {"docs/reference.md": reference(), STUB: stub()}
+    files = {VERSIONS: versions(), "docs/reference.md": reference(), STUB: stub()}
+    return pipeline_files(ROOT, "make generate", code_of) | shared_folder_files(ROOT) | files
 
 
 if __name__ == "__main__":
     write_files(ROOT, generated())
+    for path in retired_scripts(ROOT):
+        path.unlink()

@@ -1,8 +1,11 @@
 """A DVC stage: one named job of one section of `params.yaml`."""
 
+import difflib
+import os
 import re
 import shutil
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -14,7 +17,9 @@ from tokmill.core.base.pins import check_pins
 from tokmill.core.base.settings import build, describe
 
 PARAMS = "params.yaml"
+PIPELINE = "dvc.yaml"
 GATES = "gates"
+HEADLINES = "headlines"  # the folder of the few metrics that DVC shows
 
 # DVC fails on `v1.5` and `a@b`, and silently skips a job whose name is a number.
 _JOB_NAME = re.compile(r"[a-z][a-z0-9_-]*")
@@ -52,6 +57,28 @@ def read_params(root: Path = Path()) -> dict[str, Any]:
     return params
 
 
+def pipeline_paths(root: Path) -> Iterator[Path]:
+    """Each dvc.yaml of the repository, the root's first. `data/`, hidden folders and other repositories are skipped."""
+    for folder, inner, files in os.walk(root):
+        here = Path(folder).relative_to(root)
+        inner[:] = sorted(name for name in inner if name[0] != "." and here / name != Path("data"))
+        if here.parts and (".git" in os.listdir(folder) or os.path.isdir(f"{folder}/.dvc") or "pyvenv.cfg" in files):
+            inner.clear()
+        elif PIPELINE in files:
+            yield here / PIPELINE
+
+
+def read_pipeline(root: Path, file: Path = Path(PIPELINE)) -> dict[str, Any]:
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
+
+    try:
+        return dict(YAML(typ="safe").load((root / file).read_bytes()) or {})
+    except (YAMLError, ValueError, TypeError) as error:
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or first_line(error)
+        raise SettingsError(f"{file}{f':{mark.line + 1}' if mark else ''}: {problem[:200]}; mend its YAML") from None
+
+
 def job_settings(params: dict[str, Any], section: str, name: str, root: Path = Path()) -> Any:
     jobs = params.get(section) or {}
     if name not in jobs:
@@ -83,8 +110,9 @@ def _run(section: str, arguments: list[str]) -> int:
     for plot in job.plots:
         Path("plots", section).mkdir(parents=True, exist_ok=True)
         shutil.copyfile(Path(settings.out, plot.file), f"plots/{section}/{name}-{plot.file}")
-    Path("metrics", section).mkdir(parents=True, exist_ok=True)
-    Path(f"metrics/{section}/{name}.json").write_bytes(json_bytes(metrics))
+    for folder, figures in (("metrics", metrics), (HEADLINES, job.headline(metrics))):
+        Path(folder, section).mkdir(parents=True, exist_ok=True)
+        Path(folder, section, f"{name}.json").write_bytes(json_bytes(figures))
     print(job.as_stage.summary(metrics))
     return 0
 
@@ -102,7 +130,10 @@ def _check_section(root: Path, section: Any, jobs: Any) -> None:
     if section == GATES:
         return
     if section not in catalog.SECTIONS:
+        if _is_the_users(root, str(section)):
+            return
         advice = suggest(str(section), [*catalog.SECTIONS, GATES])
+        advice += "" if advice.endswith("?") else f". A key of your own needs a stage in {PIPELINE} that uses it"
         raise SettingsError(f"{line_of(root, section)}: unknown section {section!r}; {advice}")
     if not isinstance(jobs, dict):
         raise SettingsError(
@@ -118,6 +149,22 @@ def _check_section(root: Path, section: Any, jobs: Any) -> None:
             raise SettingsError(
                 f"{line_of(root, section, name)}: {section}.{name} must map settings to values, as in `key: value`"
             )
+
+
+def _is_the_users(root: Path, key: str) -> bool:
+    """Whether a stage uses this top-level key: under `params`, in a `${...}`, or by tracking the whole file."""
+    is_misspelt = difflib.get_close_matches(key.lower(), [*catalog.SECTIONS, GATES], cutoff=0.8)
+    for file in pipeline_paths(root):
+        stages = read_pipeline(root, file).get("stages") or {}
+        used = re.findall(r"\$\{\s*([^}]+?)\s*\}", str(stages))
+        for stage in (stage.get("do", stage) for stage in stages.values() if isinstance(stage, dict)):
+            for item in [*(stage.get("params") or []), *({dep: None} for dep in stage.get("deps") or [])]:
+                for path, keys in item.items() if isinstance(item, dict) else [(PARAMS, [item])]:
+                    if Path(path).name == PARAMS:
+                        used += keys or ([] if is_misspelt else [key])
+        if any(re.match(rf"{re.escape(key)}($|[.[])", str(name)) for name in used):
+            return True
+    return False
 
 
 def _check_path(key: str, value: str) -> None:

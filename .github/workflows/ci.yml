@@ -8,6 +8,8 @@ jobs:
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0  # a test upgrades a repository that the first release made
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"

@@ -8,6 +8,7 @@ import yaml
 from markdown_it import MarkdownIt
 
 import tokmill
+from tests.repository.helpers import commit
 from tests.support import ROOT, folder_bytes, read_json, run, write_jsonl
 from tokmill.cli import main
 from tokmill.repository import gate, init, scaffold
@@ -29,11 +30,6 @@ gates:
   comparisons.text.tokenizers.*.tokens_per_word: {max_rise: 1%}
   sweeps.text.tokenizers.900.tokens_per_word: {max: 4}
 """
-
-
-def commit(repository):
-    run("git", "add", "-A", cwd=repository, check=True)
-    run("git", "commit", "-m", "Results", cwd=repository, check=True)
 
 
 @pytest.fixture

@@ -1,6 +1,8 @@
 """This repository's own pipeline and generated files."""
 
+import re
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,8 @@ import yaml
 from scripts.generate import generated
 from tests.support import ROOT, run
 from tokmill import catalog
+from tokmill.core.base.pins import LIBRARIES
+from tokmill.repository.graph import file_reader
 from tokmill.stage import job_settings, read_params
 
 LOADED = """
@@ -19,8 +23,14 @@ print(*(module.__file__ for name, module in sys.modules.items() if name.split(".
 
 
 def test_generated_files_are_current():
-    stale = [name for name, text in generated().items() if (ROOT / name).read_text("utf-8") != text]
+    stale = [name for name, text in generated().items() if file_reader(ROOT)(name) != text.encode()]
     assert not stale, "run `make generate`"
+
+
+def test_each_library_is_pinned_or_known_to_decide_no_byte():
+    needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    unpinned = {re.match(r"[\w.-]+", requirement)[0] for requirement in needed} - set(LIBRARIES)
+    assert unpinned == {"dvc", "fsspec", "huggingface_hub", "pyyaml", "rich", "ruamel.yaml"}
 
 
 @pytest.mark.parametrize("section", catalog.SECTIONS)

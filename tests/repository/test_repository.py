@@ -9,25 +9,13 @@ import pytest
 import yaml
 
 import tokmill
+from tests.repository.helpers import commit, edit, stages_run
 from tests.support import ROOT, cli, folder_bytes, read_json, refusal, run, write_jsonl
+from tokmill.core.base import pins
+from tokmill.core.base.version import VERSION
 from tokmill.repository import init
 
-FERTILITY = "tokenizers.polish.tokens_per_word"
 PLANES = "\nplanes:\n  greek: {input: data/greek.jsonl}\n"
-
-
-def commit(repository):
-    run("git", "add", "-A", cwd=repository, check=True)
-    run("git", "commit", "-m", "Results", cwd=repository, check=True)
-
-
-def stages_run(done):
-    return set(re.findall(r"Running stage '(\S+)'", done.stdout + done.stderr))
-
-
-def edit(path, old, new):
-    assert old in path.read_text("utf-8")
-    path.write_text(path.read_text("utf-8").replace(old, new), "utf-8")
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +43,7 @@ def test_a_new_vocabulary_size_reruns_learn_and_what_follows_it(repository):
     done = run("dvc", "exp", "run", "-S", "tokenizers.polish.vocab_size=400", cwd=repository, check=True)
     assert stages_run(done) == {"learn@polish", "compare@polish"}
     diff = json.loads(run("dvc", "metrics", "diff", "--json", cwd=repository, check=True).stdout)
-    assert diff["metrics/comparisons/polish.json"][FERTILITY]["diff"] > 0.3
+    assert diff["headlines/comparisons/polish.json"]["tokens_per_word"]["diff"] > 0.3
     plots = json.loads(run("dvc", "plots", "diff", "--json", cwd=repository, check=True).stdout)
     assert [sorted(plot["revisions"]) for (plot,) in plots["data"].values()] == [["HEAD", "workspace"]] * 2
 
@@ -98,16 +86,25 @@ def test_naming_a_stage_with_no_jobs_does_not_run_all_the_others(repository):
 
 
 def test_other_versions_are_refused_until_upgrade(repository):
-    pins = (repository / "requirements.txt").read_text()
-    (repository / "requirements.txt").write_text(re.sub("pyarrow==.*", "pyarrow==1.0", pins) + "mine==2\n")
-    (repository / "stages/learn.py").write_text("old")
+    pinned = (repository / "requirements.txt").read_text()
+    (repository / "requirements.txt").write_text(re.sub("pyarrow==.*", "pyarrow==1.0", pinned) + "mine==2\n")
+    (repository / "stages/learn.py").write_text("tokmill.run_stage('old')")
     commit(repository)
     assert "tokmill upgrade" in refusal(run(sys.executable, "-m", "stages.count", "polish", cwd=repository), 2)
     params = (repository / "params.yaml").read_bytes()
     assert "stages/learn.py, requirements.txt" in cli("upgrade", cwd=repository, check=True).stdout
-    assert (repository / "requirements.txt").read_text() == pins + "mine==2\n"
+    assert (repository / "requirements.txt").read_text() == pinned + "mine==2\n"
     run(sys.executable, "-m", "stages.learn", "polish", cwd=repository, check=True)
     assert (repository / "params.yaml").read_bytes() == params
+
+
+def test_other_code_under_the_same_number_is_refused(repository, tmp_path):
+    shutil.copytree(ROOT / "tokmill", tmp_path / "other/tokmill")
+    assert pins.code_hash(tmp_path / "other/tokmill") == pins.code_hash()
+    with (tmp_path / "other/tokmill/core/text/cases.json").open("a") as file:
+        file.write("\n")
+    done = run(sys.executable, "-m", "stages.count", "polish", cwd=repository, env={"PYTHONPATH": f"{tmp_path}/other"})
+    assert f"not {VERSION}+{pins.code_hash()}" in refusal(done, 2)
 
 
 def test_the_workflow_runs_the_check_and_the_gate(reproduced):

@@ -10,13 +10,13 @@ from typing import Literal
 from tokmill.core.base.errors import DataError, warn
 from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics
-from tokmill.core.base.pins import REQUIREMENTS, installed_pins
+from tokmill.core.base.pins import REQUIREMENTS, VERSIONS, installed_versions, requirements_text, versions_text
 from tokmill.core.base.settings import REQUIRED, setting
 from tokmill.repository import scaffold
 from tokmill.repository.pipeline import pipeline_files
 from tokmill.repository.programs import git
 from tokmill.repository.recipes import recipe_params, sample_files
-from tokmill.stage import PARAMS
+from tokmill.stage import PARAMS, PIPELINE
 
 _DVC_FILES = {
     ".dvc/config": "[core]\n    analytics = false\n    check_update = false\n",
@@ -38,11 +38,12 @@ def run(settings: Settings) -> Metrics:
     if root.exists() and not root.is_dir():
         raise DataError(f"{root}: is a file; name a folder")
     params = recipe_params(settings.recipe, root, settings.input)
-    files = {PARAMS: params, REQUIREMENTS: installed_pins()} | pipeline_files()
+    files = {PARAMS: params, REQUIREMENTS: requirements_text(), VERSIONS: versions_text(installed_versions())}
     samples = sample_files(params)
-    if taken := [name for name in (*files, *samples) if (root / name).exists()]:
+    if taken := [name for name in (*files, PIPELINE, *samples) if (root / name).exists()]:
         advice = "to renew a tokmill repository, run `tokmill upgrade` in it"
         raise DataError(f"{root / taken[0]}: is there already; choose another folder or, {advice}")
+    files |= pipeline_files(root) | scaffold.shared_folder_files(root)
     files |= {name: text for name, text in (scaffold.NEW_FILES | _DVC_FILES).items() if not (root / name).exists()}
 
     is_new = not (root / ".git").exists()

@@ -7,10 +7,12 @@ from pathlib import Path
 
 from tokmill.core.base.errors import DataError
 
+_READ_ONLY = {"GIT_OPTIONAL_LOCKS": "0"}  # or a mere `git diff` would rewrite the index
+
 
 def git(root: Path, *arguments: str) -> subprocess.CompletedProcess[bytes]:
     try:
-        return subprocess.run(["git", *arguments], cwd=root, capture_output=True)
+        return subprocess.run(["git", *arguments], cwd=root, capture_output=True, env=os.environ | _READ_ONLY)
     except FileNotFoundError:
         raise DataError("git is needed, and is not on PATH; install it") from None
 
@@ -36,7 +38,7 @@ def dvc(root: Path, *arguments: str, stdout: int | None = None, environment: dic
 
 
 def repository_root() -> Path:
-    """The nearest folder, from here up, that has a pipeline."""
+    """The nearest folder, from here up, that is the root of a DVC repository."""
     here = Path.cwd()
-    root = next((folder for folder in (here, *here.parents) if (folder / "dvc.yaml").is_file()), here)
+    root = next((folder for folder in (here, *here.parents) if (folder / ".dvc").is_dir()), here)
     return Path(os.path.relpath(root))

@@ -1,5 +1,6 @@
 """Check params.yaml, then run `dvc repro` with this environment's Python. All arguments go on to DVC."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,10 @@ from tokmill.core.base.metrics import Metrics
 from tokmill.core.base.pins import check_pins
 from tokmill.core.base.settings import setting
 from tokmill.core.store.manifest import MANIFEST, is_ours
+from tokmill.repository.graph import LOCK, DvcStage, file_reader, lock_entries, overlaps, stages_of
 from tokmill.repository.pipeline import path_keys
 from tokmill.repository.programs import dvc, repository_root
-from tokmill.stage import PARAMS, job_settings, read_params
+from tokmill.stage import PARAMS, PIPELINE, job_settings, read_params
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +26,8 @@ class Settings:
 def run(settings: Settings) -> Metrics:
     root = repository_root()
     if not {"-h", "--help"} & set(settings.arguments):
-        params = checked_params(root, inputs_may_come="--pull" in settings.arguments)
+        params, _ = checked_pipeline(root, inputs_may_come="--pull" in settings.arguments)
+        lock_entries(LOCK, file_reader(root)(LOCK))
         for section, entry in catalog.SECTIONS.items():
             if entry.name in settings.arguments and not params.get(section):  # DVC would run every stage instead
                 raise SettingsError(f"{PARAMS} has no job under `{section}`, so {entry.name} has nothing to run")
@@ -39,24 +42,38 @@ def summary(metrics: Metrics) -> str:
     return ""
 
 
-def checked_params(root: Path, *, inputs_may_come: bool = False) -> dict[str, Any]:
-    """Every job is checked before the first runs: DVC deletes a stage's output before it starts the stage."""
+def checked_pipeline(root: Path, *, inputs_may_come: bool = False) -> tuple[dict[str, Any], list[DvcStage]]:
+    """The params and the stages. Every job is checked first, as DVC deletes a stage's output before it starts it."""
     params = read_params(root)
     check_pins(root)
     for section, name in jobs_of(params):
         job_settings(params, section, name, root)
-    for (section, name, key), path in outside_inputs(params).items():
-        if not inputs_may_come and not (root / path).exists():
-            raise DataError(
-                f"{PARAMS}: {section}.{name}: {key} is {path}, which is not there and which no job writes; "
-                "check the path, or `dvc pull` it. Hub and tiktoken names go under `downloads` or `pretrained`"
-            )
-        if _is_left_over(root, Path(*path.parts[:3])):
-            raise DataError(
-                f"{PARAMS}: {section}.{name}: {key} is {path}, which is left from a job that is renamed or removed; "
-                "name a job's output, or move that folder elsewhere to keep it as an input"
-            )
-    return params
+    stages = stages_of(root)
+    outs = [out for stage in stages for out in stage.outs]
+    for section, name in jobs_of(params):
+        entry = catalog.SECTIONS[section]
+        if not any(stage.address == f"{entry.name}@{name}" for stage in stages):
+            raise SettingsError(f"{PIPELINE} has no stage for the jobs under `{section}`; run `tokmill upgrade`")
+        if (shared := catalog.load(entry).shared_folder) and not (root / shared).is_dir():
+            raise DataError(f"{shared}/ is not there, and each job of `{section}` depends on it; run `tokmill upgrade`")
+        for key in path_keys(section):
+            path = Path(os.path.normpath(params[section][name][key].replace("\\${", "${")))
+            if not overlaps(path, outs):
+                _check_input(root, path, f"{PARAMS}: {section}.{name}: {key} is {path}", inputs_may_come)
+    return params, stages
+
+
+def _check_input(root: Path, path: Path, named: str, may_come: bool) -> None:
+    if not may_come and not (root / path).exists():
+        raise DataError(
+            f"{named}, which is not there and which no stage writes; "
+            "check the path, or `dvc pull` it. Hub and tiktoken names go under `downloads` or `pretrained`"
+        )
+    if _is_left_over(root, Path(*path.parts[:3])):
+        raise DataError(
+            f"{named}, which is left from a job that is renamed or removed; "
+            "name a job's output, or move that folder elsewhere to keep it as an input"
+        )
 
 
 def _is_left_over(root: Path, out: Path) -> bool:
@@ -66,17 +83,6 @@ def _is_left_over(root: Path, out: Path) -> bool:
 
 def jobs_of(params: dict[str, Any]) -> list[tuple[str, str]]:
     return [(section, name) for section in catalog.SECTIONS for name in params.get(section, {})]
-
-
-def outside_inputs(params: dict[str, Any]) -> dict[tuple[str, str, str], Path]:
-    """The paths that jobs read and that no job writes, by section, name and key."""
-    outs = [Path("data", section, name) for section, name in jobs_of(params)]
-    read = {(s, name, key): Path(params[s][name][key]) for s, name in jobs_of(params) for key in path_keys(s)}
-    return {
-        where: path
-        for where, path in read.items()
-        if not any(path.is_relative_to(out) or out.is_relative_to(path) for out in outs)
-    }
 
 
 JOB = Job(

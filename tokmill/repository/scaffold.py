@@ -55,12 +55,31 @@ tokmill check       # rebuild in a copy: do the committed hashes still hold?
 
 NEW_FILES = {WORKFLOW: _WORKFLOW, "README.md": _README}
 
+_SHARED_README = """\
+Files for the jobs under `{section}` in `params.yaml`, which name them as `{folder}/NAME`.
+Each of those jobs depends on this whole folder, so a change here runs them again.
+"""
+
 LINES = {
-    ".gitignore": ["/.venv/", "/dvc_plots/", "__pycache__/", *(f"/data/{section}/" for section in catalog.SECTIONS)],
+    ".gitignore": [
+        *("/.venv/", "/.tokmill/", "/dvc_plots/", "__pycache__/"),
+        # `dvc import` writes a .dvc file beside what it fetches.
+        *(line for section in catalog.SECTIONS for line in (f"/data/{section}/*", f"!/data/{section}/*.dvc")),
+    ],
     # DVC hashes raw bytes, so no checkout may change line ends, and data keeps its own.
     ".gitattributes": ["* text=auto eol=lf", "/data/** -text"],
-    ".dvcignore": ["__pycache__/", ".DS_Store", "*.tokmill-partial/"],
+    ".dvcignore": ["/.tokmill/", "__pycache__/", ".DS_Store", "*.tokmill-partial/"],
 }
+
+
+def shared_folder_files(root: Path) -> dict[str, str]:
+    """A README for each folder that a section depends on and that is missing. Git keeps no empty folder."""
+    folders = {section: catalog.load(entry).shared_folder for section, entry in catalog.SECTIONS.items()}
+    return {
+        f"{folder}/README.md": _SHARED_README.format(section=section, folder=folder)
+        for section, folder in folders.items()
+        if folder and not any((root / folder).glob("*"))
+    }
 
 
 def write_files(root: Path, files: dict[str, str]) -> None:
@@ -70,6 +89,8 @@ def write_files(root: Path, files: dict[str, str]) -> None:
 
 
 def add_lines(root: Path, name: str, lines: list[str]) -> None:
-    """Those that the file lacks. The user's own stay."""
+    """Add the lines that the file lacks. The user's own stay."""
     there = (root / name).read_text("utf-8").splitlines() if (root / name).exists() else []
+    # Git cannot unignore a file in an ignored folder, so `/data/sft/` becomes `/data/sft/*`.
+    there = [f"{line}*" if f"{line}*" in lines else line for line in there]
     write_files(root, {name: "".join(f"{line}\n" for line in [*there, *(new for new in lines if new not in there)])})

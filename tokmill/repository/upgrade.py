@@ -1,15 +1,23 @@
-"""Move a data repository to the installed tokmill: renew its pins, dvc.yaml and stages/. params.yaml stays as it is."""
+"""Move a data repository to the installed tokmill: renew its pins and stages, and keep all that is yours."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from tokmill.core.base.errors import SettingsError
 from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics
-from tokmill.core.base.pins import REQUIREMENTS, read_pins, renewed_pins
+from tokmill.core.base.pins import (
+    REQUIREMENTS,
+    VERSIONS,
+    installed_versions,
+    read_pins,
+    requirements_text,
+    versions_text,
+)
 from tokmill.repository import scaffold
-from tokmill.repository.pipeline import pipeline_files
+from tokmill.repository.graph import file_reader
+from tokmill.repository.pipeline import pipeline_files, retired_scripts
 from tokmill.repository.programs import committed, repository_root
+from tokmill.stage import HEADLINES, PIPELINE, read_pipeline
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,29 +27,35 @@ class Settings:
 
 def run(settings: Settings) -> Metrics:
     root = repository_root()
-    if "tokmill" not in read_pins(root):
+    if "tokmill" not in read_pins(root / REQUIREMENTS) | read_pins(root / VERSIONS):
         raise SettingsError(f"no {REQUIREMENTS} here pins tokmill; go to a repository that `tokmill init` made")
-    files = pipeline_files()
-    changed = {name: text for name, text in files.items() if _read(root / name) != text.encode()}
+    read = file_reader(root)
+    # A repository from before the headlines keeps the tables that its scripts may read.
+    files = pipeline_files(root, shown=HEADLINES if read(VERSIONS) else "metrics") | scaffold.shared_folder_files(root)
+    changed = {name: text for name, text in files.items() if read(name) != text.encode()}
     for name in changed:
-        if (root / name).exists() and _read(root / name) != committed(root, name):
-            raise SettingsError(f"{name} would be replaced, and is not committed as it is; commit it first")
-    if (pins := renewed_pins(root)).encode() != _read(root / REQUIREMENTS):
-        changed[REQUIREMENTS] = pins
+        if read(name) not in (None, committed(root, name)):
+            raise SettingsError(f"{name} would be changed, and is not committed as it is; commit it first")
+    pins = {
+        REQUIREMENTS: requirements_text((read(REQUIREMENTS) or b"").decode("utf-8-sig")),
+        VERSIONS: versions_text(installed_versions()),
+    }
+    changed |= {name: text for name, text in pins.items() if read(name) != text.encode()}
     scaffold.write_files(root, changed)
+    for path in retired_scripts(root):
+        path.unlink()
     for name, lines in scaffold.LINES.items():
         scaffold.add_lines(root, name, lines)
-    return {"renewed": list(changed)}
+    return {"renewed": list(changed), "headlines": "metrics" not in read_pipeline(root)["metrics"]}
 
 
 def summary(metrics: Metrics) -> str:
-    if not metrics["renewed"]:
-        return "Nothing to renew."
-    return f"Renewed {', '.join(metrics['renewed'])}. Run `tokmill repro`, read `dvc metrics diff`, and commit."
-
-
-def _read(path: Path) -> bytes | None:
-    return path.read_bytes() if path.is_file() else None
+    renewed = f"Renewed {', '.join(metrics['renewed'])}. Run `tokmill repro`, read `dvc metrics diff`, and commit."
+    view = (
+        "\n`dvc metrics diff` and `dvc exp show` print every metric here. For the headline metrics alone, "
+        f"change the line `- metrics` in {PIPELINE} to `- {HEADLINES}`."
+    )
+    return (renewed if metrics["renewed"] else "Nothing to renew.") + ("" if metrics["headlines"] else view)
 
 
 JOB = Job(name="upgrade", about=__doc__, settings=Settings, run=run, summary=summary)

@@ -1,5 +1,10 @@
-"""A data repository's `requirements.txt`: the versions that made its bytes."""
+"""The versions that make a data repository's bytes.
 
+`requirements.txt` installs them, beside the user's own packages. `stages/versions.txt` holds them alone, with a hash of
+tokmill's code, and is a dep of every stage.
+"""
+
+import hashlib
 import json
 import re
 from importlib import metadata
@@ -9,46 +14,85 @@ from tokmill.core.base.errors import SettingsError
 from tokmill.core.base.version import VERSION
 
 REQUIREMENTS = "requirements.txt"
+VERSIONS = "stages/versions.txt"
+LIBRARIES = (
+    *("gigatoken", "jinja2", "llvmlite", "msgspec", "numba", "numpy"),
+    *("pyarrow", "tiktoken", "tokenizers", "xxhash", "zstandard"),
+)
 
 _HEADER = "# The versions that decide this repository's bytes. `tokmill upgrade` renews them.\n"
-_LIBRARIES = ("dvc", "gigatoken", "jinja2", "numpy", "pyarrow", "tiktoken", "tokenizers", "zstandard")
-_PIN = re.compile(r"^([\w-]+)(?:==| @ \S+ +# )(\S+)", re.MULTILINE)
+_PIN = re.compile(r"^([\w.-]+)(?:\[[^]]*\])?(?: *== *| *@ *\S+ +# )([^\s;]+)", re.MULTILINE)
+_REQUIREMENT = re.compile(r"(?P<name>[\w.-]+)(?P<extras>\[[^]]*\])? *(?P<pin>(?:==|@) *[^\s;]+)(?P<rest>.*)")
 
 
-def installed_pins() -> str:
+def code_hash(package: Path = Path(__file__).parents[2]) -> str:
+    """A hash of tokmill's source and tables, which is the same for a checkout and for the wheel built from it."""
+    digest = hashlib.sha256()
+    names = (path.relative_to(package) for path in package.rglob("*") if path.is_file())
+    for name in sorted(name.as_posix() for name in names if _is_code(name)):
+        digest.update(name.encode() + hashlib.sha256((package / name).read_bytes()).digest())
+    return digest.hexdigest()[:16]
+
+
+def installed_versions() -> dict[str, str]:
+    return {"tokmill": f"{VERSION}+{code_hash()}"} | {name: metadata.version(name) for name in LIBRARIES}
+
+
+def versions_text(versions: dict[str, str]) -> str:
+    header = "# Written by tokmill. Each of its stages runs again when this file changes.\n"
+    return header + "".join(f"{name}=={version}\n" for name, version in versions.items())
+
+
+def requirements_text(earlier: str = _HEADER) -> str:
+    """Renew tokmill's pins in a requirements.txt. The user's lines, extras and comments stay where they are."""
     origin = _origin()
-    own = f"tokmill @ {origin}  # {VERSION}" if origin else f"tokmill=={VERSION}"
-    return _HEADER + "".join(f"{pin}\n" for pin in (own, *(f"{n}=={metadata.version(n)}" for n in _LIBRARIES)))
+    pins = {"tokmill": f" @ {origin}  # {VERSION}" if origin else f"=={VERSION}"}
+    pins |= {name: f"=={metadata.version(name)}" for name in ("dvc", *LIBRARIES)}  # DVC decides no byte, but CI runs it
+    lines, missing = [], dict(pins)
+    for line in earlier.splitlines():
+        if (found := _REQUIREMENT.fullmatch(line)) and (name := found["name"].lower()) in pins:
+            rest = re.sub(r"^ +# \d\S*", "", found["rest"]) if found["pin"].startswith("@") else found["rest"]
+            line = name + (found["extras"] or "") + pins[name] + rest
+            missing.pop(name, None)
+        lines.append(line)
+    return "".join(f"{line}\n" for line in (*lines, *(name + pin for name, pin in missing.items())))
 
 
-def renewed_pins(root: Path) -> str:
-    """The installed pins, then the lines that the user added."""
-    ours = re.compile(rf"({'|'.join(('tokmill', *_LIBRARIES))})\s*(==|@)")
-    lines = (root / REQUIREMENTS).read_text("utf-8-sig").splitlines()
-    return installed_pins() + "".join(f"{line}\n" for line in lines if not ours.match(line) and line != _HEADER.strip())
+def read_pins(path: Path) -> dict[str, str]:
+    return parse_pins(path.read_bytes() if path.is_file() else b"")
 
 
-def read_pins(root: Path) -> dict[str, str]:
-    path = root / REQUIREMENTS
-    return dict(_PIN.findall(path.read_text("utf-8-sig", "replace"))) if path.is_file() else {}
+def parse_pins(stored: bytes) -> dict[str, str]:
+    return {name.lower(): version for name, version in _PIN.findall(stored.decode("utf-8-sig", "replace"))}
 
 
 def check_pins(root: Path) -> None:
-    """tokmill's own repository pins no tokmill: there the code is a dep of each stage."""
-    pins = read_pins(root)
-    if "tokmill" not in pins:
+    """Refuse to run under other code or libraries than the repository pins.
+
+    tokmill's own repository pins no tokmill: there the code is a dep of each stage.
+    """
+    required, recorded = read_pins(root / REQUIREMENTS), read_pins(root / VERSIONS)
+    if "tokmill" not in required | recorded:
         return
-    # DVC is pinned for CI's sake, and decides no byte.
-    found = {"tokmill": VERSION} | {name: metadata.version(name) for name in _LIBRARIES if name != "dvc"}
-    if others := [
-        f"{name} is {version}, not {pins[name]}"
-        for name, version in found.items()
-        if pins.get(name, version) != version
-    ]:
-        raise SettingsError(
-            f"{REQUIREMENTS} pins other versions than are installed ({'; '.join(others)}), which may give other bytes; "
-            f"run `pip install -r {REQUIREMENTS}` to go back, or `tokmill upgrade` to move on"
-        )
+    if not recorded:
+        raise SettingsError(f"an earlier tokmill made this repository, as it has no {VERSIONS}; run `tokmill upgrade`")
+    installed = installed_versions()
+    for file, pins, found in (
+        (REQUIREMENTS, required, installed | {"tokmill": VERSION}),
+        (VERSIONS, recorded, installed),
+    ):
+        if others := [
+            f"{name} is {has}, not {pins[name]}" for name, has in found.items() if pins.get(name, has) != has
+        ]:
+            raise SettingsError(
+                f"{file} pins other versions than are installed ({'; '.join(others)}), which may give other bytes; "
+                f"run `pip install --force-reinstall -r {REQUIREMENTS}` to go back, or `tokmill upgrade` to move on"
+            )
+
+
+def _is_code(name: Path) -> bool:
+    is_stray = name.name.startswith(".") or name.name.endswith("~") or "__pycache__" in name.parts
+    return not is_stray and name.parts[0] != "shipped"
 
 
 def _origin() -> str | None:

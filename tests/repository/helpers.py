@@ -1,0 +1,25 @@
+"""What the tests of repositories share."""
+
+import re
+
+from tests.support import ROOT, run
+
+
+def commit(repository):
+    run("git", "add", "-A", cwd=repository, check=True)
+    run("git", "commit", "--allow-empty", "-m", "Results", cwd=repository, check=True)
+
+
+def stages_run(done):
+    return set(re.findall(r"Running stage '(\S+)'", done.stdout + done.stderr))
+
+
+def edit(path, old, new):
+    assert old in path.read_text("utf-8")
+    path.write_text(path.read_text("utf-8").replace(old, new), "utf-8")
+
+
+def manual_blocks(page, heading):
+    """The code blocks under a heading of the manual."""
+    section = (ROOT / "docs" / page).read_text("utf-8").split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    return re.findall(r"^```\w+\n(.*?)^```$", section, re.DOTALL | re.MULTILINE)
