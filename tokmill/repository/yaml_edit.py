@@ -13,7 +13,7 @@ import yaml
 def with_entry(text: str, keys: tuple[str | int, ...], value: Any) -> str:
     """Set the entry under these nested keys and list places. A new one goes last in its mapping or list."""
     *parents, key = keys
-    parent = yaml.compose(text, yaml.CSafeLoader)
+    parent: Any = yaml.compose(text, yaml.CSafeLoader)
     for step in parents:
         parent = parent.value[step] if isinstance(step, int) else _entry(parent, step)[1]
     if parent.flow_style:  # as in `metrics: [a, b]`, which has no line for each entry
