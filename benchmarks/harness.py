@@ -59,7 +59,9 @@ class Bench:
 
 def measure(command, env=None):
     environment = {name: value for name, value in os.environ.items() if name not in _UNSET}
-    environment |= {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_UPDATE_CHECK": "1"} | (env or {})
+    environment |= {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_UPDATE_CHECK": "1", "TOKMILL_PARTS": "off"} | (
+        env or {}
+    )
     with tempfile.TemporaryFile() as log:
         started = time.perf_counter()
         process = subprocess.Popen(list(map(str, command)), env=environment, stdout=log, stderr=log)

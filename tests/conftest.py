@@ -11,6 +11,7 @@ os.environ.update(
     HF_HUB_DISABLE_UPDATE_CHECK="1",
     HF_HUB_DISABLE_PROGRESS_BARS="1",
     RAY_USAGE_STATS_ENABLED="0",
+    TOKMILL_PARTS="off",  # the tests run in a data repository, and must not share its store
     GIT_AUTHOR_NAME="test",
     GIT_AUTHOR_EMAIL="test@example.invalid",
     GIT_COMMITTER_NAME="test",

@@ -1,12 +1,12 @@
 """`tokmill COMMAND ...`"""
 
 import json
-import os
 import sys
 
 from tokmill import catalog
 from tokmill.core.base.console import run_and_exit
 from tokmill.core.base.errors import SettingsError, suggest
+from tokmill.core.base.process import limit_encoders
 from tokmill.core.base.version import VERSION
 
 
@@ -27,7 +27,7 @@ def run(arguments: list[str]) -> int:
     job = catalog.load(catalog.COMMANDS[name])
     settings, as_json = parse(job, rest)
     if workers := getattr(settings, "workers", None):
-        os.environ.setdefault("RAYON_NUM_THREADS", str(workers))  # the encoders have threads of their own
+        limit_encoders(workers)
     metrics = job.run(settings)
     if text := json.dumps(metrics, ensure_ascii=False, indent=2) if as_json else job.summary(metrics):
         print(text)

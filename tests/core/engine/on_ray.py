@@ -13,14 +13,14 @@ jobs, notes = json.loads(sys.argv[1]), Path(sys.argv[2])
 
 
 def run_or_die(job):
-    def run(work, want, task):
+    def run(work, task):
         import ray
 
         from tokmill.core.engine.reading import _run
 
         (notes / f"node-{ray.get_runtime_context().get_node_id()}").touch()
         (notes / f"unit-{type(task[0]).__name__}").touch()
-        result = _run(work, want, task)
+        result = _run(work, task)
         try:
             (notes / f"killed-{job}").touch(exist_ok=False)
         except FileExistsError:

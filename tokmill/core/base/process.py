@@ -13,11 +13,25 @@ def tune_process() -> None:
     # No job multiplies matrices, and starting OpenBLAS's threads is a third of NumPy's import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if os.environ.get("TOKMILL_WORKERS", "").isdecimal():
-        os.environ.setdefault("RAYON_NUM_THREADS", os.environ["TOKMILL_WORKERS"])
+        limit_encoders(int(os.environ["TOKMILL_WORKERS"]))
     # Records hold no cycles, so collecting after every 700 objects finds nothing.
     gc.set_threshold(200_000)
     if sys.platform == "linux":
         _reuse_memory()
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def most_threads() -> int:
+    """More than this only cost memory, as each holds a unit."""
+    return max(16, 2 * core_count())
+
+
+def limit_encoders(workers: int) -> None:
+    """The encoders have threads of their own."""
+    os.environ.setdefault("RAYON_NUM_THREADS", str(min(workers, most_threads())))
 
 
 def _reuse_memory() -> None:

@@ -4,6 +4,7 @@ Dataclasses checked by msgspec start 0.1 s sooner than pydantic models, a tenth 
 """
 
 import dataclasses
+import datetime
 import math
 import os
 import re
@@ -178,13 +179,15 @@ def _convert(value: Any, kind: Any) -> Any:
     if origin is dict:
         return {_convert(key, str): _convert(item, members[1]) for key, item in _pairs(value, members[1])}
     if kind is Size:
-        return _size(value)
+        return parse_size(value)
     if kind is Count:
         return _count(value)
     if kind is Nested:
         return _nested(value)
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
+    elif isinstance(value, datetime.date):  # as YAML reads 2026-01-31
+        value = value.isoformat()
     elif hasattr(value, "item"):  # a NumPy scalar
         value = value.item()
     if isinstance(value, str) and kind in (int, float, bool):
@@ -210,7 +213,7 @@ def _pairs(value: Any, member: Any) -> list[tuple[Any, Any]]:
     return [(key.strip(), item) for key, item in (part.split("=", 1) for part in parts)]
 
 
-def _size(value: Any) -> int:
+def parse_size(value: Any) -> int:
     found = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([kmgt]i?)?b?\s*", str(value).lower())
     if not found:
         raise ValueError(value)

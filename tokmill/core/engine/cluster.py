@@ -38,12 +38,36 @@ class Cluster:
         del self._running[outcome]
         if (failure := done.exception()) is None:
             result = done.result()
-            outcome.set_exception(result) if isinstance(result, TokmillError) else outcome.set_result(result)
+            outcome.set_exception(result) if isinstance(result, TokmillError | OSError) else outcome.set_result(result)
         elif isinstance(failure, self._ray.exceptions.RayTaskError):
             outcome.set_exception(failure)
         else:
             advice = "check the cluster, and that every node has this tokmill installed"
             outcome.set_exception(DataError(f"Ray gave up on a unit of work ({first_line(failure)}); {advice}"))
+
+
+def cores_sharing(folders: list[str]) -> int:
+    """Return the cluster's cores if every node that has some finds the same folders under these paths, else 0."""
+    ray = _connected()
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+    probe = ray.remote(_identities)
+    probes = [
+        probe.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)).remote(folders)
+        for node in nodes
+    ]
+    try:
+        ours = _identities(folders)
+        is_shared = None not in ours and all(theirs == ours for theirs in ray.get(probes))
+    except ray.exceptions.RayError:  # the work itself then says what is wrong
+        return 0
+    return int(sum(node["Resources"]["CPU"] for node in nodes)) if is_shared else 0
+
+
+def _identities(folders: list[str]) -> list[int | None]:
+    """A folder of the same name on a node's own disk has another inode."""
+    return [os.stat(folder).st_ino if os.path.isdir(folder) else None for folder in folders]
 
 
 def _perform(work: Callable[[Any], Any], directory: str, unit: Any) -> Any:
@@ -52,7 +76,7 @@ def _perform(work: Callable[[Any], Any], directory: str, unit: Any) -> Any:
         os.chdir(directory)
     try:
         return work(unit)
-    except TokmillError as error:
+    except (TokmillError, OSError) as error:
         return error
 
 

@@ -1,25 +1,60 @@
 """The map that every job runs on: results in the order of the units, and few units in flight."""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from pathlib import Path
+from typing import Any, Generic, TypeVar
 
 from tokmill.core.base.errors import SettingsError
+from tokmill.core.base.filesystem import is_url
+from tokmill.core.base.process import core_count, most_threads
 
 Unit = TypeVar("Unit")
 Result = TypeVar("Result")
 
 
 def worker_count(asked: int | None = None) -> int:
-    if asked:
-        return asked
-    if named := os.environ.get("TOKMILL_WORKERS"):
-        if not named.isdecimal() or int(named) < 1:
-            raise SettingsError(f"TOKMILL_WORKERS must be a whole number from 1, not {named!r}")
-        return int(named)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    named = os.environ.get("TOKMILL_WORKERS")
+    if named and not asked and (not named.isdecimal() or int(named) < 1):
+        raise SettingsError(f"TOKMILL_WORKERS must be a whole number from 1, not {named!r}")
+    return min(asked or int(named or core_count()), most_threads())
+
+
+class Shared(Generic[Result]):
+    """A large value within many small units of work. Ray stores it once, and a worker fetches it only to use it."""
+
+    def __init__(self, value: Result | None, reference: Any = None) -> None:
+        self._value, self._reference = value, reference
+
+    @property
+    def value(self) -> Result:
+        if self._value is None:
+            self._value = sys.modules["ray"].get(self._reference)
+        return self._value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._reference is None and "ray" in sys.modules and sys.modules["ray"].is_initialized():
+            self._reference = sys.modules["ray"].put(self._value)
+        return Shared, (self._value, None) if self._reference is None else (None, self._reference)
+
+
+def workers_sharing(places: Iterable[str | Path]) -> int:
+    """Return the cluster's cores if all its nodes see these folders as this machine does. On threads it is 0."""
+    if os.environ.get("TOKMILL_ENGINE") != "ray":
+        return 0
+    from tokmill.core.engine.cluster import cores_sharing
+
+    return cores_sharing([os.path.abspath(place) for place in map(str, places) if not is_url(place)])
+
+
+def map_on_files(
+    work: Callable[[Unit], Result], units: Iterable[Unit], places: Iterable[str | Path], workers: int | None = None
+) -> Generator[Result, None, None]:
+    """`ordered_map` for work that reads and writes in these folders: on this machine, unless all nodes reach them."""
+    return (ordered_map if workers_sharing(places) else thread_map)(work, units, workers)
 
 
 def ordered_map(
@@ -32,7 +67,7 @@ def ordered_map(
 
         cluster = Cluster(work)
         try:
-            yield from _in_order(cluster.submit, units, 2 * (workers or cluster.cores))
+            yield from _in_order(cluster.submit, units, 2 * min(workers or cluster.cores, 4 * cluster.cores))
         finally:
             cluster.cancel()
     elif engine == "threads":

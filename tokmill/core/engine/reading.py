@@ -1,28 +1,34 @@
 """One job's reading of its INPUT: it hands batches to the job's work, and keeps the account of every record."""
 
 import contextlib
+import copy
 import functools
-from collections import Counter
+import itertools
+import os
+import sys
+from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from tokmill.core.base.errors import DataError, ensure, warn
+from tokmill.core.base.errors import DataError, TokmillError, ensure, warn
 from tokmill.core.base.fields import plain_name
-from tokmill.core.base.filesystem import sha256_of
+from tokmill.core.base.filesystem import without_secrets
 from tokmill.core.base.metrics import records_line
+from tokmill.core.engine.input_hashes import Stamp, absolute, check_unchanged, hash_of, stamped
 from tokmill.core.engine.ordered import ordered_map
+from tokmill.core.engine.part_store import USE, PartStore, name_of
 from tokmill.core.engine.progress import progress
 from tokmill.core.read import delimited, json_lines, plain_text, tables
 from tokmill.core.read.batch import Batch, Tally, Want
 from tokmill.core.read.files import InputFile, list_files
 from tokmill.core.read.settings import ReadSettings
-from tokmill.core.read.stream import naming_faults
 from tokmill.core.read.unit import Unit, UnitSize
 
 Result = TypeVar("Result")
 Work = Callable[..., Result]
+Wanted = Want | Callable[[InputFile], Want]  # the same of every file, or by file
 
 _READERS = {
     "parquet": tables.parquet_units,
@@ -44,19 +50,26 @@ class Reading:
     def __init__(
         self, settings: ReadSettings, files: Sequence[InputFile] | None = None, *, unit_records: int | None = None
     ) -> None:
-        self.settings = settings
-        self.files = list(files or list_files(settings.input, getattr(settings, "out", None)))
+        self.settings, self._out = settings, getattr(settings, "out", None)
+        self.files = list(files or list_files(settings.input, self._out))
         self.rejects: list[dict[str, Any]] = []
-        self._size = UnitSize.of(unit_records)
+        self.unit_size = UnitSize.of(unit_records)
         self._read = 0
         self._counts: Counter[str] = Counter()
-        self._hashes: dict[InputFile, Future[str]] = {}
+        self._hashes: dict[InputFile, tuple[Stamp, Future[str] | str]] = {}
         self._hasher = ThreadPoolExecutor(1, "tokmill-hash")
+        self._parts: dict[str, InputFile] = {}
+        self._reused: dict[InputFile, bool] = {}
+
+    @functools.cached_property
+    def store(self) -> PartStore | None:
+        """Where parts are kept, if they are on."""
+        return PartStore.configured()
 
     def again(self) -> "Reading":
-        """A fresh account of the same files, for a further pass over them."""
-        other = Reading(self.settings, self.files, unit_records=self._size.records)
-        other._hashes, other._hasher = self._hashes, self._hasher
+        """Return a fresh account of the same files, for a further pass over them."""
+        other = copy.copy(self)
+        other.rejects, other._read, other._counts = [], 0, Counter()
         return other
 
     def include(self, other: "Reading") -> None:
@@ -67,40 +80,82 @@ class Reading:
     def map(
         self,
         work: Work[Result],
-        want: Want,
+        want: Wanted,
         files: Sequence[InputFile] | None = None,
         *,
         label: str = "reading",
         plans: dict[InputFile, list[Any]] | None = None,
     ) -> Generator[Done[Result], None, None]:
-        """`work(batch)` for each unit, on the engine, in input order. `work` must be pure, and must pickle.
+        """Yield `work(batch)` for each unit, from the engine, in input order. `work` must be pure, and must pickle.
 
         With `plans`, made in an earlier pass, it is `work(batch, plan)`, and a file is read as far as its plans go.
         """
-        files = self.files if files is None else files
-        tasks = self._tasks(files, want, plans)
-        results = ordered_map(functools.partial(_run, work, want), tasks, self.settings.workers)
-        before = self._read
-        file, position, found = None, 0, dict[str, None]()
+        files = [file for file in (self.files if files is None else files) if plans is None or file in plans]
+        first = 0
+        with contextlib.closing(self.work(work, want, files, label, plans)) as results:
+            for file in files:
+                for value, tally in self.charged(file, iter(results.__next__, None), want):
+                    yield Done(file, first, value)
+                    first += tally.read
+
+    def work(
+        self,
+        work: Work[Result],
+        want: Wanted,
+        files: Sequence[InputFile],
+        label: str,
+        plans: dict[InputFile, list[Any]] | None = None,
+    ) -> Generator[tuple[Result, Tally] | None, None, None]:
+        """Yield each unit's result and tally, not yet charged, and None at the end of each file."""
+        ends: deque[tuple[int, int]] = deque()  # of each unit that is sent: its file's number, and its position
+        started = 0
+
+        def tasks() -> Iterator[tuple[Unit, Want, tuple[Any, ...]]]:
+            nonlocal started
+            for started, file in enumerate(files):
+                self._hash(file)
+                units = units_of(file, self.settings, its_want := want_of(want, file), self.unit_size)
+                extras = itertools.repeat(()) if plans is None else zip(plans[file])
+                for extra, unit in zip(extras, units, strict=False):
+                    ends.append((started, unit.position))
+                    yield unit, its_want, extra
+
+        results = ordered_map(functools.partial(_run, work), tasks(), self.settings.workers)
+        current = position = 0
         with contextlib.closing(results), progress(label, sum(file.size for file in files)) as advance:
-            for unit_file, unit_position, tally, value in results:
-                if unit_file != file:
-                    _check_columns(file, found, want)
-                    file, position, found = unit_file, 0, {}
-                found.update(tally.found)
-                if file.format != "json":  # elsewhere the first unit knows every column
-                    _check_columns(file, found, want)
-                first = self._read - before
-                self._charge(file, tally)
-                advance(unit_position - position)
-                position = unit_position
-                yield Done(file, first, value)
+            try:
+                for result in results:
+                    number, reached = ends.popleft()
+                    for _ in range(current, number):
+                        current, position = number, 0
+                        yield None
+                    advance(reached - position)
+                    position = reached
+                    yield result
+            except TokmillError:
+                # The files before the faulty one are whole, and their parts worth keeping.
+                yield from [None] * ((ends[0][0] if ends else started) - current)
+                raise
+        yield from [None] * (len(files) - current)
+
+    def charged(
+        self, file: InputFile, results: Iterable[tuple[Result, Tally]], wanted: Wanted
+    ) -> Iterator[tuple[Result, Tally]]:
+        """Pass on one file's results, as each is entered in the account."""
+        found: dict[str, None] = {}
+        want = want_of(wanted, file)
+        for value, tally in results:
+            found.update(tally.found)
+            if file.format != "json":  # elsewhere the first unit knows every column
+                _check_columns(file, found, want)
+            self._charge(file, tally)
+            yield value, tally
         _check_columns(file, found, want)
 
     def batches(self, want: Want, files: Sequence[InputFile] | None = None) -> Iterator[Batch]:
         """The batches one by one, with no account kept and no file hashed: for a look at the data."""
         files = self.files if files is None else files
-        return (unit.load(want) for file in files for unit in self._units(file, want))
+        return (unit.load(want) for file in files for unit in units_of(file, self.settings, want, self.unit_size))
 
     def recount(self, records: int, old: str, new: str) -> None:
         """Move records to another reason, where that is known only once all are read."""
@@ -124,29 +179,37 @@ class Reading:
             warn(f"{len(self.rejects):,} bad record(s) were left out, the first at {_where(self.rejects[0])}")
 
     def inputs(self) -> dict[str, str]:
-        """The SHA-256 of each file that was read, by its name within INPUT."""
+        """Return the SHA-256 of each file that was read, by its name within INPUT. None may have changed since."""
         hashes = {}
-        for file, future in self._hashes.items():
-            with naming_faults(file):
-                hashes[file.name] = future.result()
+        for file, (stamp, digest) in self._hashes.items():
+            hashes[file.name] = digest if isinstance(digest, str) else digest.result()
+            check_unchanged(file, stamp)
         return dict(sorted(hashes.items()))
 
-    def _tasks(
-        self, files: Iterable[InputFile], want: Want, plans: dict[InputFile, list[Any]] | None
-    ) -> Iterator[tuple[Unit, tuple[Any, ...]]]:
-        for file in files:
-            if plans is not None and file not in plans:
-                continue
-            if file not in self._hashes:
-                self._hashes[file] = self._hasher.submit(sha256_of, file.location)
-            units = self._units(file, want)
-            if plans is None:
-                yield from ((unit, ()) for unit in units)
-            else:
-                yield from ((unit, (plan,)) for plan, unit in zip(plans[file], units, strict=False))
+    def note_part(self, file: InputFile, stamp: Stamp, sha256: str, name: str, *, was_stored: bool) -> None:
+        self._hashes.setdefault(file, (stamp, sha256))
+        self.need_part(name, file)
+        self._reused[file] = was_stored and self._reused.get(file, True)
 
-    def _units(self, file: InputFile, want: Want) -> Iterator[Unit]:
-        return _READERS[file.format](file, self.settings, want, self._size)
+    def need_part(self, name: str, file: InputFile) -> None:
+        """Keep this part from `tokmill parts --prune`, for as long as the file and this job's output are there."""
+        self._parts[name] = file
+
+    def close(self) -> None:
+        """At the job's end: say what was reused, note what this output needs, and keep the store within its bound."""
+        if not self._parts or self.store is None:
+            return
+        print(f"parts: {sum(self._reused.values()):,} of {len(self._reused):,} files reused", file=sys.stderr)
+        if self._out is not None:
+            needed = {name: os.fsencode(absolute(without_secrets(file.location))) for name, file in self._parts.items()}
+            out = absolute(os.path.expanduser(self._out))
+            self.store.write_note(name_of(USE, out), {"out": os.fsencode(out), "parts": needed})
+        self.store.trim()
+
+    def _hash(self, file: InputFile) -> None:
+        if file not in self._hashes:
+            stamp = stamped(file)
+            self._hashes[file] = stamp, self._hasher.submit(hash_of, file, stamp, None)
 
     def _charge(self, file: InputFile, tally: Tally) -> None:
         self._read += tally.read
@@ -162,15 +225,22 @@ class Reading:
 _REMEDY = "mend the record, or leave out up to N such with --max-bad N"
 
 
-def _run(work: Work[Result], want: Want, task: tuple[Unit, tuple[Any, ...]]) -> tuple[InputFile, int, Tally, Result]:
-    unit, plan = task
+def want_of(wanted: Wanted, file: InputFile) -> Want:
+    return wanted(file) if callable(wanted) else wanted
+
+
+def units_of(file: InputFile, settings: ReadSettings, want: Want, size: UnitSize) -> Iterator[Unit]:
+    return _READERS[file.format](file, settings, want, size)
+
+
+def _run(work: Work[Result], task: tuple[Unit, Want, tuple[Any, ...]]) -> tuple[Result, Tally]:
+    unit, want, plan = task
     batch = unit.load(want)
-    value = work(batch, *plan)
-    return unit.file, unit.position, batch.tally, value
+    return work(batch, *plan), batch.tally
 
 
-def _check_columns(file: InputFile | None, found: dict[str, None], want: Want) -> None:
-    if file is None or not found:
+def _check_columns(file: InputFile, found: dict[str, None], want: Want) -> None:
+    if not found:
         return
     there = {plain_name(name) for name in found}
     for name in want.needed:

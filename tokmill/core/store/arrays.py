@@ -10,7 +10,7 @@ import numpy as np
 
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Ragged, Texts
-from tokmill.core.store.folder import Folder
+from tokmill.core.store.folder import Files
 
 _BLOCK_CELLS = 2**21
 
@@ -27,7 +27,7 @@ def npy_header(dtype: Any, shape: tuple[int, ...]) -> bytes:
     return header.getvalue()
 
 
-def write_npy(folder: Folder, name: str, dtype: Any, shape: tuple[int, ...], blocks: Iterable[Array]) -> str:
+def write_npy(folder: Files, name: str, dtype: Any, shape: tuple[int, ...], blocks: Iterable[Array]) -> str:
     """An array that arrives in blocks of rows. Gives the file's SHA-256."""
     file = folder.create(name)
     file.write(npy_header(dtype, shape))
@@ -36,11 +36,11 @@ def write_npy(folder: Folder, name: str, dtype: Any, shape: tuple[int, ...], blo
     return file.close()
 
 
-def write_npz(folder: Folder, name: str, arrays: Mapping[str, Array]) -> None:
+def write_npz(folder: Files, name: str, arrays: Mapping[str, Array]) -> None:
     np.savez(folder.path(name), allow_pickle=False, **arrays)
 
 
-def write_csv(folder: Folder, name: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def write_csv(folder: Files, name: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """A table for a plot. A text that a spreadsheet would run as a formula gets an apostrophe before it."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
@@ -64,8 +64,8 @@ def arrow_column(column: Ragged | Array) -> Any:
 class ParquetFile:
     """Rows in groups of `group_rows`, however they arrive: so neither workers nor chunk size show in the bytes."""
 
-    def __init__(self, path: Path | io.BytesIO, group_rows: int = 2**16) -> None:
-        self._path, self._group_rows = path, group_rows
+    def __init__(self, path: Path | io.BytesIO, group_rows: int = 2**16, **options: Any) -> None:
+        self._path, self._group_rows, self._options = path, group_rows, options
         self._waiting: list[Any] = []
         self._writer: Any = None
 
@@ -79,9 +79,11 @@ class ParquetFile:
         if sum(map(len, self._waiting)) >= self._group_rows:
             self._flush(all_rows=False)
 
-    def close(self) -> None:
+    def close(self, metadata: dict[str, str] | None = None) -> None:
         """At least one `append`, if only of no rows, must have told the columns."""
         self._flush(all_rows=True)
+        if metadata:
+            self._writer.add_key_value_metadata(metadata)
         self._writer.close()
 
     def _flush(self, *, all_rows: bool) -> None:
@@ -91,7 +93,7 @@ class ParquetFile:
         table = pa.concat_tables(self._waiting)
         if self._writer is None:
             self._writer = pyarrow.parquet.ParquetWriter(
-                self._path, table.schema, compression="zstd", write_page_checksum=True
+                self._path, table.schema, compression="zstd", write_page_checksum=True, **self._options
             )
         end = len(table) if all_rows else len(table) - len(table) % self._group_rows
         for start in range(0, end, self._group_rows):
@@ -124,7 +126,7 @@ class Spool:
                 offsets = np.concatenate([[0], np.cumsum(self.lengths[first : first + rows])])
                 yield Ragged(np.fromfile(file, self.dtype, offsets[-1]), offsets)
 
-    def write_padded(self, folder: Folder, name: str, pad: int) -> str:
+    def write_padded(self, folder: Files, name: str, pad: int) -> str:
         """As an array as wide as the longest row. Gives the file's SHA-256."""
         width = int(self.lengths.max(initial=0))
         blocks = (block.padded(width, pad) for block in self.blocks(max(1, _BLOCK_CELLS // max(1, width))))

@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -26,6 +27,8 @@ class Account(Protocol):
 
     def inputs(self) -> dict[str, str]: ...
 
+    def close(self) -> None: ...
+
 
 class HashedFile:
     """A file that is hashed as it is written, and so never read again."""
@@ -45,19 +48,20 @@ class HashedFile:
         return self._digest.hexdigest()
 
 
-class Folder:
-    def __init__(self, job: str, settings: Any, out: Path, place: Path) -> None:
-        self._job, self._settings, self._out, self._place = job, settings, out, place
+class Files:
+    """The files of an output that is not yet published. It pickles, so that a worker can write some of them."""
+
+    def __init__(self, out: Path, place: Path) -> None:
+        self._out, self._place = out, place
         self._open: dict[str, HashedFile] = {}
-        self._owned = swap.owned_files(out)
-        self.scratch = place / "scratch"  # for spools: on the same disk, and gone afterwards
+        self._written: set[str] = set()
+        self.scratch = place / "scratch"  # on the same disk, and gone afterwards
 
     def path(self, name: str) -> Path:
-        """Where to write the output `name`, for libraries that want a path."""
-        if name not in self._owned and os.path.lexists(self._out / name):
-            raise swap.in_the_way(self._out / name)
+        """Return where to write the output `name`, for libraries that want a path."""
         path = self._place / "new" / name
         path.parent.mkdir(parents=True, exist_ok=True)
+        self._written.add(name)
         return path
 
     def create(self, name: str) -> HashedFile:
@@ -69,6 +73,42 @@ class Folder:
 
     def write_json(self, name: str, value: Any) -> None:
         self.write_bytes(name, json_bytes(value))
+
+    def for_worker(self) -> "Files":
+        """Return a writer for one unit of work, whose `sealed()` goes back to `Folder.adopt`."""
+        return Files(self._out, self._place)
+
+    def sealed(self) -> dict[str, str]:
+        """Close and flush the files written here, and return their hashes."""
+        return {name: self._seal(name) for name in self._written}
+
+    def close(self) -> None:
+        for file in self._open.values():
+            with contextlib.suppress(OSError):  # the write that failed is reported already
+                file.close()
+
+    def _seal(self, name: str) -> str:
+        path = self._place / "new" / name
+        sha256 = self._open[name].close() if name in self._open else sha256_of(path)
+        swap.flush(path)
+        return sha256
+
+
+class Folder(Files):
+    def __init__(self, job: str, settings: Any, out: Path, place: Path) -> None:
+        super().__init__(out, place)
+        self._job, self._settings = job, settings
+        self._owned = swap.owned_files(out)
+        self._adopted: dict[str, str] = {}
+
+    def path(self, name: str) -> Path:
+        if name not in self._owned and os.path.lexists(self._out / name):
+            raise swap.in_the_way(self._out / name)
+        return super().path(name)
+
+    def adopt(self, hashes: dict[str, str]) -> None:
+        """Take in files that a worker has written and sealed."""
+        self._adopted |= hashes
 
     def finish(
         self,
@@ -87,8 +127,11 @@ class Folder:
         if reading is not None and reading.rejects:
             lines = (json.dumps(reject, ensure_ascii=False) + "\n" for reject in reading.rejects)
             self.write_bytes(REJECTS, "".join(lines).encode(errors="backslashreplace"))
-        hashes = {name: file.close() for name, file in self._open.items()}
         new = self._place / "new"
+        names = sorted(swap.files_within(new))
+        with ThreadPoolExecutor(8) as pool:  # one file is hashed while another is flushed
+            own = [name for name in names if name not in self._adopted]
+            hashes = self._adopted | dict(zip(own, pool.map(self._seal, own), strict=True))
         manifest = {
             "tokmill_format": FORMAT_VERSION,
             "job": self._job,
@@ -96,21 +139,16 @@ class Folder:
             "settings": recorded(self._settings),
             "inputs": (reading.inputs() if reading else {}) | (inputs or {}),
             "tokenizer": tokenizer,
-            "outputs": {
-                name: {"sha256": hashes.get(name) or sha256_of(new / name), "bytes": (new / name).stat().st_size}
-                for name in sorted(swap.files_within(new))
-            },
+            "outputs": {name: {"sha256": hashes[name], "bytes": (new / name).stat().st_size} for name in names},
             "details": details or {},
             "metrics": metrics,
         }
         self.write_bytes(MANIFEST, sealed(manifest))
+        swap.flush(new / MANIFEST)
         swap.publish(self._place, self._out)
+        if reading is not None:
+            reading.close()
         return metrics
-
-    def close(self) -> None:
-        for file in self._open.values():
-            with contextlib.suppress(OSError):  # the write that failed is reported already
-                file.close()
 
 
 @contextlib.contextmanager

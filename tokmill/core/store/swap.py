@@ -65,6 +65,15 @@ def files_within(folder: Path) -> set[str]:
     return found
 
 
+def flush(path: Path) -> None:
+    """Put a file or a folder's entries on the disk. Some file systems tell only now that a write has failed."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 def publish(place: Path, out: Path) -> None:
     new = place / "new"
     if not out.exists():

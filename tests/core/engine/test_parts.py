@@ -1,0 +1,148 @@
+"""Stored parts: what is reused, what never is, and what becomes of a damaged, shared or full store."""
+
+import os
+import shutil
+
+import numpy as np
+import pytest
+
+from tests.support import write_jsonl
+from tokmill import DataError
+from tokmill.core.base.ragged import Texts
+from tokmill.core.engine import input_hashes, parts
+from tokmill.core.engine.parts import Step, scan, stream
+from tokmill.core.engine.reading import Reading
+from tokmill.core.read.batch import Columns
+from tokmill.core.read.settings import ReadSettings
+
+FILES = {"a.jsonl": ["one", "two", "three"], "b.jsonl": [], "c.jsonl": ["four", "five"]}
+TEXTS = ["one", "two", "three", "four", "five"]
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    monkeypatch.setenv("TOKMILL_PARTS", str(tmp_path / "store"))
+    monkeypatch.setenv("TOKMILL_UNIT_BYTES", "20")
+    return tmp_path / "store"
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    for name, texts in FILES.items():
+        write_jsonl(tmp_path / "in" / name, [{"text": text} for text in texts])
+    return tmp_path / "in"
+
+
+def run(corpus, key=None, **options):
+    """The texts, the files that were really read, and the reading."""
+    read = set()
+
+    def work(batch):
+        read.add(batch.file.name)
+        batch.count("kept", len(batch))
+        return {"texts": batch.columns["text"], "places": batch.places, "more": {"n": np.int64(1), "list": [None]}}
+
+    reading = Reading(ReadSettings(input=str(corpus), **options))
+    done = list(stream(reading, Step("test", work, Columns(("text",)), key)))
+    assert all(isinstance(d.value["texts"], Texts) and d.value["more"] == {"n": 1, "list": [None]} for d in done)
+    places = [each.first + place for each in done for place in each.value["places"]]
+    assert places == sorted(set(places)) and len(places) == reading.records()["kept"]
+    reading.inputs()
+    reading.close()
+    return [text for each in done for text in each.value["texts"].tolist()], read, reading
+
+
+def test_only_a_new_file_is_read_and_only_a_moved_one_hashed(store, corpus, monkeypatch, capsys):
+    assert run(corpus)[:2] == (TEXTS, {"a.jsonl", "c.jsonl"})
+    hashed, sha256_of = [], input_hashes.sha256_of
+    monkeypatch.setattr(
+        input_hashes, "sha256_of", lambda path: hashed.append(os.path.basename(path)) or sha256_of(path)
+    )
+    (corpus / "c.jsonl").rename(corpus / "d.jsonl")
+    write_jsonl(corpus / "bb.jsonl", [{"text": "new"}])
+    assert run(corpus)[:2] == (["one", "two", "three", "new", "four", "five"], {"bb.jsonl"})
+    assert sorted(hashed) == ["bb.jsonl", "d.jsonl"] and "3 of 4 files reused" in capsys.readouterr().err
+
+
+def test_an_edit_that_keeps_the_size_and_time_is_seen(store, corpus):
+    run(corpus)
+    before = (path := corpus / "c.jsonl").stat()
+    path.write_bytes(path.read_bytes().replace(b"four", b"fore"))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert run(corpus)[:2] == (["one", "two", "three", "fore", "five"], {"c.jsonl"})
+
+
+def test_another_key_reading_setting_or_program_reads_all_again(store, corpus, monkeypatch):
+    assert run(corpus)[1] and not run(corpus, max_bad=3, workers=1)[1]
+    assert run(corpus, key={"a": 1})[1] and run(corpus, encoding="cp1250")[1]
+    monkeypatch.setattr(parts, "code_key", lambda: "other")
+    assert run(corpus)[1]
+
+
+def test_any_damaged_byte_is_noticed_and_the_part_made_again(store, corpus):
+    run(corpus)
+    for path in store.iterdir():
+        whole = path.read_bytes()
+        flipped = [whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :] for at in range(0, len(whole), 23)]
+        for damaged in (b"", whole[:-1], *flipped):
+            path.write_bytes(damaged)
+            assert run(corpus)[0] == TEXTS and path.read_bytes() == whole
+
+
+def test_a_part_that_another_run_frees_is_made_again(store, corpus, tmp_path):
+    step = Step("test", lambda batch: {"texts": batch.columns["text"]}, Columns(("text",)))
+    scanned = scan(Reading(ReadSettings(input=str(corpus))), step, tmp_path)
+    shutil.rmtree(store)
+    assert [text for part in scanned for chunk in part.chunks("texts") for text in chunk["texts"].tolist()] == TEXTS
+
+
+def test_a_reused_file_keeps_its_bad_records_and_its_warnings(store, corpus, caplog):
+    write_jsonl(corpus / "d.jsonl", ["{broken"])
+    (corpus / "e.csv").write_text("My title,\nid,text\n1,six\n")
+    first = run(corpus, max_bad=1)[2]
+    said = list(caplog.messages)
+    _, read, second = run(corpus, max_bad=1)
+    assert not read and second.rejects == first.rejects != [] and caplog.messages == said * 2 != []
+    with pytest.raises(DataError, match=r"d.jsonl:1: broken JSON"):
+        run(corpus)
+
+
+def test_a_run_that_fails_goes_on_from_its_finished_parts(store, corpus):
+    (corpus / "d.jsonl.gz").write_bytes(b"not gzip")
+    with pytest.raises(DataError, match=r"d\.jsonl\.gz"):
+        run(corpus)
+    (corpus / "d.jsonl.gz").unlink()
+    assert run(corpus)[:2] == (TEXTS, set())
+
+
+@pytest.mark.parametrize("parts_are", ["on", "off"])
+def test_an_input_that_changes_during_the_run_is_refused(store, corpus, parts_are, monkeypatch):
+    monkeypatch.setenv("TOKMILL_PARTS", str(store) if parts_are == "on" else "off")
+    reading = Reading(ReadSettings(input=str(corpus)))
+    step = Step("test", lambda batch: {}, Columns(("text",)))
+    with pytest.raises(DataError, match=r"a\.jsonl: changed while"):
+        for _ in stream(reading, step):
+            write_jsonl(corpus / "a.jsonl", [{"text": "other"}])
+        reading.inputs()
+
+
+def test_a_store_that_cannot_be_written_is_only_turned_off(store, corpus, caplog):
+    store.write_text("a file")
+    assert run(corpus)[0] == TEXTS
+    assert len(caplog.messages) == 1 and "parts cannot be stored" in caplog.text
+
+
+def test_the_least_recently_used_parts_go_first_and_nothing_else_does(store, corpus, monkeypatch):
+    run(corpus, "old"), run(corpus, "middle")
+    (store / "mine.part").write_bytes(bytes(9999))
+    for path in store.iterdir():
+        os.utime(path, (0, 0))
+    monkeypatch.setenv("TOKMILL_PARTS_MAX", str(sum(path.stat().st_size for path in store.glob("*.tokmill-*"))))
+    run(corpus, "old"), run(corpus, "new")
+    assert [bool(run(corpus, key)[1]) for key in ("old", "new", "middle")] == [False, False, True]
+    assert (store / "mine.part").exists()
+
+
+def test_the_store_may_be_a_url(corpus, monkeypatch, tmp_path):
+    monkeypatch.setenv("TOKMILL_PARTS", f"memory://{tmp_path.name}/parts")
+    assert [run(corpus)[:2], run(corpus)[:2]] == [(TEXTS, {"a.jsonl", "c.jsonl"}), (TEXTS, set())]

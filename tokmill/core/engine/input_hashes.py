@@ -1,0 +1,73 @@
+"""The hash of an input file, and whether the file is still the one that was hashed."""
+
+import os
+import time
+
+from tokmill.core.base.errors import DataError
+from tokmill.core.base.filesystem import file_system, is_http, is_url, sha256_of
+from tokmill.core.engine.part_store import HASH, PartStore, name_of
+from tokmill.core.read.files import InputFile
+from tokmill.core.read.stream import naming_faults
+
+Stamp = str | None
+"""What any edit to a file changes, or None where nothing is sure to."""
+
+_TICK = 20 * 10**6  # in nanoseconds: the kernel dates files by a coarse clock
+
+
+def stamp_of(location: str) -> Stamp:
+    """An edit can keep a file's size and modification time, but not its change time, nor an object's ETag."""
+    if not is_url(location):
+        try:
+            about = os.stat(location)
+        except OSError:
+            return "unreadable"
+        return f"{about.st_ino} {about.st_size} {about.st_mtime_ns} {about.st_ctime_ns}"
+    if is_http(location):  # a web server's ETag may be just the size and time
+        return None
+    system, path = file_system(location)
+    system.invalidate_cache(path)
+    info = system.info(path)
+    return next((str(info[key]) for key in ("ETag", "etag", "md5Hash") if info.get(key)), None)
+
+
+def stamped(file: InputFile) -> Stamp:
+    with naming_faults(file):
+        return stamp_of(file.location)
+
+
+def check_unchanged(file: InputFile, stamp: Stamp) -> None:
+    if stamp is not None and stamped(file) != stamp:
+        raise DataError(f"{file.location}: changed while it was being read; run the job again once it is complete")
+
+
+def hash_of(file: InputFile, stamp: Stamp, store: PartStore | None) -> str:
+    """Return the file's SHA-256, from the store's note of it if the file is as it was then."""
+    with naming_faults(file):
+        if store is None or stamp is None:
+            return sha256_of(file.location)
+        name = hash_note(file.location)
+        if (note := store.read_note(name)) and note[0] == stamp:
+            return str(note[1])
+        is_settled = is_url(file.location) or _settle(file.location)
+        sha256 = sha256_of(file.location)
+        if is_settled and stamp_of(file.location) == stamp:
+            store.write_note(name, [stamp, sha256])
+        return sha256
+
+
+def hash_note(location: str) -> str:
+    return name_of(HASH, absolute(location))
+
+
+def absolute(location: str) -> str:
+    return location if is_url(location) else os.path.abspath(location)
+
+
+def _settle(path: str) -> bool:
+    """Whether a further edit would get a later change time. It waits for that where the clock is a fine one."""
+    changed = os.stat(path).st_ctime_ns
+    wait = changed + (_TICK if changed % 10**9 else 2 * 10**9) - time.time_ns()
+    if 0 < wait <= _TICK:
+        time.sleep(wait / 1e9)
+    return wait <= _TICK

@@ -1,0 +1,189 @@
+"""Where parts are kept: a folder or an fsspec URL, in which only files with our own kind of name are ever deleted."""
+
+import contextlib
+import os
+import re
+import secrets
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple, cast
+
+import msgspec
+import xxhash
+
+from tokmill.core.base.errors import SettingsError, TokmillError, first_line, warn
+from tokmill.core.base.filesystem import file_system, is_url, url_within, without_secrets
+from tokmill.core.base.settings import parse_size
+
+PART, HASH, USE = "part", "hash", "use"  # a step's result; an input file's hash; the parts of one output's last run
+
+_OURS = re.compile(r"[0-9a-f]{32}\.tokmill-(part|hash|use)(\.[0-9a-f]{16})?")
+_TIME_KEYS = ("mtime", "LastModified", "updated", "created")
+
+
+class Entry(NamedTuple):
+    name: str
+    size: int
+    used: float
+
+
+def name_of(kind: str, key: Any) -> str:
+    # `ascii`, as a path may hold bytes that are no UTF-8.
+    return f"{xxhash.xxh3_128_hexdigest(ascii(key).encode())}.tokmill-{kind}"
+
+
+@dataclass
+class PartStore:
+    location: str
+    most_bytes: int | None  # None for a job's scratch folder, whose faults are the job's
+    is_writable: bool = True
+
+    @classmethod
+    def configured(cls) -> "PartStore | None":
+        """Return the store that TOKMILL_PARTS names, else the data repository's, else None."""
+        named = os.environ.get("TOKMILL_PARTS") or _of_repository()
+        if named is None or named.lower() == "off":
+            return None
+        try:
+            most = parse_size(os.environ.get("TOKMILL_PARTS_MAX") or "100GiB")
+        except ValueError as error:
+            raise SettingsError(f"TOKMILL_PARTS_MAX must be a size such as 100GiB, not {error}") from None
+        if is_url(named):
+            file_system(named)  # refuses a kind of URL that cannot be opened
+        return cls(named if is_url(named) else os.path.abspath(os.path.expanduser(named)), most)
+
+    def prepare(self) -> None:
+        try:
+            if is_url(self.location):
+                system, path = file_system(self.location)
+                system.makedirs(path, exist_ok=True)
+            else:
+                os.makedirs(self.location, exist_ok=True)
+        except Exception as error:  # each file system has errors of its own
+            self.turn_off(error)
+
+    def open(self, name: str, mode: str = "rb") -> BinaryIO:
+        if not is_url(self.location):
+            return cast(BinaryIO, open(self._path(name), mode))
+        system, path = file_system(self._path(name))
+        return cast(BinaryIO, system.open(path, mode))
+
+    def touch(self, name: str) -> None:
+        with contextlib.suppress(OSError):  # an object store has no such call; there the USE notes tell
+            os.utime(self._path(name))
+
+    def rename(self, old: str, new: str) -> None:
+        if not is_url(self.location):
+            os.replace(self._path(old), self._path(new))
+            return
+        system, path = file_system(self._path(old))
+        system.mv(path, file_system(self._path(new))[1])
+
+    def remove(self, name: str) -> None:
+        with contextlib.suppress(Exception):  # another run was first, or the store is not ours to change
+            if is_url(self.location):
+                system, path = file_system(self._path(name))
+                system.rm_file(path)
+            else:
+                os.unlink(self._path(name))
+
+    def read_note(self, name: str) -> Any:
+        """Return what `write_note` stored, or None if it is missing or damaged."""
+        with contextlib.suppress(Exception), self.open(name) as file:
+            checksum, content = file.read(8), file.read()
+            if checksum == xxhash.xxh3_64_digest(name.encode() + content):
+                return msgspec.msgpack.decode(content)
+        return None
+
+    def write_note(self, name: str, value: Any) -> None:
+        content, file = msgspec.msgpack.encode(value), NewFile(self, name)
+        file.write(xxhash.xxh3_64_digest(name.encode() + content) + content)
+        file.publish()
+
+    def entries(self) -> list[Entry]:
+        """Our own files, least recently used first."""
+        found = {name: entry for name, entry in self._listed() if _OURS.fullmatch(name)}
+        for use in [entry for name, entry in found.items() if name.endswith(USE) and is_url(self.location)]:
+            for name in found.keys() & (self.read_note(use.name) or {}).get("parts", ()):
+                found[name] = found[name]._replace(used=max(found[name].used, use.used))
+        return sorted(found.values(), key=lambda entry: entry.used)
+
+    def trim(self) -> None:
+        """Delete the least recently used files until the store is within its bound."""
+        entries = self.entries()
+        excess = sum(entry.size for entry in entries) - (self.most_bytes or 0)
+        for entry in sorted(entries, key=lambda entry: PART not in entry.name):  # the notes are tiny
+            if excess > 0:
+                self.remove(entry.name)
+                excess -= entry.size
+
+    def turn_off(self, error: Exception) -> None:
+        if self.most_bytes is None:
+            raise error
+        if self.is_writable:
+            cause = getattr(error, "strerror", None) or first_line(error)
+            warn(without_secrets(f"{self.location}: parts cannot be stored ({cause}), so this run keeps none"))
+        self.is_writable = False
+
+    def _path(self, name: str) -> str:
+        return url_within(self.location, name)
+
+    def _listed(self) -> Iterable[tuple[str, Entry]]:
+        if not is_url(self.location):
+            with contextlib.suppress(OSError), os.scandir(self.location) as listing:
+                for file in listing:
+                    with contextlib.suppress(FileNotFoundError):
+                        if file.is_file(follow_symlinks=False):
+                            yield file.name, Entry(file.name, file.stat().st_size, file.stat().st_mtime)
+            return
+        system, path = file_system(self.location)
+        with contextlib.suppress(OSError, TokmillError):
+            system.invalidate_cache(path)
+            for info in system.ls(path, detail=True):
+                name, time = info["name"].rpartition("/")[2], next(filter(None, map(info.get, _TIME_KEYS)), 0.0)
+                if info["type"] == "file":
+                    yield name, Entry(name, info["size"], time.timestamp() if hasattr(time, "timestamp") else time)
+
+
+class NewFile:
+    """A file that appears whole under its name. A failure to write it only turns the store off."""
+
+    def __init__(self, store: PartStore, name: str) -> None:
+        self._store, self._name, self._partial = store, name, f"{name}.{secrets.token_hex(8)}"
+        self._file: BinaryIO | None = None
+
+    def write(self, data: Any) -> None:
+        if self._store.is_writable:
+            try:
+                self._file = self._file or self._store.open(self._partial, "wb")
+                self._file.write(data)
+            except Exception as error:  # each file system has errors of its own
+                self._store.turn_off(error)
+
+    def publish(self) -> None:
+        try:
+            if self._file and self._store.is_writable:
+                self._file.close()
+                self._store.rename(self._partial, self._name)
+                self._file = None
+        except Exception as error:
+            self._store.turn_off(error)
+        finally:
+            self.discard()
+
+    def discard(self) -> None:
+        if self._file:
+            with contextlib.suppress(Exception):
+                self._file.close()
+            self._store.remove(self._partial)
+            self._file = None
+
+
+def _of_repository() -> str | None:
+    # An experiment runs in a copy, and DVC_ROOT then names the repository itself.
+    here = Path(os.environ.get("DVC_ROOT") or Path.cwd())
+    for folder in (here, *here.parents):
+        if (pipeline := folder / "dvc.yaml").is_file():
+            return str(folder / ".tokmill/parts") if b"tokmill" in pipeline.read_bytes() else None
+    return None

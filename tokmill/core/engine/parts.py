@@ -1,0 +1,245 @@
+"""Stored parts: the result of one pure step on one input file, kept under a hash of all that decides it.
+
+    step = Step("lengths", measure, Columns(("text",)), key={"tokenizer": tokenizer.identity})
+    for done in stream(reading, step): ...              # as `reading.map`; with no store, it is just that
+    for part in scan(reading, step, folder.scratch):    # for several passes, or for work on any worker
+        for chunk in part.chunks("lengths"): ...
+
+Either way the reading accounts for every record. A part is only a cache: where it is lost or damaged, it is made again.
+"""
+
+import contextlib
+import dataclasses
+import functools
+import itertools
+import logging
+import os
+import re
+import secrets
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from tokmill.core.base.errors import warn
+from tokmill.core.engine.code_key import code_key
+from tokmill.core.engine.input_hashes import Stamp, check_unchanged, hash_of, stamped
+from tokmill.core.engine.ordered import Shared, ordered_map, thread_map, workers_sharing
+from tokmill.core.engine.part_file import Chunk, PartReader, PartWriter
+from tokmill.core.engine.part_store import PART, NewFile, PartStore, name_of
+from tokmill.core.engine.progress import progress
+from tokmill.core.engine.reading import Done, Reading, Wanted, units_of, want_of
+from tokmill.core.read.batch import Batch, Tally
+from tokmill.core.read.files import InputFile
+from tokmill.core.read.settings import ReadOptions, ReadSettings
+from tokmill.core.read.unit import UnitSize
+
+_DECIDE_NO_PART = ("workers", "max_bad", "splits", "config")
+_DRIVER_FEEDS = 4  # cores, about: with fewer files than that, a cluster does better unit by unit
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    # Pure, and it must pickle. It may not warn, nor let the file's name, source or split decide what `key` omits.
+    work: Callable[[Batch], Chunk]
+    want: Wanted
+    # All else that decides the result, as plain values, or a function from a file to that. The file's content, the
+    # reading settings, `want`, our code and the libraries' versions are in every key.
+    key: Any = None
+
+
+@dataclass
+class _Account:
+    tally: Tally = field(default_factory=Tally)
+    warnings: list[str] = field(default_factory=list)  # the reader's, each less the file's location
+
+
+@dataclass(frozen=True)
+class Part:
+    """Small, and it pickles: a worker can read it wherever `place` is reached."""
+
+    file: InputFile
+    stamp: Stamp
+    name: str
+    store: PartStore
+    scanner: "Shared[_Scanner]"
+    first: int = 0  # records, bad ones too, that this scan read before the file
+
+    @property
+    def place(self) -> str:
+        return self.store.location
+
+    def chunks(self, *names: str) -> Iterator[Chunk]:
+        """Yield these entries (default: all) of each unit, and `first`: the file's records before the unit."""
+        wanted, done = {*names, "first"} if names else set(), 0
+        try:
+            with self.store.open(self.name) as file:
+                for chunk in PartReader(file, self.name).chunks(wanted):
+                    yield chunk
+                    done += 1
+            return
+        except MemoryError:
+            raise
+        except Exception:  # damaged, or another run has freed it; each file system has errors of its own
+            pass
+        for chunk in itertools.islice(self.scanner.value.make(self, _Account()), done, None):
+            yield {name: value for name, value in chunk.items() if not wanted or name in wanted}
+
+
+def stream(
+    reading: Reading, step: Step, files: Sequence[InputFile] | None = None, *, label: str = "reading"
+) -> Generator[Done[Chunk], None, None]:
+    """Yield each unit's chunk in input order, as `reading.map(step.work, step.want)` does."""
+    if reading.store is None:
+        yield from reading.map(step.work, step.want, files, label=label)
+        return
+    for part, made in _parts(reading, step, reading.store, files, label):
+        for chunk in part.chunks() if made is None else made:
+            yield Done(part.file, part.first + chunk.pop("first"), chunk)
+
+
+def scan(
+    reading: Reading, step: Step, scratch: Path, files: Sequence[InputFile] | None = None, *, label: str = "reading"
+) -> list[Part]:
+    """Return a part for each file. With no store, they are kept in `scratch`."""
+    store = reading.store if reading.store and reading.store.is_writable else PartStore(str(scratch), None)
+    parts = []
+    for part, made in _parts(reading, step, store, files, label):
+        for _ in made or ():
+            pass
+        parts.append(part)
+    return parts
+
+
+def _parts(
+    reading: Reading, step: Step, store: PartStore, files: Sequence[InputFile] | None, label: str
+) -> Iterator[tuple[Part, Iterator[Chunk] | None]]:
+    """Each part in order. One that is still to be made comes with its chunks, which must be taken to the end."""
+    files, first = reading.files if files is None else files, 0
+    found = _looked_up(reading, Shared(_Scanner(step, reading.settings, reading.unit_size, store)), files, label)
+    missing = [part.file for part, account in found if account is None]
+    with _Warnings() as warnings, contextlib.closing(reading.work(step.work, step.want, missing, label)) as units:
+        for part, account in found:
+            part = dataclasses.replace(part, first=first)
+            if account is None:
+                account = _Account(warnings=warnings.of(part.file))
+                yield part, _written(part, reading.charged(part.file, iter(units.__next__, None), step.want), account)
+            else:
+                for warning in account.warnings:
+                    warn(part.file.location + warning)
+                list(reading.charged(part.file, [(None, account.tally)], step.want))
+                yield part, None
+            first += account.tally.read
+
+
+def _looked_up(
+    reading: Reading, shared: "Shared[_Scanner]", files: Sequence[InputFile], label: str
+) -> list[tuple[Part, _Account | None]]:
+    """Each file's part, with its account if it is there. A cluster that reaches the store also makes what is not."""
+    scanner, store = shared.value, shared.value.store
+    store.prepare()
+    cores = workers_sharing([store.location, *{os.path.dirname(file.location) or "." for file in files}])
+    on_cluster = 0 < min(cores, _DRIVER_FEEDS) <= len(files)
+    if store.most_bytes is None and not on_cluster:  # nothing to look up, so nothing need wait for a hash
+        return [(Part(file, None, name_of(PART, secrets.token_hex(16)), store, shared), None) for file in files]
+    results = []
+    look_up = functools.partial(scanner.look_up, make=on_cluster)
+    found = (ordered_map if on_cluster else thread_map)(look_up, files, reading.settings.workers)
+    with contextlib.closing(found), progress(label, sum(file.size for file in files)) as advance:
+        for file, (stamp, sha256, name, account, was_stored) in zip(files, found, strict=True):
+            reading.note_part(file, stamp, sha256, name, was_stored=was_stored)
+            results.append((Part(file, stamp, name, store, shared), account))
+            advance(file.size)
+            if account and len(account.tally.rejects) > reading.settings.max_bad:
+                break  # charging it ends the job
+    return results
+
+
+@dataclass(frozen=True)
+class _Scanner:
+    step: Step
+    settings: ReadSettings
+    size: UnitSize
+    store: PartStore
+
+    def look_up(self, file: InputFile, *, make: bool) -> tuple[Stamp, str, str, _Account | None, bool]:
+        """Return the file's stamp and hash, its part's name and account, and whether that part was there already."""
+        stamp = stamped(file)
+        sha256 = hash_of(file, stamp, self.store)
+        name = self._name(file, sha256)
+        with contextlib.suppress(Exception), self.store.open(name) as stored:
+            account = msgspec.json.decode(PartReader(stored, name).account, type=_Account, dec_hook=_as_counter)
+            self.store.touch(name)
+            return stamp, sha256, name, account, True
+        if not make:
+            return stamp, sha256, name, None, False
+        with _Warnings() as warnings:
+            account = _Account(warnings=warnings.of(file))
+            for _ in self.make(Part(file, stamp, name, self.store, Shared(self)), account):
+                if len(account.tally.rejects) > self.settings.max_bad:
+                    break
+        return stamp, sha256, name, account, False
+
+    def make(self, part: Part, account: _Account) -> Iterator[Chunk]:
+        """Make a part on this thread."""
+        want = want_of(self.step.want, part.file)
+        batches = (unit.load(want) for unit in units_of(part.file, self.settings, want, self.size))
+        return _written(part, ((self.step.work(batch), batch.tally) for batch in batches), account)
+
+    def _name(self, file: InputFile, sha256: str) -> str:
+        options = [each.name for each in dataclasses.fields(ReadOptions) if each.name not in _DECIDE_NO_PART]
+        reading = (file.format, file.compression, self.size, [getattr(self.settings, name) for name in options])
+        own = self.step.key(file) if callable(self.step.key) else self.step.key
+        key = msgspec.to_builtins(own, order="deterministic")  # it refuses what is no plain value
+        return name_of(PART, (code_key(), sha256, reading, self.step.name, want_of(self.step.want, file), key))
+
+
+def _written(part: Part, results: Iterable[tuple[Chunk, Tally]], account: _Account) -> Iterator[Chunk]:
+    """Pass the chunks on, and store them once the last has come."""
+    file, total = NewFile(part.store, part.name), account.tally
+    try:
+        writer = PartWriter(file.write, part.name)
+        for chunk, tally in results:
+            chunk = chunk | {"first": total.read}
+            total.read += tally.read
+            total.counts.update(tally.counts)
+            total.rejects += tally.rejects
+            total.found |= tally.found
+            writer.add(chunk)
+            yield chunk
+        check_unchanged(part.file, part.stamp)
+        writer.close(account)
+        file.publish()
+    finally:
+        file.discard()
+
+
+class _Warnings(contextlib.AbstractContextManager["_Warnings"]):
+    """What the reader warns of in each file, so that a later run which skips the file says it too."""
+
+    def __init__(self) -> None:
+        self._said: dict[str, list[str]] = {}
+
+    def of(self, file: InputFile) -> list[str]:
+        return self._said.setdefault(file.location, [])
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        message = record.getMessage()
+        for colon in re.finditer(":", message):
+            self._said.setdefault(message[: colon.start()], []).append(message[colon.start() :])
+        return True
+
+    def __enter__(self) -> "_Warnings":
+        logging.getLogger("tokmill").addFilter(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        logging.getLogger("tokmill").removeFilter(self)
+
+
+def _as_counter(kind: type, value: Any) -> Any:
+    return Counter(value)
