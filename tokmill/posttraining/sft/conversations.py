@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from tokmill.core.base.fields import Row
-from tokmill.core.base.ragged import Ragged
+from tokmill.core.base.ragged import Ragged, Texts
 from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.core.read.batch import Batch
 from tokmill.core.schema.portable import said
 from tokmill.core.store.arrays import id_dtype
 from tokmill.posttraining.chat.conversation import conversation, is_filled, is_muted
 from tokmill.posttraining.chat.template import Rendered
-from tokmill.posttraining.sft.examples import Examples, Notes, examples_of, notes_of
+from tokmill.posttraining.sft.examples import Examples, prompt_of
 from tokmill.posttraining.sft.layout import Layout, without_nulls
 from tokmill.posttraining.sft.masks import masker
 from tokmill.posttraining.sft.settings import Settings
@@ -27,7 +27,6 @@ class ConversationEncoder:
     tokenizer: Tokenizer
     layout: Layout
     sources: tuple[str, str]  # of the template without tools, and with them
-    masks = True
 
     def __post_init__(self) -> None:
         for source in self.sources:  # so that a broken one is refused before any work
@@ -36,12 +35,13 @@ class ConversationEncoder:
     def __call__(self, batch: Batch) -> Examples:
         if batch.file.format in ("parquet", "arrow"):
             batch.rows = [{name: without_nulls(value) for name, value in row.items()} for row in batch.rows]
-        records, texts = [], []
-        for index, (rendered, notes) in batch.parse(self._rendered):
+        records, prompts, texts = [], [], []
+        for index, (rendered, prompt) in batch.parse(self._rendered):
             if isinstance(rendered, str):
                 batch.count(rendered)
             else:
-                records.append((index, notes))
+                records.append(index)
+                prompts.append(prompt)
                 texts.append(rendered)
         ids, mask = masker(self.tokenizer).encode(texts)
 
@@ -52,12 +52,12 @@ class ConversationEncoder:
         batch.count("nothing_to_train", ~trains)
         ids = Ragged(ids.values.astype(id_dtype(self.tokenizer.highest_id)), ids.offsets).take(trains)
         findings = {name: np.array([getattr(text, name) for text in texts], bool)[trains] for name in _FINDINGS}
-        records = [record for record, kept in zip(records, trains, strict=True) if kept]
-        return examples_of(batch, records, ids, mask.take(trains), first[trains] - 1, findings, self.settings.context)
+        indexes = np.array(records, np.int64)[trains]
+        return Examples(indexes, Texts.of(prompts).take(trains), ids, mask.take(trains), first[trains] - 1, findings)
 
-    def _rendered(self, row: Row) -> tuple[Rendered | str, Notes]:
-        """The text, or the reason for leaving the record out."""
-        fields, notes = self.layout(row), notes_of(row, self.settings.actions)
+    def _rendered(self, row: Row) -> tuple[Rendered | str, str]:
+        """The text or the reason for leaving the record out, and its prompt."""
+        fields = self.layout(row)
         if "messages" in fields:
             parts = [fields["messages"]]
         else:
@@ -65,10 +65,10 @@ class ConversationEncoder:
             if isinstance(parts[0], str):
                 parts = [said("user", parts[0]), said("assistant", parts[1])]
         if not all(parts):
-            return "empty", notes
+            return "empty", ""
         messages = [message for part in parts for message in part]
         written = conversation(messages, fields.get("tools"), row.get("chat_template_kwargs"))
         if not any(is_filled(reply) and not is_muted(reply) for reply in written.replies):
-            return "nothing_to_train", notes
+            return "nothing_to_train", ""
         template = compiled(self.sources[written.tools is not None], self.tokenizer, self.settings.end_token)
-        return template.render(written), notes
+        return template.render(written), prompt_of(fields)

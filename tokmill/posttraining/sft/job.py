@@ -1,6 +1,7 @@
 """Tokenize prompts and responses, or conversations, for supervised training."""
 
 import dataclasses
+import functools
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
@@ -21,6 +22,7 @@ from tokmill.core.store.folder import output_folder
 from tokmill.posttraining.sft.layout import AS_COMPLETION, NAMES, Layout, Mapped, find_layout
 from tokmill.posttraining.sft.pairs import PairEncoder
 from tokmill.posttraining.sft.rules import faults
+from tokmill.posttraining.sft.scan import scan
 from tokmill.posttraining.sft.settings import Settings, StageSettings
 from tokmill.posttraining.sft.split import Split
 
@@ -50,12 +52,14 @@ def run(settings: Settings) -> Metrics:
     tokenizer = load_tokenizer(settings.tokenizer)
     layout = find_layout(settings, files["train"])
     encoder, pad_id = _encoder(settings, tokenizer, layout), tokenizer.pad_id or 0
+    masks = settings.pack or settings.format == "parquet" or not isinstance(encoder, PairEncoder)
+    work = functools.partial(scan, encoder, settings, masks)
     with output_folder("sft", settings) as folder:
-        splits = {name: Split(folder, name, settings, id_dtype(tokenizer.highest_id), encoder.masks) for name in files}
+        splits = {name: Split(folder, name, settings, id_dtype(tokenizer.highest_id), masks) for name in files}
         figures, audits, written = {}, {}, {}
         with ThreadPoolExecutor(len(splits)) as writers:  # one split is written while the next is read
             for name, split in splits.items():
-                for done in reading.map(encoder, Rows(layout.needed, NAMES), files[name], label=name):
+                for done in reading.map(work, Rows(layout.needed, NAMES), files[name], label=name):
                     split.add(done.value, done.first)
                 if name == "train":
                     _require_examples(split, reading, settings)

@@ -12,7 +12,7 @@ from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.core.read.batch import Batch
 from tokmill.core.store.arrays import id_dtype
 from tokmill.core.text.special_tokens import holding
-from tokmill.posttraining.sft.examples import Examples, Notes, examples_of, notes_of
+from tokmill.posttraining.sft.examples import Examples
 from tokmill.posttraining.sft.layout import Layout
 from tokmill.posttraining.sft.settings import Settings
 
@@ -24,10 +24,6 @@ class PairEncoder:
     layout: Layout
     end_id: int
 
-    @property
-    def masks(self) -> bool:
-        return self.settings.pack or self.settings.format == "parquet"
-
     def __call__(self, batch: Batch) -> Examples:
         settings, tokenizer = self.settings, self.tokenizer
         parsed = list(batch.parse(self._pair))
@@ -38,20 +34,16 @@ class PairEncoder:
         before = _with_bos(tokenizer.encode(prompts, specials=True), tokenizer.leading_ids)
         after = tokenizer.encode(responses, specials=settings.response_specials == "parse")
         ids = Ragged.join([before, after, np.array([self.end_id], np.uint32)], id_dtype(tokenizer.highest_id))
-        mask = None
-        if self.masks:
-            runs = np.column_stack([before.lengths, after.lengths + 1]).ravel()
-            mask = Ragged(np.repeat(np.tile([False, True], len(ids)), runs), ids.offsets)
         findings = {"special_text": holding(responses, tokenizer.special_tokens)}
-        records = [(index, pair[2]) for index, pair in filled]
-        return examples_of(batch, records, ids, mask, before.lengths - 1, findings, settings.context)
+        records = np.array([index for index, _ in filled], np.int64)
+        return Examples(records, responses if self.layout.is_text else prompts, ids, None, before.lengths - 1, findings)
 
-    def _pair(self, row: Row) -> tuple[str, str, Notes]:
+    def _pair(self, row: Row) -> tuple[str, str]:
         fields = self.layout(row)
         prompt, response = ("", fields["text"]) if "text" in fields else (fields["prompt"], fields["completion"])
         if not isinstance(prompt, str):
             raise BadRecord("the record has a system prompt, which needs a template; pass --chat-template chatml")
-        return prompt, response, notes_of(row, self.settings.actions)
+        return prompt, response
 
 
 def _with_bos(prompts: Ragged, bos: Array) -> Ragged:

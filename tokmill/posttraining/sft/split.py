@@ -13,9 +13,9 @@ from tokmill.core.base.ragged import Ragged, offsets_of
 from tokmill.core.store.arrays import ParquetFile, Spool, write_npy, write_npz
 from tokmill.core.store.batches import IGNORED
 from tokmill.core.store.folder import Folder
-from tokmill.posttraining.sft.examples import Examples
 from tokmill.posttraining.sft.loader import packed_order
 from tokmill.posttraining.sft.packing import pack
+from tokmill.posttraining.sft.scan import Scanned
 from tokmill.posttraining.sft.settings import Settings
 
 _META = {"boundaries": "<i4", "lengths": "<i4", "actions": "<i4", "kept": "<i4", "sample_weights": "<f4"}
@@ -32,7 +32,7 @@ class Split:
         self._audit, self._trained = Counter(dict.fromkeys(_AUDIT, 0)), 0
         self.rejected: list[dict[str, Any]] = []
 
-    def add(self, examples: Examples, first: int) -> None:
+    def add(self, examples: Scanned, first: int) -> None:
         self._ids.append(examples.ids)
         meta = examples.meta | {"kept": examples.meta["kept"] + first}
         if self._mask is not None and examples.mask is not None:
