@@ -10,6 +10,7 @@ from tokmill.core.base.settings import setting
 from tokmill.core.store.folder import Folder
 from tokmill.core.store.manifest import json_bytes
 from tokmill.core.text.special_tokens import default_eos, default_pad
+from tokmill.tokenizer.bpe.merges import Limits
 from tokmill.tokenizer.bpe.parity import parity_merges
 from tokmill.tokenizer.bpe.pretokenizer import splitter_for
 from tokmill.tokenizer.bpe.start import Start, from_bytes
@@ -116,7 +117,7 @@ def learn(
         merges = parity_merges(start.vocabulary, tables, balance, size, settings.min_frequency)
     else:
         table, unit = pooled(tables, list(settings.weights_of(corpus.tables).values()))
-        merges = start.learn(table, size, min(settings.min_frequency * unit, 2**63 - 1))
+        merges = start.learn(table, Limits(size, min(settings.min_frequency * unit, 2**63 - 1)))
     return Learned(start, merges, corpus, settings)
 
 

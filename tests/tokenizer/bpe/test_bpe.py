@@ -15,6 +15,7 @@ from tokmill.core.base.ragged import Texts
 from tokmill.core.text import pretokenize_gpt2 as split
 from tokmill.core.text.byte_alphabet import token_bytes
 from tokmill.core.text.special_tokens import cut_out
+from tokmill.tokenizer.bpe.merges import Limits
 from tokmill.tokenizer.bpe.pretokenizer import splitter_for
 from tokmill.tokenizer.bpe.start import from_bytes
 from tokmill.tokenizer.bpe.word_counts import WordCounts, WordTable, count_words
@@ -47,7 +48,7 @@ def their_model(texts, specials, size, min_frequency):
 
 def learn_vocabulary(table, specials, size, min_frequency):
     start = from_bytes(specials, splitter_for("gpt2", "none"))
-    return start.vocabulary.grown(start.learn(table, size, min_frequency), size)
+    return start.vocabulary.grown(start.learn(table, Limits(size, min_frequency)), size)
 
 
 def counted(texts):

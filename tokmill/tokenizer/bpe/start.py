@@ -10,19 +10,12 @@ import tokenizers
 
 from tokmill.core.base.errors import DataError
 from tokmill.core.base.ragged import Ragged, Texts
-from tokmill.core.text.byte_alphabet import token_bytes
+from tokmill.core.text.byte_alphabet import SYMBOLS, token_bytes
 from tokmill.core.text.tokenizer_json import added_special, empty_byte_level_bpe, pre_tokenizer_steps
+from tokmill.tokenizer.bpe.merges import Limits, learn_merges
 from tokmill.tokenizer.bpe.pretokenizer import Splitter
 from tokmill.tokenizer.bpe.replay import LONGEST, replayed
-from tokmill.tokenizer.bpe.vocabulary import (
-    Pair,
-    Vocabulary,
-    byte_vocabulary,
-    first_tokens,
-    further_merges,
-    merges_from_bytes,
-    written,
-)
+from tokmill.tokenizer.bpe.vocabulary import Pair, Vocabulary, byte_vocabulary, first_tokens, written
 from tokmill.tokenizer.bpe.word_counts import WordCounts
 
 
@@ -34,10 +27,12 @@ class Start:
     config: dict[str, Any] = field(default_factory=dict)  # what tokenizer_config.json inherits
     files: dict[str, bytes] = field(default_factory=dict)  # inherited as they are
 
-    def learn(self, table: WordCounts, size: int, min_count: int) -> list[Pair]:
-        if not self.vocabulary.merges:
-            return merges_from_bytes(self.vocabulary, table, size, min_count)
-        return further_merges(self.vocabulary, self.encoded(table.words), table.counts, size, min_count)
+    def learn(self, table: WordCounts, limits: Limits) -> list[Pair]:
+        tokens = self.vocabulary.tokens
+        if self.vocabulary.merges:
+            return learn_merges(tokens, self.encoded(table.words), np.arange(len(tokens)), table.counts, limits)
+        ids = {token: id for id, token in enumerate(tokens)}
+        return learn_merges(tokens, table.words, np.array([ids[symbol] for symbol in SYMBOLS]), table.counts, limits)
 
     def encoded(self, words: Texts) -> Ragged:
         """The ids of each word. `tokenizers` gives those of the few that the kernel cannot."""

@@ -1,15 +1,10 @@
-"""A byte-level BPE vocabulary, and growing it from counted words."""
+"""A byte-level BPE vocabulary, and growing it by merges."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from tokmill.core.base.kernel import Array
-from tokmill.core.base.ragged import Ragged, Texts
-from tokmill.core.text.byte_alphabet import SYMBOLS, token_bytes, token_text
-from tokmill.tokenizer.bpe.merges import learn_merges
-from tokmill.tokenizer.bpe.word_counts import WordCounts
+from tokmill.core.base.ragged import Texts
+from tokmill.core.text.byte_alphabet import SYMBOLS, token_text
 
 Pair = tuple[str, str]
 
@@ -40,24 +35,6 @@ def first_tokens(specials: Sequence[str]) -> list[str]:
 
 def byte_vocabulary(specials: Sequence[str]) -> Vocabulary:
     return Vocabulary(first_tokens(specials), [], specials)
-
-
-def merges_from_bytes(start: Vocabulary, table: WordCounts, size: int, min_count: int) -> list[Pair]:
-    byte_ids = np.array([start.tokens.index(symbol) for symbol in SYMBOLS], np.int32)
-    words = Ragged(byte_ids[table.words.values], table.words.offsets)
-    return further_merges(start, words, table.counts, size, min_count)
-
-
-def further_merges(start: Vocabulary, words: Ragged, counts: Array, size: int, min_count: int) -> list[Pair]:
-    """`words` holds ids of `start`."""
-    tokens = list(start.tokens)
-    spelled = {id: raw for id, token in enumerate(tokens) if (raw := token_bytes(token))}
-    merges = []
-    for left, right, merged in learn_merges(words, counts, spelled, len(tokens), size - len(tokens), min_count):
-        merges.append((tokens[left], tokens[right]))
-        if merged == len(tokens):
-            tokens.append(tokens[left] + tokens[right])
-    return merges
 
 
 def written(words: Texts) -> Iterator[str]:

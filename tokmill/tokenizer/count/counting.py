@@ -18,7 +18,6 @@ from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Batch
 from tokmill.core.read.files import InputFile, by_split, is_split
 from tokmill.core.store.arrays import ParquetFile
-from tokmill.tokenizer.bpe.merges import BYTES_PER_SYMBOL
 from tokmill.tokenizer.bpe.pretokenizer import Splitter, is_cut_at_marks
 from tokmill.tokenizer.bpe.word_counts import WordCounts, WordTable
 from tokmill.tokenizer.count.cap import Allowance, Plans, plan_cap
@@ -27,6 +26,7 @@ from tokmill.tokenizer.count.heldout import Drawn, Heldout
 from tokmill.tokenizer.count.settings import CountSettings
 
 _BASE_MEMORY = 320 * 2**20  # the libraries, and the units in flight
+_BYTES_PER_SYMBOL = 48  # at most, to learn from a byte of the distinct words
 _BYTES_PER_WORD = 192  # its slots while a table doubles
 
 
@@ -55,7 +55,7 @@ class _Source:
     @property
     def memory(self) -> int:
         return (
-            BYTES_PER_SYMBOL * self.table.text_bytes + _BYTES_PER_WORD * len(self.table) + 24 * self.sizes["documents"]
+            _BYTES_PER_SYMBOL * self.table.text_bytes + _BYTES_PER_WORD * len(self.table) + 24 * self.sizes["documents"]
         )
 
 

@@ -1,0 +1,215 @@
+"""The kernels that learn merges.
+
+A token's id stands in its first and its last cell, and each pair lists the cells where it starts, so a step touches
+only what it changes. Every pair that a step makes holds the new token, and its count can only fall afterwards. So a
+pair too rare to merge is never stored, and the heap is corrected only when a stale entry comes to the top.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from tokmill.core.base.kernel import Array, kernel, prefetch
+from tokmill.tokenizer.bpe.cells import BLOCK_BITS
+from tokmill.tokenizer.bpe.heap import rise, sink
+
+# `tokens` is left << 32 | right. It has `size` entries of `places` from `start`. Pair 0 stands for all that are not kept.
+PAIR = np.dtype([("count", "i8"), ("tokens", "i8"), ("start", "i8"), ("size", "i4"), ("next", "u4")], align=True)
+# `span` is in cells. A merged token's hash follows from the hashes and powers of its two parts.
+TOKEN = np.dtype([("span", "i8"), ("bytes", "i8"), ("hash", "u8"), ("power", "u8")], align=True)
+# A step's account of one neighbour of its token: 2 * id on the left, 2 * id + 1 on the right.
+NEIGHBOUR = np.dtype([("count", "i8"), ("cells", "i8")], align=True)
+
+# The entries of `state`: four fill levels, the next free id, the lowest count and the most bytes of a merged token.
+PAIRS, PLACES, HEAP, STEPS, NEXT_ID, LEAST, LONGEST = range(7)
+# What to do with the best pair. After the last two, `merge` returns when it has found the next one.
+MERGE_ALL, FIND, MERGE_ONE, SKIP_ONE = range(4)
+
+_AHEAD = 24  # cells to fetch early
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+@kernel
+def index_pairs(
+    cells: Array, counts: Array, gap: int, buckets: Array, pairs: Array, places: Array, heap: Array, state: Array
+) -> int:
+    """Count the pairs that there are at the start, and list where each stands."""
+    for at in range(len(cells) - 1):
+        if cells[at] != gap and cells[at + 1] != gap:
+            both = _both(cells[at], cells[at + 1])
+            found = _find(both, buckets, pairs)
+            pair = pairs[found if found else _insert(both, buckets, pairs, state)]
+            pair["count"] += counts[at >> BLOCK_BITS]
+            pair["size"] += 1
+    for found in range(1, state[PAIRS]):
+        _enlist(found, pairs, heap, state)
+        pairs[found]["size"] = 0
+    for at in range(len(cells) - 1):
+        if cells[at] != gap and cells[at + 1] != gap:
+            pair = pairs[_find(_both(cells[at], cells[at + 1]), buckets, pairs)]
+            places[pair["start"] + pair["size"]] = at
+            pair["size"] += 1
+    return 0
+
+
+@kernel
+def merge(
+    order: int, made: Array, tokens: Array, known: Array, neighbours: Array, touched: Array,
+    cells: Array, counts: Array, gap: int, buckets: Array, pairs: Array, places: Array, heap: Array, state: Array,
+) -> int:  # fmt: skip
+    """Return the `tokens` of the best pair where that awaits an order, and -1 at the end."""
+    while state[NEXT_ID] < gap and state[STEPS] < len(made) and state[HEAP]:
+        best, both = heap[0]["pair"], heap[0]["tokens"]
+        left, right, count = both >> 32, both & 0xFFFFFFFF, pairs[best]["count"]
+        first, second = tokens[left], tokens[right]
+        wanted = count >= state[LEAST] and first["bytes"] + second["bytes"] <= state[LONGEST]
+        if wanted and count != heap[0]["count"]:
+            sink(heap, state[HEAP], count, both, best)
+            continue
+        if wanted and order == FIND:
+            return int(both)
+        state[HEAP] -= 1
+        last = heap[state[HEAP]]
+        sink(heap, state[HEAP], last["count"], last["tokens"], last["pair"])
+        wanted, order = wanted and order != SKIP_ONE, min(order, FIND)
+        if not wanted:
+            continue
+
+        digest, power = first["hash"] * second["power"] + second["hash"], first["power"] * second["power"]
+        token = _known_id(digest, power, known, tokens)
+        if token < 0:
+            token = state[NEXT_ID]
+            state[NEXT_ID] += 1
+        new = tokens[token]
+        new["span"], new["bytes"] = first["span"] + second["span"], first["bytes"] + second["bytes"]
+        new["hash"], new["power"] = digest, power
+        made[state[STEPS], 0], made[state[STEPS], 1], made[state[STEPS], 2] = left, right, token
+        state[STEPS] += 1
+
+        found = places[pairs[best]["start"] : pairs[best]["start"] + pairs[best]["size"]]
+        found = found[: _still_there(left, right, first["span"], found, cells)]
+        merged, kinds = _join(left, right, token, found, tokens, neighbours, touched, cells, counts, gap)
+        for key in touched[:kinds]:
+            prefetch(pairs, buckets[_bucket(_old_pair(left, right, token, key), buckets)])
+        for key in touched[:kinds]:
+            _settle(_old_pair(left, right, token, key), token, key, neighbours, gap, buckets, pairs, heap, state)
+        _list_places(token, found[:merged], tokens, neighbours, cells, places)
+        for key in touched[:kinds]:
+            neighbours[key]["count"], neighbours[key]["cells"] = 0, 0
+    return -1
+
+
+def _still_there(left: int, right: int, left_span: int, found: Array, cells: Array) -> Any:
+    """Move to the front of `found` the places that no earlier step has changed."""
+    kept = 0
+    for place in range(len(found)):
+        prefetch(cells, found[min(place + _AHEAD, len(found) - 1)])
+        at = found[place]
+        found[kept] = at
+        kept += (cells[at] == left) & (cells[at + left_span] == right)
+    return kept
+
+
+def _join(
+    left: int, right: int, token: int, found: Array, tokens: Array, neighbours: Array, touched: Array,
+    cells: Array, counts: Array, gap: int,
+) -> tuple[Any, Any]:  # fmt: skip
+    """Merge from left to right, and tally the neighbours. Leaves the merged cells at the front of `found`."""
+    left_span, span = tokens[left]["span"], tokens[token]["span"]
+    merged, kinds = 0, 0
+    for place in range(len(found)):
+        prefetch(cells, found[min(place + _AHEAD, len(found) - 1)])
+        at = found[place]
+        if cells[at] != left:  # the pair before it overlapped it, as in aaa
+            continue
+        before, after = np.int64(cells[at - 1]), np.int64(cells[at + span])
+        if after == left and cells[at + span + left_span] == right:
+            after = np.int64(token)  # twins are counted from the left one
+        for key in (2 * (np.int64(gap) if before == token else before), 2 * after + 1):
+            touched[kinds] = key
+            kinds += neighbours[key]["cells"] == 0
+            neighbours[key]["cells"] += 1
+            neighbours[key]["count"] += counts[at >> BLOCK_BITS]
+        cells[at + left_span] = gap
+        cells[at], cells[at + span - 1] = token, token
+        found[merged] = at
+        merged += 1
+    return merged, kinds
+
+
+def _old_pair(left: int, right: int, token: int, key: int) -> Any:
+    other = key >> 1
+    return _both(right, left if other == token else other) if key & 1 else _both(other, left)
+
+
+def _settle(
+    old: int, token: int, key: int, neighbours: Array, gap: int, buckets: Array, pairs: Array, heap: Array, state: Array
+) -> None:
+    """Move a neighbour's count from its old pair to its new one. Its `cells` becomes where that pair's places go."""
+    other, count, size = key >> 1, neighbours[key]["count"], neighbours[key]["cells"]
+    neighbours[key]["cells"] = 0
+    if other == gap:
+        return
+    pairs[_find(old, buckets, pairs)]["count"] -= count
+    if count >= state[LEAST]:
+        new = _insert(_both(token, other) if key & 1 else _both(other, token), buckets, pairs, state)
+        pairs[new]["count"], pairs[new]["size"] = count, size
+        _enlist(new, pairs, heap, state)
+        neighbours[key]["cells"] = pairs[new]["start"]
+
+
+def _list_places(token: int, found: Array, tokens: Array, neighbours: Array, cells: Array, places: Array) -> None:
+    """Those of pairs that are not kept all go to `places[0]`, which spares a branch."""
+    span = tokens[token]["span"]
+    for place in range(len(found)):
+        prefetch(cells, found[min(place + _AHEAD, len(found) - 1)])
+        at = np.int64(found[place])
+        before, after = np.int64(cells[at - 1]), np.int64(cells[at + span])
+        for key, start in ((2 * before, at - tokens[before]["span"]), (2 * after + 1, at)):
+            place_of_pair = neighbours[key]["cells"]
+            places[place_of_pair] = start
+            neighbours[key]["cells"] += place_of_pair > 0
+
+
+def _enlist(pair: int, pairs: Array, heap: Array, state: Array) -> None:
+    pairs[pair]["start"] = state[PLACES]
+    state[PLACES] += pairs[pair]["size"]
+    if pairs[pair]["count"] >= state[LEAST]:
+        rise(heap, state[HEAP], pairs[pair]["count"], pairs[pair]["tokens"], pair)
+        state[HEAP] += 1
+
+
+def _both(left: Any, right: Any) -> Any:
+    return np.int64(left) << 32 | np.int64(right)
+
+
+def _bucket(both: int, buckets: Array) -> Any:
+    return (np.uint64(both) * _ODD >> np.uint64(32)) * np.uint64(len(buckets)) >> np.uint64(32)
+
+
+def _find(both: int, buckets: Array, pairs: Array) -> Any:
+    pair = buckets[_bucket(both, buckets)]
+    while pair and pairs[pair]["tokens"] != both:
+        pair = pairs[pair]["next"]
+    return np.int64(pair)
+
+
+def _insert(both: int, buckets: Array, pairs: Array, state: Array) -> Any:
+    pair, bucket = pairs[state[PAIRS]], _bucket(both, buckets)
+    pair["count"], pair["tokens"], pair["size"], pair["next"] = 0, both, 0, buckets[bucket]
+    buckets[bucket] = state[PAIRS]
+    state[PAIRS] += 1
+    return state[PAIRS] - 1
+
+
+def _known_id(digest: int, power: int, known: Array, tokens: Array) -> Any:
+    low, high = 0, len(known)
+    while low < high:
+        middle = (low + high) >> 1
+        if tokens[known[middle]]["hash"] < digest:
+            low = middle + 1
+        else:
+            high = middle
+    if low < len(known) and tokens[known[low]]["hash"] == digest and tokens[known[low]]["power"] == power:
+        return known[low]
+    return -1
