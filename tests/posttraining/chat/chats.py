@@ -9,7 +9,7 @@ from tokenizers import AddedToken, decoders, models, normalizers, pre_tokenizers
 
 import tokmill
 from tests.support import SENTENCES
-from tokmill.posttraining.chat.chatml import CHATML
+from tokmill.core.text.chat_template import CHATML
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SPECIALS = ["<s>", "</s>", "<|im_start|>", "<|im_end|>"]

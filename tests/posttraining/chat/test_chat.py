@@ -24,7 +24,7 @@ from tests.posttraining.chat.chats import (
 )
 from tests.support import folder_bytes, multi_script, read_json, write_jsonl
 from tokmill import DataError, SettingsError
-from tokmill.posttraining.chat.chatml import CHATML
+from tokmill.core.text.chat_template import CHATML
 from tokmill.stage import job_settings
 
 KINDS = ("bytes", "composing", "stripping", "metaspace")

@@ -1,29 +1,67 @@
 """The settings that say how conversations are rendered and masked."""
 
+import datetime
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, Literal
 
 from tokmill.core.base.errors import SettingsError, excerpt
-from tokmill.core.base.settings import setting
+from tokmill.core.base.settings import Nested, nested_pairs, setting
+from tokmill.core.text.chat_template import TemplateSettings
+
+RESERVED = ("messages", "tools", "add_generation_prompt", "strftime_now")  # variables that only tokmill sets
+
+_WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
 @dataclass(frozen=True, kw_only=True)
-class ChatSettings:
-    chat_template: str | None = setting(
-        None, "chatml, Jinja text or, outside params.yaml, a file of it (default: the tokenizer's own)"
+class ChatSettings(TemplateSettings):
+    turns: Literal["all", "last", "each"] = setting(
+        "all", "train all assistant turns in one example, the last alone, or each in an example of its own"
     )
+    too_long: Literal["reject", "drop-turns"] = setting(
+        "reject", "leave out a conversation that does not fit, or cut it after the last assistant turn that does"
+    )
+    date: str | None = setting(None, "the day, as YYYY-MM-DD, for a chat template that asks for today's date")
+    template_args: Nested | None = setting(None, "variables for the chat template, such as enable_thinking=false")
 
-    @property
-    def template_file(self) -> str | None:
-        named = self.chat_template
-        return None if named is None or named == "chatml" or is_jinja(named) else named
-
-    def check_for_stage(self) -> None:
-        if self.template_file is not None:
-            raise SettingsError(
-                f"chat_template must be chatml or Jinja text, not {excerpt(self.template_file)}; DVC would miss a "
-                "change to a file, so paste it after `|`, or save it beside the tokenizer as chat_template.jinja"
-            )
+    def __post_init__(self) -> None:
+        super().__post_init__()  # type: ignore[misc]
+        # In one form, so that flags and params give the same manifest.
+        if self.date is not None:
+            object.__setattr__(self, "date", _day(self.date))
+        if self.template_args is not None:
+            object.__setattr__(self, "template_args", _variables(self.template_args) or None)
 
 
-def is_jinja(text: str) -> bool:
-    return "{{" in text or "{%" in text
+def _day(text: str) -> str:
+    try:
+        return datetime.date.fromisoformat(text.strip()).isoformat()
+    except ValueError:
+        raise SettingsError(f"date must be a day written as YYYY-MM-DD, not {excerpt(text)}") from None
+
+
+def _variables(given: object) -> dict[str, Any]:
+    if isinstance(given, list):
+        return {name: value for item in given for name, value in _variables(item).items()}
+    if isinstance(given, str) and given.lstrip().startswith("{"):  # as inference servers take it
+        given = _value(given)
+    if isinstance(given, Mapping):
+        variables = dict(given)
+    else:
+        variables = {name: _value(text) for name, text in nested_pairs(given).items()} if given else {}
+    for name in variables:
+        if not name.isidentifier():
+            raise SettingsError(f"template_args must be NAME=VALUE pairs or a JSON object, not {excerpt(given)}")
+        if name in RESERVED:
+            raise SettingsError(f"template_args cannot set {name!r}, which tokmill gives the template; remove it")
+    return variables
+
+
+def _value(text: str) -> Any:
+    """JSON, or else the text itself. To Jinja, the text "false" would be true."""
+    try:
+        return _WORDS[word] if (word := text.strip().lower()) in _WORDS else json.loads(text, parse_constant=str)
+    except ValueError:
+        return text

@@ -1,29 +1,16 @@
 """Which chat template a job uses, and the special tokens that it may name."""
 
 import functools
-from pathlib import Path
 
 from jinja2 import TemplateError
 
-from tokmill.core.base.errors import SettingsError, excerpt, first_line, warn
+from tokmill.core.base.errors import SettingsError, first_line, warn
 from tokmill.core.encode.tokenizer import CHAT_TEMPLATE, Tokenizer
-from tokmill.posttraining.chat.chatml import CHATML, MARKERS
-from tokmill.posttraining.chat.settings import is_jinja
+from tokmill.core.text.chat_template import CHATML, MARKERS
+from tokmill.core.text.chat_template import read_template as read_template
 from tokmill.posttraining.chat.specials import Specials
 from tokmill.posttraining.chat.template import ChatTemplate
 from tokmill.posttraining.sft.settings import Settings
-
-
-def read_template(named: str) -> str:
-    try:
-        stored = Path(named).expanduser().read_bytes()
-        source = stored.decode("utf-16" if stored[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", None) or "not UTF-8"
-        raise SettingsError(f"chat_template {excerpt(named, 200)}: {cause}; give chatml, or a file of Jinja") from None
-    if not is_jinja(source) or named.endswith(".json"):
-        raise SettingsError(f"chat_template {named}: is no Jinja template; give chatml, or a file of Jinja alone")
-    return source
 
 
 def template_sources(settings: Settings, tokenizer: Tokenizer) -> tuple[str, str]:

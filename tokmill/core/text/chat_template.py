@@ -1,0 +1,83 @@
+"""A chat template's source, as a setting names it: the built-in ChatML, Jinja text, or a file."""
+
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+
+from tokmill.core.base.errors import SettingsError, excerpt
+from tokmill.core.base.settings import setting
+
+TEMPLATES = "templates"  # the folder on which a repository's stages depend
+MARKERS = ("<|im_start|>", "<|im_end|>")
+
+# Tool schemas go in the system turn; calls and results are tagged JSON.
+CHATML = r"""
+{%- set merged = tools and messages[0]['role'] == 'system' %}
+{%- if tools %}
+    {{- '<|im_start|>system\n' }}
+    {%- if merged %}{{ messages[0]['content'] + '\n\n' }}{% endif %}
+    {{- '<tools>\n' }}
+    {%- for tool in tools %}{{ tool | tojson + '\n' }}{% endfor %}
+    {{- '</tools><|im_end|>\n' }}
+{%- endif %}
+{%- for message in (messages[1:] if merged else messages) %}
+    {{- '<|im_start|>' + message['role'] + '\n' }}
+    {%- if message['role'] == 'assistant' %}
+        {%- generation %}
+            {{- message['content'] or '' }}
+            {%- if 'tool_calls' in message and message['tool_calls'] %}
+                {%- for call in message['tool_calls'] %}
+                    {%- set function = call['function'] or call %}
+                    {%- set arguments = function['arguments'] or {} %}
+                    {%- if message['content'] or not loop.first %}{{ '\n' }}{% endif %}
+                    {{- '<tool_call>\n{"name": ' + function['name'] | tojson + ', "arguments": ' }}
+                    {{- arguments if arguments is string else arguments | tojson }}
+                    {{- '}\n</tool_call>' }}
+                {%- endfor %}
+            {%- endif %}
+            {{- '<|im_end|>' }}
+        {%- endgeneration %}
+        {{- '\n' }}
+    {%- else %}
+        {{- (message['content'] or '') + '<|im_end|>\n' }}
+    {%- endif %}
+{%- endfor %}
+{%- if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %}
+""".lstrip()
+
+
+@dataclass(frozen=True, kw_only=True)
+class TemplateSettings:
+    chat_template: str | None = setting(
+        None, "chatml, Jinja text, or a file of it, in params.yaml within templates/ (default: the tokenizer's own)"
+    )
+
+    @property
+    def template_file(self) -> str | None:
+        named = self.chat_template
+        return None if named is None or named == "chatml" or is_jinja(named) else named
+
+    def check_for_stage(self) -> None:
+        if self.template_file is None:
+            return
+        parts = PurePath(self.template_file).parts
+        if len(parts) < 2 or parts[0] != TEMPLATES or ".." in parts:
+            raise SettingsError(
+                f"chat_template must be chatml or Jinja text, or a file within {TEMPLATES}/, not "
+                f"{excerpt(self.template_file)}; DVC would miss a change to it, so move it to {TEMPLATES}/"
+            )
+
+
+def is_jinja(text: str) -> bool:
+    return "{{" in text or "{%" in text
+
+
+def read_template(named: str) -> str:
+    try:
+        stored = Path(named).expanduser().read_bytes()
+        source = stored.decode("utf-16" if stored[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or "not UTF-8"
+        raise SettingsError(f"chat_template {excerpt(named, 200)}: {cause}; give chatml, or a file of Jinja") from None
+    if not is_jinja(source) or named.endswith(".json"):
+        raise SettingsError(f"chat_template {named}: is no Jinja template; give chatml, or a file of Jinja alone")
+    return source
