@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -35,22 +35,13 @@ def naming_hub_faults(repo: str) -> Iterator[None]:
         ) from None
 
 
-def model_file(repo: str, name: str, revision: str | None) -> Path | None:
-    """A file of a model repository through the Hub's cache, or None where the repository lacks it."""
-    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+def model_snapshot(repo: str, revision: str | None, patterns: Sequence[str]) -> Path:
+    """The folder of the Hub's cache, named for its commit, with the files of a model that match `patterns`."""
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined, unused-ignore]
 
-    with naming_hub_faults(repo):
-        try:
-            return Path(hf_hub_download(repo, name, revision=revision))
-        except errors.RemoteEntryNotFoundError:
-            return None
-        except errors.LocalEntryNotFoundError:
-            # Offline, an optional file is missing from a snapshot that is otherwise cached.
-            if name != "tokenizer.json" and isinstance(
-                try_to_load_from_cache(repo, "tokenizer.json", revision=revision), str
-            ):
-                return None
-            raise
+    with naming_hub_faults(repo), disable_progress_bars():
+        return Path(snapshot_download(repo, revision=revision, allow_patterns=list(patterns)))
 
 
 def is_commit(revision: str | None) -> bool:

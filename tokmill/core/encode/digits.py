@@ -13,12 +13,11 @@ from tokmill.core.text.pretokenize_gpt2 import NUMBER, classes
 _DIGITS = {"type": "Digits", "individual_digits": True}
 
 
-def after_digits(pre_tokenizer: Any, added: Iterable[str]) -> dict[str, Any] | None:
-    """The rest of a pre-tokenizer that first isolates digits, unless that would cut an added token."""
-    steps = pre_tokenizer.get("pretokenizers", ())
+def isolates_digits(steps: list[dict[str, Any]], added: Iterable[str]) -> bool:
+    """Whether a pre-tokenizer's first step is one that `cut_at_digits` can stand for. It would cut an added token."""
     if len(steps) != 2 or steps[0] != _DIGITS or steps[1].get("add_prefix_space", True):
-        return None
-    return None if any(classes()[ord(character)] == NUMBER for token in added for character in token) else steps[1]
+        return False
+    return not any(classes()[ord(character)] == NUMBER for token in added for character in token)
 
 
 def cut_at_digits(texts: Texts) -> tuple[Texts, Array]:

@@ -1,4 +1,4 @@
-"""Byte-level BPE through gigatoken, which also tells the texts on which it could differ from `tokenizers`."""
+"""Encoding through gigatoken, and the texts on which it could differ from `tokenizers`."""
 
 import functools
 import threading
@@ -12,8 +12,8 @@ from tokmill.core.base.errors import ensure
 from tokmill.core.base.kernel import Array, kernel, load64
 from tokmill.core.base.ragged import Ragged, Texts
 from tokmill.core.base.utf8 import HIGH_BITS, code_point, load_table
-from tokmill.core.encode.digits import after_digits, cut_at_digits
-from tokmill.core.text.byte_alphabet import SYMBOLS
+from tokmill.core.encode.agreement import Agreed
+from tokmill.core.encode.digits import cut_at_digits
 
 # Bits of doubtful.json. The two libraries have different Unicode tables, which agree on all else.
 UNASSIGNED = 1  # in Unicode 14
@@ -37,62 +37,42 @@ _PROBES = (
 
 
 class FastEncoder:
-    def __init__(self, document: dict[str, Any], vocabulary: dict[str, int], added: dict[int, Any]) -> None:
-        self._doubts = UNASSIGNED | (COMPOSABLE if document.get("normalizer") else 0)
-        rest = after_digits(document["pre_tokenizer"], (token.content for token in added.values()))
-        self._cuts_digits = rest is not None
-        self._document = document | {"pre_tokenizer": rest or document["pre_tokenizer"]}
-
-        # gigatoken needs all 256 bytes. Those that the vocabulary lacks get ids that mark their text as doubtful.
-        free_id = max(vocabulary.values()) + 1
-        lacking = {symbol: id for id, symbol in enumerate((s for s in SYMBOLS if s not in vocabulary), free_id)}
-        if lacking:
-            model = msgspec.json.decode(document["model"])
-            self._document["model"] = model | {"vocab": dict(model["vocab"]) | lacking}
-        self._joint_id = joint_id = free_id + len(lacking)
-
+    def __init__(self, form: Agreed, added: dict[int, Any]) -> None:
+        self._form, self._added, self._joint_id = form, added, form.free_id
+        self._doubts = UNASSIGNED | (COMPOSABLE if form.composes else 0)
         self._lock = threading.Lock()
         self._engines: dict[bool, Any] = {}
         self._all_special = all(token.special for token in added.values())
-        self._special = _flags([id for id, token in added.items() if token.special], joint_id)
-        suspect = [*lacking.values(), *(id for id, t in added.items() if t.lstrip or t.rstrip or t.single_word)]
-        self._suspect = _flags(suspect, joint_id) if suspect else None
-
-    @classmethod
-    def load(cls, model: bytes, vocabulary: dict[str, int], added: dict[int, Any]) -> "FastEncoder | None":
-        """None for any but a byte-level BPE that gigatoken can load."""
-        parts = msgspec.json.decode(model.removeprefix(b"\xef\xbb\xbf"), type=dict[str, msgspec.Raw])
-        document = {key: raw if key == "model" else msgspec.json.decode(raw) for key, raw in parts.items()}
-        byte_level = b'"ByteLevel"' in msgspec.json.encode(document.get("pre_tokenizer"))
-        if not byte_level or document.get("normalizer") not in (None, {"type": "NFC"}):
-            return None
-        if any(SYMBOLS[byte] not in vocabulary for byte in "".join(_PROBES).encode()):  # they would then prove nothing
-            return None
-        encoder = cls(document, vocabulary, added)
-        try:
-            encoder._engine(specials=True)
-        except (RuntimeError, ValueError):
-            return None
-        return encoder
+        self._special = _flags([id for id, token in added.items() if token.special], self._joint_id)
+        self._suspect = _flags(form.suspect_ids, self._joint_id) if form.suspect_ids else None
 
     def encode(self, texts: Texts, specials: bool) -> tuple[Ragged, Array]:
         """The ids, and the indexes of the texts whose ids are not to be trusted."""
         doubtful = np.zeros(len(texts), bool)
-        _mark_doubtful(texts.values, texts.offsets, _doubtful_code_points(), self._doubts, doubtful)
+        if self._form.byte_level:
+            _mark_doubtful(texts.values, texts.offsets, _doubtful_code_points(), self._doubts, doubtful)
         if doubtful.any():
             texts = Texts.from_runs(texts.values, texts.offsets[:-1], np.where(doubtful, 0, texts.lengths))
         ids = self._encode(texts, specials=True)
         if self._suspect is not None:
             doubtful |= _holding(ids, self._suspect)
-        if not specials and (spelled := _holding(ids, self._special)).any():
+        if not specials and (spelled := self.holding_specials(ids)).any():
             if self._all_special:
                 ids = ids.replace(np.flatnonzero(spelled), self._encode(texts.take(spelled), specials=False))
             else:  # `tokenizers` lets a special token's text hide another added token
                 doubtful |= spelled
         return ids, np.flatnonzero(doubtful)
 
+    def holding_specials(self, ids: Ragged) -> Array:
+        return _holding(ids, self._special)
+
     def _encode(self, texts: Texts, *, specials: bool) -> Ragged:
-        if not self._cuts_digits:
+        if not len(texts):
+            return Ragged.from_lists([])
+        if not self._form.byte_level:  # the start of a text may be marked, so texts cannot be joined
+            layout = self._engine(specials=specials).encode_batch(texts.tolist()).layout
+            return Ragged(np.asarray(layout.content.data), np.asarray(layout.offsets.data, np.int64))
+        if not self._form.cuts_digits:
             return self._encode_joined(texts, specials)
         pieces, firsts = cut_at_digits(texts)
         ids = self._encode_joined(pieces, specials)
@@ -116,10 +96,10 @@ class FastEncoder:
 
         with self._lock:
             if specials not in self._engines:
-                flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
-                joint = {"id": self._joint_id, "content": _JOINT, "special": True, **flags}
-                added = [*(self._document.get("added_tokens") or [] if specials else []), joint]
-                document = msgspec.json.encode(self._document | {"added_tokens": added})
+                contents = {id: token.content for id, token in self._added.items() if specials}
+                contents |= {self._joint_id: _JOINT} if self._form.byte_level else {}
+                added = [{"id": id, "content": content} for id, content in contents.items()]
+                document = msgspec.json.encode(self._form.document | {"added_tokens": added})
                 self._engines[specials] = gigatoken.Tokenizer.from_json(document)
             return self._engines[specials]
 

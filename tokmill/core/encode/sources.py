@@ -1,17 +1,24 @@
-"""Where a TOKENIZER argument leads: a file, a folder, the Hub or tiktoken."""
+"""Where a TOKENIZER argument leads: a file or a folder, one at a revision, the Hub or tiktoken."""
 
+import os
 import re
+import shutil
+import tempfile
+import weakref
 from pathlib import Path
 
 from tokmill.core.base.errors import DataError, first_line
-from tokmill.core.base.hub import model_file
+from tokmill.core.base.hub import model_snapshot
+from tokmill.core.encode.model_folder import FILES, MODEL
 from tokmill.core.encode.ranks import Ranked
-from tokmill.core.encode.tokenizer import CHAT_TEMPLATE, CONFIG, MODEL, Tokenizer
+from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.core.store.manifest import MANIFEST, is_ours, open_output
+from tokmill.core.store.revisions import copy_at, is_in_repository
 from tokmill.core.text.patterns import PATTERNS
 
 GPT2 = "openai-community/gpt2@607a30d783dfa663caf39e06633721c8d4cfcd7e"
 TIKTOKEN_NAMES = ("gpt2", "cl100k_base", "o200k_base")
+HELDOUT, SEEN = "heldout.parquet", "seen.npy"  # beside a tokenizer that tokmill trained
 
 _HUB_ID = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@(.+))?")
 
@@ -20,6 +27,8 @@ def load_tokenizer(named: str) -> Tokenizer:
     path = Path(named).expanduser()
     if path.is_file() or (path / MODEL).is_file():
         return _local(path)
+    if at_revision := split_revision(named):
+        return load_at(*at_revision)
     if path.is_dir() and named not in TIKTOKEN_NAMES:
         within = next((f", such as {model.parent}" for model in sorted(path.glob(f"*/{MODEL}"))), "")
         raise DataError(f"{named}: the folder has no {MODEL}; name a folder that has one{within}")
@@ -42,19 +51,61 @@ def load_published(named: str) -> Tokenizer:
             f"{named}: is no Hub id (owner/name[@revision]) and none of {', '.join(TIKTOKEN_NAMES)}; "
             "a tokenizer that is here already needs no saving, so name it where it is used"
         )
-    # GPT-2 has no chat template. Not asking for one lets it load from the cache with no request.
-    return _from_hub(hub_id[1], hub_id[2], (CONFIG,) if named == "gpt2" else (CONFIG, CHAT_TEMPLATE))
+    repo, folder = hub_id[1], model_snapshot(hub_id[1], hub_id[2], FILES)
+    if not (folder / MODEL).is_file():
+        raise DataError(f"{repo}: the repository has no {MODEL}; save one with `transformers` and give its folder")
+    tokenizer = Tokenizer(repo.split("/")[1], _files_in(folder), repo)
+    tokenizer.commit = folder.name
+    return tokenizer
+
+
+def split_revision(named: str) -> tuple[Path, str] | None:
+    """PATH@REV as its two parts. `owner/name@revision` is the Hub's, unless `owner` is a folder here."""
+    for at in (found.start() for found in re.finditer("(?<=.)@(?=.)", named)):
+        path = Path(named[:at]).expanduser()
+        is_local = not _HUB_ID.fullmatch(named[:at]) or path.suffix == ".json" or path.parent.is_dir()
+        if is_local and (path.exists() or "@" not in named[at + 1 :].replace("@{", "")):
+            return path, named[at + 1 :]
+    return None
+
+
+def load_at(path: Path, revision: str) -> Tokenizer:
+    """The tokenizer at `path` in a commit or a DVC experiment, with the evidence of its training beside it."""
+    label, is_file = f"{path}@{revision}", path.suffix == ".json"
+    if not is_in_repository(path):
+        raise DataError(f"{label}: no such tokenizer, and {path} is in no git repository to have a revision of")
+    folder, place = Path(os.path.abspath(path.parent if is_file else path)), Path(tempfile.mkdtemp(prefix="tokmill-"))
+    try:
+        evidence = (MANIFEST, HELDOUT, SEEN)
+        copy, model = place / folder.name, path.name if is_file else MODEL
+        copy_at(folder, revision, (*FILES, *evidence) if model == MODEL else (model,), copy)
+        if not (copy / model).is_file():
+            raise DataError(f"{label}: that revision has no {folder.name}/{model}; check the path and the revision")
+        if model == MODEL and not (copy / MANIFEST).exists() and folder.name.isdigit():  # one of a sweep's sizes
+            copy_at(folder.parent, revision, evidence, place)
+        if model == MODEL:
+            tokenizer = Tokenizer(f"{folder.name}@{revision}", _files_in(copy), label, copy)
+        else:
+            tokenizer = Tokenizer(f"{path.stem}@{revision}", {MODEL: (copy / model).read_bytes()}, label)
+    except BaseException:
+        shutil.rmtree(place)
+        raise
+    weakref.finalize(tokenizer, shutil.rmtree, place, ignore_errors=True)
+    return tokenizer
 
 
 def _local(path: Path) -> Tokenizer:
-    model = path / MODEL if path.is_dir() else path
-    folder = model.parent if model.name == MODEL else None  # another name has no claim to the files beside it
-    files = {MODEL: model.read_bytes()}
-    if folder is not None:
-        if is_ours(folder / MANIFEST):
-            open_output(folder)
-        files |= {name: (folder / name).read_bytes() for name in (CONFIG, CHAT_TEMPLATE) if (folder / name).is_file()}
-    return Tokenizer(folder.resolve().name if folder else model.stem, files, str(path), folder)
+    if path.is_file() and path.name != MODEL:  # another name has no claim to the files beside it
+        return Tokenizer(path.stem, {MODEL: path.read_bytes()}, str(path))
+    folder = path if path.is_dir() else path.parent
+    if is_ours(folder / MANIFEST):
+        open_output(folder)
+    return Tokenizer(folder.resolve().name, _files_in(folder), str(path), folder)
+
+
+def _files_in(folder: Path) -> dict[str, bytes]:
+    paths = (path for pattern in FILES for path in sorted(folder.glob(pattern)) if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
 
 
 def _from_tiktoken(name: str) -> Tokenizer:
@@ -70,11 +121,3 @@ def _from_tiktoken(name: str) -> Tokenizer:
     # tiktoken's own recipe for extending an encoding reads these two attributes.
     form = Ranked(encoding._mergeable_ranks, PATTERNS[name.removesuffix("_base")], encoding._special_tokens)
     return Tokenizer(name, {MODEL: form.tokenizer_json()}, name)
-
-
-def _from_hub(repo: str, revision: str | None, optional: tuple[str, ...]) -> Tokenizer:
-    model = model_file(repo, MODEL, revision)
-    if model is None:
-        raise DataError(f"{repo}: the repository has no {MODEL}; save one with `transformers` and give its folder")
-    paths = {MODEL: model} | {name: model_file(repo, name, revision) for name in optional}
-    return Tokenizer(repo.split("/")[1], {name: path.read_bytes() for name, path in paths.items() if path}, repo)

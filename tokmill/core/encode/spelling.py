@@ -1,16 +1,19 @@
 """What each id of a tokenizer stands for."""
 
+import functools
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import msgspec
 import numpy as np
+import tokenizers
 
+from tokmill.core.base.errors import DataError
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Texts
-from tokmill.core.encode.tokenizer import MODEL, Tokenizer
-from tokmill.core.text.byte_alphabet import token_bytes
+from tokmill.core.encode.tokenizer import Tokenizer
+from tokmill.core.text.byte_alphabet import SYMBOLS, token_bytes
 
 _FALLBACK_BYTE = re.compile(r"<0x[0-9A-F]{2}>")
 
@@ -21,43 +24,62 @@ class Spelling:
     blank: Array  # by id: whitespace alone
     partial: Array  # by id: not UTF-8 on its own
     unknown_id: int | None
+    drops: bool  # it has no token for some characters, not even an unknown one
     literal: bool  # decoding joins the tokens' bytes, and does nothing else
+
+
+def bytes_of(tokenizer: Tokenizer) -> Callable[[int], bytes]:
+    """A function from an id to the raw bytes of the text that it stands for."""
+    reference = tokenizer.reference(specials=True)
+    steps = f"{reference.normalizer} {reference.pre_tokenizer} {reference.decoder}"
+    byte_level, marks_spaces = "ByteLevel" in steps, "▁" in steps
+    byte_fallback = "ByteFallback" in steps or getattr(reference.model, "byte_fallback", False)
+
+    def spelled(id: int) -> bytes:
+        token: str | None = reference.id_to_token(id)
+        if token is None:
+            raise DataError(f"{tokenizer.label}: has no id {id}, so the folder is damaged; run `tokmill verify` on it")
+        if id in tokenizer.added:
+            return str(tokenizer.added[id].content).encode()
+        if byte_fallback and _FALLBACK_BYTE.fullmatch(token):
+            return bytes.fromhex(token[3:5])
+        if byte_level:
+            return token_bytes(token) or token.encode()
+        return (token.replace("▁", " ") if marks_spaces else token).encode()
+
+    return spelled
+
+
+def decode(tokenizer: Tokenizer, ids: Sequence[int]) -> str:
+    """The text of `ids`, with its special tokens. The byte-level decoder of `tokenizers` garbles an added `góra`."""
+    reference = tokenizer.reference(specials=True)
+    if isinstance(reference.decoder, tokenizers.decoders.ByteLevel):
+        return b"".join(map(functools.cache(bytes_of(tokenizer)), ids)).decode(errors="replace")
+    return str(reference.decode(ids, skip_special_tokens=False))
+
+
+def spelling_of(tokenizer: Tokenizer) -> Spelling:
+    reference, spelled = tokenizer.reference(specials=True), bytes_of(tokenizer)
+    raw = [b""] * (tokenizer.highest_id + 1)
+    for id in tokenizer.vocabulary.values():
+        raw[id] = spelled(id)
+    whole = [token.decode(errors="ignore") for token in raw]
+    partial = np.array([len(text.encode()) < len(token) for text, token in zip(whole, raw, strict=True)])
+    # The byte-level decoder takes an added `é` for the one byte that this letter stands for.
+    intact = all(token_bytes(token.content) in (None, raw[id]) for id, token in tokenizer.added.items())
+    model = msgspec.json.decode(reference.model.__getstate__(), type=_Model)
+    unknown_id = model.unk_id if model.unk_token is None else tokenizer.vocabulary.get(model.unk_token)
+    has_all_bytes = "ByteLevel" in str(reference.pre_tokenizer) and tokenizer.vocabulary.keys() >= set(SYMBOLS)
+    return Spelling(
+        Texts.of_bytes(raw),
+        np.array([text.isspace() for text in whole]) & ~partial,
+        partial,
+        unknown_id,
+        drops=unknown_id is None and not has_all_bytes,
+        literal=intact and isinstance(reference.decoder, tokenizers.decoders.ByteLevel),
+    )
 
 
 class _Model(msgspec.Struct):
     unk_token: str | None = None
     unk_id: int | None = None
-    byte_fallback: bool | None = None
-
-
-class _Outline(msgspec.Struct):
-    model: _Model
-    pre_tokenizer: Any = None
-    decoder: dict[str, Any] | None = None
-
-
-def spelling_of(tokenizer: Tokenizer) -> Spelling:
-    outline = msgspec.json.decode(tokenizer.files[MODEL].decode("utf-8-sig"), type=_Outline)
-    model, steps = outline.model, msgspec.json.encode([outline.pre_tokenizer, outline.decoder])
-    byte_level, marks_spaces = b'"ByteLevel"' in steps, "▁".encode() in steps
-    raw = [b""] * (tokenizer.highest_id + 1)
-    for token, id in tokenizer.vocabulary.items():
-        if id in tokenizer.added:
-            raw[id] = token.encode()
-        elif model.byte_fallback and _FALLBACK_BYTE.fullmatch(token):
-            raw[id] = bytes.fromhex(token[3:5])
-        elif byte_level:
-            raw[id] = token_bytes(token) or token.encode()
-        else:
-            raw[id] = (token.replace("▁", " ") if marks_spaces else token).encode()
-    whole = [spelled.decode(errors="ignore") for spelled in raw]
-    partial = np.array([len(text.encode()) < len(spelled) for text, spelled in zip(whole, raw, strict=True)])
-    # The byte-level decoder takes an added `é` for the one byte that this letter stands for.
-    intact = all(token_bytes(token.content) in (None, raw[id]) for id, token in tokenizer.added.items())
-    return Spelling(
-        Texts.of_bytes(raw),
-        np.array([text.isspace() for text in whole]) & ~partial,
-        partial,
-        model.unk_id if model.unk_token is None else tokenizer.vocabulary.get(model.unk_token),
-        literal=intact and (outline.decoder or {}).get("type") == "ByteLevel",
-    )

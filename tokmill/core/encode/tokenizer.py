@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import hashlib
-import json
+import os
 import threading
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,17 +12,21 @@ from typing import Any
 import numpy as np
 import tokenizers
 
-from tokmill.core.base.errors import DataError, SettingsError, first_line
+from tokmill.core.base.errors import DataError, SettingsError, excerpt, first_line, warn
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Ragged, Texts
-from tokmill.core.encode.fast import FastEncoder, probe_texts
+from tokmill.core.encode import model_folder
+from tokmill.core.encode.agreement import NotKnownToAgree, agreed
+from tokmill.core.encode.control_tokens import out_of_reach, within_reach
+from tokmill.core.encode.fast import FastEncoder
+from tokmill.core.encode.long_texts import Cutter
+from tokmill.core.encode.model_folder import CHAT_TEMPLATE, CONFIG, EXTRA, MODEL, ModelFolder
+from tokmill.core.encode.recheck import Recheck
 from tokmill.core.text.special_tokens import default_eos, default_pad
 
-MODEL = "tokenizer.json"
-CONFIG = "tokenizer_config.json"
-CHAT_TEMPLATE = "chat_template.jinja"
+__all__ = ["CHAT_TEMPLATE", "CONFIG", "MODEL", "Tokenizer"]
 
-_ROLES = ("bos", "eos", "pad", "unk", "sep", "cls", "mask")
+NO_FAST_PATH = "TOKMILL_NO_FAST_PATH"
 _SLOW_BYTES = 2**19  # `tokenizers` holds about a hundred times the text that it is given
 
 
@@ -32,15 +36,23 @@ class Tokenizer:
     def __init__(self, name: str, files: dict[str, bytes], label: str, folder: Path | None = None) -> None:
         self.name, self.files, self.folder = name, files, folder
         self.label = label  # as the user named it, for messages
+        self.commit: str | None = None  # of the Hub's repository
         self.sha256 = hashlib.sha256(files[MODEL]).hexdigest()
         self._lock = threading.RLock()
-        self._references: dict[bool, Any] = {}
-        self._fast: FastEncoder | None = None
-        self._probed = False
-        self.config = self._config()
-        self.added = self.reference(specials=True).get_added_tokens_decoder()
+        self._fast: FastEncoder | str | None = None  # once it is asked for: the encoder, or why there is none
+        self._recheck = Recheck(functools.partial(self._encode_slowly, specials=True))
+
+        self._model_folder = ModelFolder(files, label)
+        loaded = self._load(self._saved_json())
+        self.config = self._model_folder.config(loaded)
+        self._additions = self._model_folder.added_tokens(self.config, loaded)
+        self._new_tokens = [token.content for token in self._additions if loaded.token_to_id(token.content) is None]
+        loaded.add_tokens(self._additions)
+        self._references = {True: _bare(loaded, specials=True)}
+
+        self.added = loaded.get_added_tokens_decoder()
         self.special_tokens: dict[str, int] = {t.content: id for id, t in sorted(self.added.items()) if t.special}
-        self.vocabulary: dict[str, int] = self.reference(specials=True).get_vocab(with_added_tokens=True)
+        self.vocabulary: dict[str, int] = loaded.get_vocab(with_added_tokens=True)
         self.vocab_size = len(self.vocabulary)
         self.highest_id = max(self.vocabulary.values(), default=0)
 
@@ -48,30 +60,42 @@ class Tokenizer:
         return _unpickle, (self.name, tuple(self.files.items()), self.label)
 
     def reference(self, *, specials: bool) -> Any:
-        """The `tokenizers.Tokenizer`, less the truncation, padding and dropout that the file may hold."""
+        """The `tokenizers.Tokenizer`, less the truncation, padding and dropout that the file may hold.
+
+        Without `specials` it never gives a special token's id for that token's text, and is not for decoding.
+        """
         with self._lock:
             if specials not in self._references:
-                try:
-                    loaded = tokenizers.Tokenizer.from_str(self.files[MODEL].decode("utf-8-sig"))
-                except Exception as error:  # it raises no finer kind
-                    raise DataError(
-                        f"{self.label}: not a tokenizer.json that `tokenizers` can read ({first_line(error)})"
-                    ) from None
-                loaded.no_truncation()
-                loaded.no_padding()
-                loaded.encode_special_tokens = not specials
-                if getattr(loaded.model, "dropout", None):
-                    loaded.model.dropout = None
-                self._references[specials] = loaded
+                if self._reachable:
+                    text = out_of_reach(self._references[True], self._reachable)
+                else:
+                    text = self._references[True].to_str() if self._additions else self._saved_json()
+                self._references[specials] = _bare(self._load(text), specials=specials)
             return self._references[specials]
 
     def encode(self, texts: Texts, *, specials: bool = False) -> Ragged:
         """The uint32 ids that `tokenizers` gives, with none added. Special-token text is text, unless `specials`."""
         fast = self._fast_encoder()
-        if fast is None:
+        if isinstance(fast, str):
             return self._encode_slowly(texts, specials)
-        ids, doubtful = fast.encode(texts, specials)
-        return ids.replace(doubtful, self._encode_slowly(texts.take(doubtful), specials)) if len(doubtful) else ids
+
+        def encode(texts: Texts) -> Ragged:
+            ids, doubtful = fast.encode(texts, specials)
+            return ids.replace(doubtful, self._encode_slowly(texts.take(doubtful), specials)) if len(doubtful) else ids
+
+        # Loading a second reference would cost more than the check, so it leaves out what only that one can judge.
+        ids = encode(texts)
+        text = self._recheck.differing(texts, ids, encode, lambda theirs: specials | ~fast.holding_specials(theirs))
+        if text is not None:
+            raise DataError(
+                f"{self.label}: gigatoken and `tokenizers` give different ids for {excerpt(text, 100)}, which is a fault "
+                f"of tokmill's; please report it, and run again with {NO_FAST_PATH}=1"
+            )
+        return ids
+
+    @functools.cached_property
+    def cutter(self) -> Cutter:
+        return Cutter(self._references[True], (token.content for token in self.added.values()))
 
     @contextlib.contextmanager
     def naming_faults(self) -> Iterator[None]:
@@ -83,25 +107,59 @@ class Tokenizer:
 
     @property
     def is_fast(self) -> bool:
-        return self._fast_encoder() is not None
+        return isinstance(self._fast_encoder(), FastEncoder)
 
     def named_token(self, role: str) -> str | None:
         """The "eos", "pad" or "bos" token."""
-        named = self.config.get(f"{role}_token")
-        text = named.get("content") if isinstance(named, dict) else named
-        if isinstance(text, str) and text in self.vocabulary:
-            return text
-        return {"eos": default_eos(self.vocabulary), "pad": default_pad(self.vocabulary)}.get(role)
+        return self.named_tokens.get(f"{role}_token")
 
     @property
     def named_tokens(self) -> dict[str, str]:
-        """Each role's token, under its key in a config, such as `eos_token`."""
-        return {f"{role}_token": token for role in _ROLES if (token := self.named_token(role))}
+        """Each role's token, under its key in a config, such as `eos_token`. The usual names fill two gaps."""
+        known = self.special_tokens or self.vocabulary
+        usual = {"eos_token": default_eos(known), "pad_token": default_pad(known)}
+        return {key: token for key, token in usual.items() if token} | model_folder.named_tokens(self.config)
+
+    @functools.cached_property
+    def chat_templates(self) -> dict[str, str]:
+        """By name, such as "default" and "tool_use"."""
+        return self._model_folder.chat_templates(self.config)
+
+    @property
+    def template_files(self) -> dict[str, bytes]:
+        """The files of Jinja that go with `portable_config`."""
+        return model_folder.template_files(self.files)
+
+    @property
+    def portable_config(self) -> dict[str, Any]:
+        """A config that gives the generic class of `transformers` the same special tokens, templates and padding.
+
+        A model's own class, and other keys, can make it rebuild the pipeline and change ids.
+        """
+        config = {key: self.config[key] for key in ("model_max_length",) if key in self.config}
+        if not self.template_files and (templates := self.chat_templates):
+            listed = [{"name": name, "template": template} for name, template in templates.items()]
+            config["chat_template"] = templates["default"] if list(templates) == ["default"] else listed
+        config |= {key: "left" for key in ("padding_side", "truncation_side") if self.config.get(key) == "left"}
+        if "token_type_ids" in (inputs := self.config.get("model_input_names") or ()):
+            config["model_input_names"] = inputs
+        # A role's token that is no added token would be made one.
+        config |= {key: token for key, token in self.named_tokens.items() if token in self.special_tokens}
+        extra = list(dict.fromkeys(map(model_folder.token_content, self.config[EXTRA])))
+        return config | ({"additional_special_tokens": extra} if extra else {})
 
     @property
     def harmless_config(self) -> dict[str, Any]:
-        """Other keys of a model's config can make `transformers` rebuild the pipeline, and change ids."""
-        return {key: self.config[key] for key in ("model_max_length", "chat_template") if key in self.config}
+        return self.portable_config
+
+    @property
+    def portable_json(self) -> bytes:
+        """The tokenizer.json that gives these ids with no other file."""
+        saved = self._load(self._saved_json())
+        applies_more = saved.truncation or saved.padding or getattr(saved.model, "dropout", None)
+        if applies_more or self._additions or self.files[MODEL][:1] != b"{":
+            return str(self._references[True].to_str()).encode()
+        return self.files[MODEL]
 
     def end_id(self, end_token: str | None = None) -> int:
         text = self.named_token("eos") if end_token is None else end_token
@@ -109,6 +167,11 @@ class Tokenizer:
             problem = "has no EOS token" if text is None else f"has no token {text!r}"
             known = ", ".join(list(self.special_tokens)[:12]) or "none"
             raise SettingsError(f"{self.label} {problem}; name one with --end-token (its special tokens: {known})")
+        if text in self._new_tokens:
+            warn(
+                f"{self.label}: its {MODEL} lacks {text!r}, which gets the new id {self.vocabulary[text]}, "
+                "as in `transformers`; check that the model has that id"
+            )
         return self.vocabulary[text]
 
     @property
@@ -123,39 +186,69 @@ class Tokenizer:
         count = next((at for at, part in enumerate(sequence.sequence_ids) if part is not None), 0)
         return np.array(sequence.ids[:count], np.uint32)
 
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """A hash of all that decides a text's ids: that of tokenizer.json, unless other files add tokens."""
+        added = "".join(map(repr, self._additions))
+        return hashlib.sha256(f"{self.sha256}{added}".encode()).hexdigest() if added else self.sha256
+
     @property
     def identity(self) -> dict[str, Any]:
-        """What a manifest records."""
+        """What a manifest records, and stored results are keyed by."""
         others = {name: hashlib.sha256(content).hexdigest() for name, content in self.files.items() if name != MODEL}
-        return {"sha256": self.sha256, "vocab_size": self.vocab_size, "highest_id": self.highest_id, "files": others}
+        return {
+            **{"sha256": self.sha256, "vocab_size": self.vocab_size, "highest_id": self.highest_id, "files": others},
+            **{"fingerprint": self.fingerprint, "named_tokens": self.named_tokens},
+        }
 
-    def _config(self) -> dict[str, Any]:
+    @functools.cached_property
+    def _reachable(self) -> set[str]:
+        return within_reach(self._references[True], self.special_tokens)
+
+    def _saved_json(self) -> str:
+        return model_folder.file_text(self.files[MODEL], f"{self.label}: not a tokenizer.json, as it")
+
+    def _load(self, text: str) -> Any:
         try:
-            return dict(json.loads(self.files.get(CONFIG, b"{}")))
-        except (ValueError, TypeError) as error:
-            raise DataError(f"{self.label}: its {CONFIG} is no JSON object ({error}); mend or remove it") from None
+            return tokenizers.Tokenizer.from_str(text)
+        except Exception as error:  # it raises no finer kind
+            raise DataError(
+                f"{self.label}: not a tokenizer.json that `tokenizers` can read ({first_line(error)})"
+            ) from None
 
-    def _fast_encoder(self) -> FastEncoder | None:
+    def _fast_encoder(self) -> FastEncoder | str:
         with self._lock:
-            if not self._probed:
-                self._fast, self._probed = FastEncoder.load(self.files[MODEL], self.vocabulary, self.added), True
-                if self._fast is not None:
-                    texts = probe_texts(self.added)
-                    ours, theirs = self.encode(texts, specials=True), self._encode_slowly(texts, specials=True)
-                    if not (
-                        np.array_equal(ours.values, theirs.values) and np.array_equal(ours.offsets, theirs.offsets)
-                    ):
-                        self._fast = None
+            if self._fast is None:
+                try:
+                    if os.environ.get(NO_FAST_PATH):
+                        raise NotKnownToAgree(f"{NO_FAST_PATH} is set")
+                    form = agreed(self._references[True], self._saved_json(), self.vocabulary, self.added)
+                    if self._reachable:
+                        raise NotKnownToAgree(f"its merges can spell its special token {min(self._reachable)!r}")
+                    self._fast = FastEncoder(form, self.added)
+                except NotKnownToAgree as reason:
+                    self._fast = str(reason)
+                    warn(f"{self.label} is off the fast path, as {reason}; `tokenizers` encodes it, more slowly")
             return self._fast
 
     def _encode_slowly(self, texts: Texts, specials: bool) -> Ragged:
-        reference = self.reference(specials=specials)
+        reference, (pieces, firsts) = self.reference(specials=specials), self.cutter.cut(texts)
         parts = [Ragged.from_lists([])]
-        for piece in texts.pieces(_SLOW_BYTES):
+        for some in pieces.pieces(_SLOW_BYTES):
             with self.naming_faults():
-                encoded = reference.encode_batch_fast(piece.tolist(), add_special_tokens=False)
+                encoded = reference.encode_batch_fast(some.tolist(), add_special_tokens=False)
             parts.append(Ragged.from_lists([encoding.ids for encoding in encoded]))
-        return Ragged.stack(parts)
+        ids = Ragged.stack(parts)
+        return Ragged(ids.values, ids.offsets[firsts])
+
+
+def _bare(loaded: Any, *, specials: bool) -> Any:
+    loaded.no_truncation()
+    loaded.no_padding()
+    loaded.encode_special_tokens = not specials
+    if getattr(loaded.model, "dropout", None):
+        loaded.model.dropout = None
+    return loaded
 
 
 @functools.lru_cache(4)

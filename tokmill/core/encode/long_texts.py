@@ -1,0 +1,70 @@
+"""Cuts long texts where that changes no id, as `tokenizers` holds over a hundred times the text that it is given."""
+
+import re
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from tokmill.core.base.kernel import Array
+from tokmill.core.base.ragged import Texts
+from tokmill.core.encode.agreement import SPLITS, normalizer_steps, splitting_steps
+from tokmill.core.text.patterns import PATTERNS
+
+PIECE_BYTES = 2**16
+_MARGIN = 256  # characters on each side of a cut that are looked at
+_TRIES = 4
+
+# After a letter, before a space or a mark; failing that, between two ideographs.
+_PLACES = [re.compile(place) for place in (r"(?<=[^\W\d_])(?= )", r"(?<=\S)(?=\s)|(?<=\n)(?=\S)", r"(?<=\w)(?=\W)")]
+_PLACES.append(re.compile("(?<=[\u4e00-\u9fff])(?=[\u4e00-\u9fff])"))
+# The regular expressions that are known to look no further than the words next to a place.
+_LOCAL = {" {2,}", *PATTERNS.values(), *(regex for regexes in SPLITS for regex in regexes)}
+
+
+class Cutter:
+    """A model encodes each word alone. So a cut is safe where the two sides give the words that they give together."""
+
+    def __init__(self, reference: Any, added: Iterable[str]) -> None:
+        self._normalizer, self._splitter = reference.normalizer, reference.pre_tokenizer
+        self._added = list(added)
+        steps = [*normalizer_steps(reference), *splitting_steps(reference)]
+        self._is_local = self._splitter is not None and all(
+            step["type"] != "FixedLength" and step.get("pattern", {}).get("Regex", " {2,}") in _LOCAL for step in steps
+        )
+
+    def cut(self, texts: Texts) -> tuple[Texts, Array]:
+        """The pieces, and the piece at which each text starts."""
+        cuts: list[int] = []
+        for row in np.flatnonzero(texts.lengths > 2 * PIECE_BYTES).tolist() if self._is_local else ():
+            starts = range(texts.offsets[row] + PIECE_BYTES, texts.offsets[row + 1] - PIECE_BYTES, PIECE_BYTES)
+            cuts += filter(None, (self._place(texts.values, start) for start in starts))
+        if not cuts:
+            return texts, np.arange(len(texts) + 1)
+        firsts = np.arange(len(texts) + 1) + np.searchsorted(cuts, texts.offsets)
+        return Texts(texts.values, np.sort(np.concatenate([texts.offsets, cuts]))), firsts
+
+    def _place(self, data: Array, start: int) -> int | None:
+        """A safe cut within a few kilobytes after `start`."""
+        while data[start] & 0xC0 == 0x80:
+            start += 1
+        text = data[start : start + PIECE_BYTES // 8].tobytes().decode(errors="ignore")
+        for pattern in _PLACES:
+            for found in islice(pattern.finditer(text, _MARGIN, len(text) - _MARGIN), _TRIES):
+                at = found.start()
+                if self._is_safe(text[at - _MARGIN : at], text[at : at + _MARGIN]):
+                    return start + len(text[:at].encode())
+        return None
+
+    def _is_safe(self, left: str, right: str) -> bool:
+        near = self._normalized(left + right)
+        if any(token in left + right or self._normalized(token) in near for token in self._added):
+            return False
+        return self._words(left) + self._words(right) == self._words(left + right)
+
+    def _normalized(self, text: str) -> str:
+        return text if self._normalizer is None else str(self._normalizer.normalize_str(text))
+
+    def _words(self, text: str) -> list[str]:
+        return [word for word, _ in self._splitter.pre_tokenize_str(self._normalized(text))]
