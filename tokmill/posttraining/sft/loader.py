@@ -31,7 +31,7 @@ class Supervised(Batched):
         self.vocab_size: int = manifest["tokenizer"]["highest_id"] + 1  # the rows that an embedding needs
         with np.load(self.folder / f"{split}-meta.npz") as stored:
             self.meta: dict[str, Array] = dict(stored)
-        self.record_count = len(self.meta["lengths"])
+        self.record_count, self.token_count = len(self.meta["lengths"]), int(self.meta["lengths"].sum(dtype=np.int64))
         self._packed = packed_order(self.meta) if "rows" in self.meta else None
         self._ids = self._mask = self._parquet = None
         if manifest["settings"]["format"] == "parquet":
@@ -49,10 +49,7 @@ class Supervised(Batched):
 
     def __getitem__(self, index: int) -> dict[str, Array]:
         row = checked_index(index, len(self))
-        records = np.array([row])
-        if self._packed is not None:
-            order, bounds = self._packed
-            records = order[bounds[row] : bounds[row + 1]]
+        records = self.records_of(row)
         lengths = self.meta["lengths"][records]
         offsets = offsets_of(lengths)
         ids, trained = self._stored(row, 0, offsets[-1])
@@ -69,6 +66,20 @@ class Supervised(Batched):
         index = checked_index(index, self.record_count)
         row, start = (index, 0) if self._packed is None else (self.meta["rows"][index], self.meta["starts"][index])
         return self._stored(int(row), start, start + self.meta["lengths"][index])
+
+    def records_of(self, index: int) -> list[int]:
+        """The records in item `index`, as they lie in its row."""
+        row = checked_index(index, len(self))
+        if self._packed is None:
+            return [row]
+        order, bounds = self._packed
+        return list(order[bounds[row] : bounds[row + 1]].tolist())
+
+    def record_at(self, token: int) -> int:
+        """The record that holds a token, where tokens are counted from 0 through the items, without padding."""
+        order = np.arange(self.record_count) if self._packed is None else self._packed[0]
+        ends = np.cumsum(self.meta["lengths"][order], dtype=np.int64)
+        return int(order[np.searchsorted(ends, checked_index(token, self.token_count), "right")])
 
     def _stored(self, row: int, start: int, end: int) -> tuple[Array, Array]:
         if self._parquet is not None:
