@@ -13,6 +13,7 @@ import tokenizers
 
 from tokmill.core.encode import fast
 from tokmill.core.text import pretokenize_gpt2 as split
+from tokmill.core.text.normalize import FORMS
 from tokmill.corpus.folds import letters
 from tokmill.greek import tables as greek
 
@@ -40,15 +41,24 @@ def split_classes():
     return classes
 
 
-def doubts():
+def unstable(form):
+    """For each character, whether the form may change it, move it, or join it to the one before."""
     decompositions = (unicodedata.decomposition(character).split() for character in CHARACTERS)
     seconds = {int(parts[1], 16) for parts in decompositions if len(parts) == 2 and not parts[0].startswith("<")}
     seconds |= set(range(0x1161, 0x11C3))  # Hangul vowels and finals
     for point, character in enumerate(CHARACTERS):
-        unstable = (
-            point in seconds or unicodedata.combining(character) or not unicodedata.is_normalized("NFC", character)
+        yield bool(
+            point in seconds or unicodedata.combining(character) or not unicodedata.is_normalized(form, character)
         )
-        yield fast.UNASSIGNED * (unicodedata.category(character) == "Cn") + fast.COMPOSABLE * bool(unstable)
+
+
+def unstable_forms():
+    return map(sum, zip(*([bit * flag for flag in unstable(form)] for form, bit in FORMS.items()), strict=True))
+
+
+def doubts():
+    for character, composable in zip(CHARACTERS, unstable("NFC"), strict=True):
+        yield fast.UNASSIGNED * (unicodedata.category(character) == "Cn") + fast.COMPOSABLE * composable
 
 
 def greek_class(character):
@@ -108,6 +118,7 @@ if __name__ == "__main__":
     if unicodedata.unidata_version != "14.0.0":
         sys.exit("run this on Python 3.11")
     write("core/text/classes.json", runs(split_classes()))
+    write("core/text/unstable.json", runs(unstable_forms()))
     write("core/encode/doubtful.json", runs(doubts()))
     write("greek/classes.json", runs(map(greek_class, CHARACTERS[: greek.LIMIT])))
     write("greek/effects.json", runs([*map(greek_effect, CHARACTERS[: greek.LIMIT]), 0]))

@@ -7,15 +7,12 @@ import functools
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
 from tokmill.core.base.kernel import Array, kernel
 from tokmill.core.base.ragged import Texts
 from tokmill.core.base.utf8 import code_point, load_table
+from tokmill.core.text.windows import windows
 
 OTHER, LETTER, NUMBER, SPACE = range(4)  # the values of classes.json
-
-_WINDOW = 2**15  # words at a time: they stay in the processor's cache, however long a document is
 
 
 @functools.cache
@@ -24,21 +21,13 @@ def classes() -> Array:
 
 
 def split_words(texts: Texts) -> Iterator[Texts]:
-    """All the words of all the texts, in order, a window at a time."""
-    start = 0
-    while start < len(texts.values):
-        bounds = np.empty(_WINDOW + 1, np.int64)
-        row = int(np.searchsorted(texts.offsets, start, "right")) - 1
-        count = _split(texts.values, texts.offsets[row:], classes(), start, bounds)
-        end = int(bounds[count])
-        yield Texts(texts.values[start:end], bounds[: count + 1] - start)
-        start = end
+    """Yield all the words of all the texts, in order, a window at a time."""
+    return windows(_split, texts, classes())
 
 
 @kernel
-def _split(data: Array, offsets: Array, classes: Array, at: int, bounds: Array) -> int:
+def _split(data: Array, offsets: Array, at: int, bounds: Array, classes: Array) -> int:
     count = 0
-    bounds[0] = at
     for end in offsets[1:]:
         while at < end:
             at = _word_end(data, at, end, classes)

@@ -1,47 +1,37 @@
-"""The cl100k and o200k splits of `patterns.py` as a kernel. Through `tokenizers` they take 0.8 s a megabyte."""
+"""The splits of `patterns.py` but for gpt2, as a kernel. Through `tokenizers` they take 0.8 s a megabyte."""
 
 import functools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from tokmill.core.base.kernel import Array, kernel
 from tokmill.core.base.ragged import Texts
 from tokmill.core.base.utf8 import code_point, load_table
+from tokmill.core.text.patterns import MOST_DIGITS
+from tokmill.core.text.windows import windows
 
 # The bits of cases.json. Each code point has one of the first four. Marks and caseless letters are UPPER and LOWER.
 OTHER, LETTER, NUMBER, SPACE, NEWLINE, UPPER, LOWER = (1 << bit for bit in range(7))
 
-_WINDOW = 2**15
-
 
 @functools.cache
-def _classes() -> Array:
+def cases() -> Array:
     return load_table(Path(__file__).with_name("cases.json"))
 
 
 def split_named(texts: Texts, pattern: str) -> Iterator[Texts]:
-    """All the words of all the texts, in order, a window at a time."""
-    start = 0
-    while start < len(texts.values):
-        bounds = np.empty(_WINDOW + 1, np.int64)
-        row = int(np.searchsorted(texts.offsets, start, "right")) - 1
-        count = _split(texts.values, texts.offsets[row:], _classes(), start, bounds, pattern == "o200k")
-        end = int(bounds[count])
-        yield Texts(texts.values[start:end], bounds[: count + 1] - start)
-        start = end
+    """Yield all the words of all the texts, in order, a window at a time."""
+    return windows(_split, texts, cases(), pattern == "o200k", MOST_DIGITS[pattern])
 
 
 @kernel
-def _split(data: Array, offsets: Array, classes: Array, at: int, bounds: Array, o200k: int) -> int:
+def _split(data: Array, offsets: Array, at: int, bounds: Array, classes: Array, o200k: int, digits: int) -> int:
     count = 0
-    bounds[0] = at
     for end in offsets[1:]:
         while at < end:
             following = _o200k_letters(data, at, end, classes) if o200k else _cl100k_letters(data, at, end, classes)
-            at = following if following > at else _no_letters(data, at, end, classes, o200k)
+            at = following if following > at else _no_letters(data, at, end, classes, o200k, digits)
             count += 1
             bounds[count] = at
             if count + 1 == len(bounds):
@@ -83,20 +73,25 @@ def _o200k_letters(data: Array, start: int, end: int, classes: Array) -> Any:
     return _contraction(data, following, end) if following > first else start
 
 
-def _no_letters(data: Array, start: int, end: int, classes: Array, with_slash: int) -> Any:
+def _no_letters(data: Array, start: int, end: int, classes: Array, with_slash: int, digits: int) -> Any:
     point, at = code_point(data, start)
     if classes[point] & NUMBER:
-        for _ in range(2):
-            if at < end:
-                point, following = code_point(data, at)
-                at = following if classes[point] & NUMBER else at
-        return at
+        return digits_end(data, start, end, classes, digits)
     first = at if point == 32 else start
     at = _run(data, first, end, classes, OTHER)
     if at == first:
         return _spaces(data, start, end, classes)
     while at < end and (data[at] == 10 or data[at] == 13 or (with_slash and data[at] == 47)):
         at += 1
+    return at
+
+
+def digits_end(data: Array, at: int, end: int, classes: Array, most: int) -> Any:
+    while at < end and most:
+        point, following = code_point(data, at)
+        if not classes[point] & NUMBER:
+            break
+        at, most = following, most - 1
     return at
 
 

@@ -13,7 +13,7 @@ from tokmill.core.base.kernel import Array, kernel, prefetch
 from tokmill.tokenizer.bpe.cells import BLOCK_BITS
 from tokmill.tokenizer.bpe.heap import rise, sink
 
-# `tokens` is left << 32 | right. It has `size` entries of `places` from `start`. Pair 0 stands for all that are not kept.
+# `tokens` is left << 32 | right. It has `size` entries of `places` from `start`. Pair 0 is all that are not kept.
 PAIR = np.dtype([("count", "i8"), ("tokens", "i8"), ("start", "i8"), ("size", "i4"), ("next", "u4")], align=True)
 # `span` is in cells. A merged token's hash follows from the hashes and powers of its two parts.
 TOKEN = np.dtype([("span", "i8"), ("bytes", "i8"), ("hash", "u8"), ("power", "u8")], align=True)

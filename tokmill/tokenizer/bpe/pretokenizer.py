@@ -5,7 +5,7 @@ import json
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import tokenizers
@@ -13,6 +13,7 @@ import tokenizers
 from tokmill.core.base.errors import DataError, SettingsError, excerpt, first_line, suggest
 from tokmill.core.base.ragged import Texts
 from tokmill.core.text.byte_alphabet import SYMBOLS
+from tokmill.core.text.normalize import FORMS, normalized
 from tokmill.core.text.patterns import PATTERNS
 from tokmill.core.text.pretokenize_gpt2 import split_words
 from tokmill.core.text.pretokenize_tiktoken import split_named
@@ -21,7 +22,6 @@ from tokmill.core.text.tokenizer_json import pre_tokenizer_for, pre_tokenizer_st
 from tokmill.tokenizer.bpe.word_counts import WordCounts, count_words
 
 _TO_LATIN1 = {ord(symbol): byte for byte, symbol in enumerate(SYMBOLS)}
-_FORMS: dict[str, Literal["NFC", "NFKC"]] = {"NFC": "NFC", "NFKC": "NFKC"}
 
 
 @dataclass(frozen=True)
@@ -31,21 +31,19 @@ class Splitter:
     breaks: tuple[str, ...] = ()  # tokens whose text is no word, and parts the words round it
 
     def count(self, texts: Texts) -> WordCounts:
-        texts = self._normalized(cut_out(texts, self.breaks) if self.breaks else texts)
-        name = _pattern_name(self.pre_tokenizer)
+        texts, name = self.prepared(texts), _pattern_name(self.pre_tokenizer)
         if name is None:
             return self._count_slowly(texts)
         return count_words(split_words(texts) if name == "gpt2" else split_named(texts, name), len(texts.values))
 
-    def _normalized(self, texts: Texts) -> Texts:
-        if self.normalizer is None:
+    def prepared(self, texts: Texts) -> Texts:
+        """Return the text as the pre-tokenizer gets it: cut at the breaks, and normalised."""
+        texts = cut_out(texts, self.breaks) if self.breaks else texts
+        if self.normalizer is None or self.normalizer.get("normalizers") == []:
             return texts
-        # The library's Unicode is older than Python's, so what Python finds normal, it leaves alone too.
-        normalizer, form = self._library.normalizer, _FORMS.get(self.normalizer["type"])
-        return Texts.of(
-            text if form and unicodedata.is_normalized(form, text) else normalizer.normalize_str(text)
-            for text in texts.tolist()
-        )
+        if self.normalizer["type"] in FORMS:
+            return normalized(texts, self.normalizer["type"])
+        return Texts.of(map(self._library.normalizer.normalize_str, texts.tolist()))
 
     def _count_slowly(self, texts: Texts) -> WordCounts:
         split = self._library.pre_tokenizer.pre_tokenize_str

@@ -33,6 +33,11 @@ class WordTable:
         # No text can be made to collide under a seed that it cannot know. The result does not depend on it.
         self._seed = secrets.randbits(63)
 
+    @classmethod
+    def for_words(cls, words: int) -> "WordTable":
+        """Return a table that holds this many without growing."""
+        return cls(2 ** (2 * words + 1).bit_length())
+
     def __len__(self) -> int:
         return int(self._size[0])
 
