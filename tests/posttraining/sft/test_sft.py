@@ -29,6 +29,7 @@ PAIRS = [
     for text in SENTENCES
     for at in range(5)
 ]
+NAMING_FILES = ("manifest.json", "rejects.jsonl", "masks.html", "shares.csv", "0.parquet")
 OUTPUTS = [{}, {"pack": True}, {"format": "parquet"}, {"format": "parquet", "pack": True}]
 
 
@@ -177,11 +178,11 @@ def test_dirty_input_is_accounted_for_and_gives_the_same_data(
     else:
         assert loaded(out) == [each for each in plainly(small_tokenizer, filled) if len(each[0]) <= 41]
         assert records.get("empty", 0) == len(rows) - 1 - len(filled)
-    wanted = folder_bytes(out, ("manifest.json", "rejects.jsonl"))
+    wanted = folder_bytes(out, NAMING_FILES)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TOKMILL_UNIT_BYTES", str(unit[2]))
         again = sft(save(tmp_path_factory.mktemp("form"), form, rows), workers=unit[0], chunk=unit[1], **options)
-    assert again["records"] == records and folder_bytes(out, ("manifest.json", "rejects.jsonl")) == wanted
+    assert again["records"] == records and folder_bytes(out, NAMING_FILES) == wanted
     assert tokmill.verify(out)["ok"]
 
 

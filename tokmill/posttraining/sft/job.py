@@ -1,123 +1,125 @@
 """Tokenize prompts and responses, or conversations, for supervised training."""
 
 import dataclasses
-import functools
-from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING
+import operator
+from collections import Counter
+from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 
-from tokmill.core.base.errors import DataError, warn
+from tokmill.core.base.errors import DataError, printable, warn
 from tokmill.core.base.job import Job, Plot, Stage
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.metrics import Metrics, picked, records_line
 from tokmill.core.encode.sources import load_tokenizer
-from tokmill.core.encode.tokenizer import CHAT_TEMPLATE, Tokenizer
+from tokmill.core.encode.tokenizer import CHAT_TEMPLATE
 from tokmill.core.encode.tokenizer_copy import write_tokenizer_copy
+from tokmill.core.engine import origins
+from tokmill.core.engine.ordered import thread_map
+from tokmill.core.engine.parts import Step, scan
 from tokmill.core.engine.reading import Reading
-from tokmill.core.read.batch import Rows
-from tokmill.core.read.files import SPLITS, by_split
+from tokmill.core.read.files import SPLITS, InputFile, by_split
 from tokmill.core.store.arrays import id_dtype, write_csv
-from tokmill.core.store.folder import output_folder
-from tokmill.posttraining.sft.layout import AS_COMPLETION, NAMES, Layout, Mapped, find_layout
-from tokmill.posttraining.sft.pairs import PairEncoder
+from tokmill.core.store.folder import Folder, output_folder
+from tokmill.core.text.chat_template import TEMPLATES, read_template
+from tokmill.corpus.shares import SHARES_PLOT, share_lines, write_shares
+from tokmill.posttraining.chat.findings import FINDINGS
+from tokmill.posttraining.sft.choose import Chosen, choose, source_names
+from tokmill.posttraining.sft.input_split import InputSplit
+from tokmill.posttraining.sft.layout import find_layout
+from tokmill.posttraining.sft.notes import is_note
+from tokmill.posttraining.sft.page import MASKS, masks_page
 from tokmill.posttraining.sft.rules import faults
-from tokmill.posttraining.sft.scan import scan
+from tokmill.posttraining.sft.sampled import Sampled
+from tokmill.posttraining.sft.scan import step_of
+from tokmill.posttraining.sft.sections import sections_of
 from tokmill.posttraining.sft.settings import Settings, StageSettings
 from tokmill.posttraining.sft.split import Split
 
-if TYPE_CHECKING:
-    from tokmill.posttraining.sft.conversations import ConversationEncoder
-
-PLOTS = (Plot("lengths.csv", "tokens", "examples", "Lengths of the training examples"),)
+PLOTS = (Plot("lengths.csv", "tokens", "examples", "Lengths of the training examples"), SHARES_PLOT)
 
 _BINS = 32
-_WARNINGS = {
-    "copies_in_train": "are also in train, so a loss on them says little",
-    "no_end_token": "train no special token in their last reply, so a model may not learn to stop; check the template",
-    "reasoning_dropped": "have reasoning in their last reply that the chat template leaves out, so it is not trained",
-    "tools_dropped": "have tool schemas that the chat template leaves out; chatml renders them",
-}
+_NOTABLE_PADDING = 2**15  # cells
+_WARNINGS = FINDINGS | {"copies_in_train": "are also in train, so a loss on them says little; --dedup drops the copies"}
 
 
 def run(settings: Settings) -> Metrics:
     if settings.template_file is not None:  # the manifest then holds its text, not its path
-        from tokmill.posttraining.sft.templates import read_template
-
         settings = dataclasses.replace(settings, chat_template=read_template(settings.template_file))
     reading = Reading(settings, unit_records=settings.chunk)
     files = by_split(reading.files)
     if "train" not in files:
         raise DataError(f"{settings.input}: has {' and '.join(files)} but no train split; add one, or name one file")
+    settings.groups(source_names(files["train"]))  # so that a misspelt source is refused before any work
     tokenizer = load_tokenizer(settings.tokenizer)
-    layout = find_layout(settings, files["train"])
-    encoder, pad_id = _encoder(settings, tokenizer, layout), tokenizer.pad_id or 0
-    masks = settings.pack or settings.format == "parquet" or not isinstance(encoder, PairEncoder)
-    work = functools.partial(scan, encoder, settings, masks)
+    layout, templates = Sampled.of(settings, tokenizer, find_layout(settings, files["train"])), None
+    if layout.as_chats:
+        from tokmill.posttraining.sft.templates import template_sources  # it needs Jinja
+
+        templates = template_sources(settings, tokenizer)
+    dtype = id_dtype(tokenizer.highest_id)
     with output_folder("sft", settings) as folder:
-        splits = {name: Split(folder, name, settings, id_dtype(tokenizer.highest_id), masks) for name in files}
-        figures, audits, written = {}, {}, {}
-        with ThreadPoolExecutor(len(splits)) as writers:  # one split is written while the next is read
-            for name, split in splits.items():
-                for done in reading.map(work, Rows(layout.needed, NAMES), files[name], label=name):
-                    split.add(done.value, done.first)
-                if name == "train":
-                    _require_examples(split, reading, settings)
-                written[name] = writers.submit(split.write, pad_id)
-        for name, split in splits.items():
-            figures[name], audits[name] = written[name].result()
-            if name != "train":
-                copies = np.isin(split.column("hashes"), splits["train"].column("hashes"))
-                audits[name]["copies_in_train"] = int(copies.sum())
-        reading.require_kept()
-        _warn_of(audits)
+        inputs, met = _scan(folder, reading, files, step_of(settings, tokenizer, layout, templates), dtype)
+        _require_examples(inputs["train"], reading, settings)
+        chosen, sources = choose(inputs, settings, reading)
+        reading.warn_of_rejects()
+
+        splits = {name: Split(folder, name, each, settings) for name, each in chosen.items()}
+        pad_id, has_chats = tokenizer.pad_id or 0, met["chats"] > 0
+        writers = [write for s in splits.values() for write in s.writers(pad_id, masks=has_chats or settings.pack)]
+        writers.append(lambda: folder.write_bytes(MASKS, masks_page(tokenizer, sections_of(chosen))))
+        list(thread_map(operator.call, writers, settings.workers))
+        figures, counted = _figures(splits, chosen, inputs)
+        _warn_of(counted, splits["train"], settings)
 
         about = {"vocab_size": tokenizer.vocab_size, "context": settings.context}
         folder.write_json("tokenization.json", about | {"special_tokens": tokenizer.special_tokens} | figures)
-        histogram = _histogram(splits["train"].column("lengths"), settings.context + 1)
+        histogram = _histogram(chosen["train"].column("lengths"), settings.context + 1)
         write_csv(folder, "lengths.csv", ("tokens", "examples"), histogram)
+        write_shares(folder, sources)
         write_tokenizer_copy(folder, tokenizer)
-        if not isinstance(encoder, PairEncoder):
-            folder.write_bytes(CHAT_TEMPLATE, encoder.sources[0].encode())
-        counted = {name: each | {"rejected": len(each["rejected"])} | audits[name] for name, each in figures.items()}
-        end_id = encoder.end_id if isinstance(encoder, PairEncoder) else None
-        details = {"splits": list(splits), "pad_id": pad_id, "end_id": end_id}
-        metrics = about | {"records": reading.records()} | counted
+        if has_chats and templates:
+            folder.write_bytes(CHAT_TEMPLATE, templates[0].encode())
+        end_id = None if has_chats else tokenizer.end_id(settings.end_token)
+        details: dict[str, Any] = {"splits": list(splits), "pad_id": pad_id, "end_id": end_id}
+        details[origins.DETAIL] = {name: split.origin_files for name, split in splits.items()}
+        unused = [column for column in layout.unused(met) if not is_note(column, settings.group)]
+        metrics = about | {"records": reading.records()} | counted | {"sources": sources, "unused_columns": unused}
         return folder.finish(metrics, reading, tokenizer=tokenizer.identity, details=details)
 
 
 def summary(metrics: Metrics) -> str:
-    lines = [
+    lines = [records_line(metrics["records"])]
+    lines += [
         f"  {name}: {each['examples']:,} examples, {each['tokens']:,} tokens"
         + (f" ({each['trained_share']:.0%} trained)" if each["tokens"] else "")
         + (f" in {each['rows']:,} rows, {each['fill']:.1%} full" if each.get("rows") else "")
         + f", {each['rejected']:,} too long"
+        + (f", {each['turns_dropped']:,} cut to fit" if each["turns_dropped"] else "")
         + (f"; {each['special_text']:,} with special-token text" if each["special_text"] else "")
         for name in SPLITS
         if (each := metrics.get(name))
     ]
-    return "\n".join([records_line(metrics["records"]), *lines])
+    trained = {name: each | {"tokens": each["response_tokens"]} for name, each in metrics["sources"].items()}
+    if shares := share_lines(trained):
+        lines += ["  train's trained tokens, by source:", *shares]
+    if metrics["unused_columns"]:
+        lines.append(f"  columns that were not used: {printable(', '.join(metrics['unused_columns']))}")
+    return "\n".join(lines)
 
 
-def _encoder(settings: Settings, tokenizer: Tokenizer, layout: Layout) -> "PairEncoder | ConversationEncoder":
-    is_mapped, has_own = isinstance(layout, Mapped), CHAT_TEMPLATE in tokenizer.files
-    has_own = has_own or bool(tokenizer.config.get("chat_template"))
-    if not layout.is_text and (settings.chat_template or layout.holds_turns or (is_mapped and has_own)):
-        from tokmill.posttraining.sft.conversations import ConversationEncoder  # only they need Jinja
-        from tokmill.posttraining.sft.templates import template_sources
-
-        return ConversationEncoder(settings, tokenizer, layout, template_sources(settings, tokenizer))
-    if layout.is_text:
-        warn(f"there are no prompts or turns, so all of {layout.needed[0]!r} is trained on, with no chat template")
-    elif is_mapped:
-        warn("with no chat template, each reply follows its prompt with nothing between; see --chat-template chatml")
-    elif has_own and not any(token in layout.first_prompt for token in tokenizer.special_tokens):
-        warn(f"the prompts have no role markers, and the tokenizer's chat template is not applied; {AS_COMPLETION}")
-    return PairEncoder(settings, tokenizer, layout, tokenizer.end_id(settings.end_token))
+def _scan(
+    folder: Folder, reading: Reading, files: dict[str, list[InputFile]], step: Step, dtype: np.dtype[Any]
+) -> tuple[dict[str, InputSplit], Counter[str]]:
+    """Return each split's examples, and what the layout met in all of them."""
+    parts = iter(scan(reading, step, folder.scratch, list(chain(*files.values()))))
+    inputs = {name: InputSplit(list(islice(parts, len(its_files))), dtype) for name, its_files in files.items()}
+    return inputs, sum((input.met for input in inputs.values()), Counter[str]())
 
 
-def _require_examples(train: Split, reading: Reading, settings: Settings) -> None:
-    if len(train.column("lengths")):
+def _require_examples(train: InputSplit, reading: Reading, settings: Settings) -> None:
+    if len(train.table):
         return
     if found := [record["tokens"] for record in train.rejected]:
         raise DataError(
@@ -126,14 +128,36 @@ def _require_examples(train: Split, reading: Reading, settings: Settings) -> Non
         )
     first = reading.rejects[0] if reading.rejects else None
     advice = "each needs a prompt and a response, or a reply by the assistant"
-    reading.require_kept(f"{first['file']}:{first['line']}: {first['reason']}" if first else advice)
+    advice = f"{first['file']}:{first['line']}: {first['reason']}" if first else advice
+    raise DataError(f"{settings.input}: no usable record to train on ({records_line(reading.records())}); {advice}")
 
 
-def _warn_of(audits: dict[str, Metrics]) -> None:
-    for name, audit in audits.items():
+def _figures(
+    splits: dict[str, Split], chosen: dict[str, Chosen], inputs: dict[str, InputSplit]
+) -> tuple[Metrics, Metrics]:
+    """For `tokenization.json`, and for the metrics. What gave no example counts in the split that it was read from."""
+    figures, counted, in_train = {}, {}, chosen["train"].column("hashes")
+    for name, split in splits.items():
+        rejected, untrained = (inputs[name].rejected, inputs[name].nothing_to_train) if name in inputs else ([], 0)
+        own, audit = split.figures()
+        figures[name] = own | {"rejected": rejected}
+        counted[name] = own | {"rejected": len(rejected), "nothing_to_train": untrained} | audit
+        if name != "train":
+            counted[name]["copies_in_train"] = int(np.isin(chosen[name].column("hashes"), in_train).sum())
+    return figures, counted
+
+
+def _warn_of(counted: Metrics, train: Split, settings: Settings) -> None:
+    for name, each in counted.items():
         for key, meaning in _WARNINGS.items():
-            if audit.get(key):
-                warn(f"{audit[key]:,} {name} record(s) {meaning}")
+            if meaning and each.get(key):
+                warn(f"{each[key]:,} {name} record(s) {meaning}")
+    cells = train.rows * train.width
+    if settings.format == "npy" and not settings.pack and cells - train.tokens > max(train.tokens, _NOTABLE_PADDING):
+        warn(
+            f"train's arrays are {1 - train.tokens / cells:.0%} padding, as each row is as wide as the longest "
+            f"({train.width:,} tokens); --pack or --format parquet would make them far smaller"
+        )
 
 
 def _histogram(lengths: Array, longest: int) -> list[tuple[int, int]]:
@@ -151,6 +175,7 @@ JOB = Job(
     section="sft",
     stage=Stage(StageSettings, run, summary),
     plots=PLOTS,
+    shared_folder=TEMPLATES,
     rules=faults,
     headline=picked("train.examples", "train.tokens", "train.trained_share", "train.rejected"),
 )

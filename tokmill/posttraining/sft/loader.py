@@ -2,7 +2,6 @@
 
 import functools
 import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,9 @@ import numpy as np
 from tokmill.core.base.errors import DataError
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import offsets_of
+from tokmill.core.engine.origins import Origins
 from tokmill.core.store.batches import IGNORED, Batched, checked_index
-from tokmill.core.store.manifest import open_output
+from tokmill.core.store.opened import Opened
 
 
 class Supervised(Batched):
@@ -23,26 +23,33 @@ class Supervised(Batched):
     """
 
     def __init__(self, folder: str | os.PathLike[str], split: str = "train") -> None:
-        manifest = open_output(Path(folder).expanduser(), "sft")
-        self.folder, self.split = Path(folder).expanduser().absolute(), split
+        self.split = split
+        self._open(Opened.of(folder, "sft"))
+
+    def _open(self, opened: Opened) -> None:
+        self._opened, self.folder, manifest, split = opened, opened.folder, opened.manifest, self.split
         if split not in manifest["details"]["splits"]:
-            raise DataError(f"{folder}: has no split {split!r}; it has {', '.join(manifest['details']['splits'])}")
+            raise DataError(f"{self.folder}: has no split {split!r}; it has {', '.join(manifest['details']['splits'])}")
         self.pad_id = manifest["details"]["pad_id"]
         self.vocab_size: int = manifest["tokenizer"]["highest_id"] + 1  # the rows that an embedding needs
-        with np.load(self.folder / f"{split}-meta.npz") as stored:
-            self.meta: dict[str, Array] = dict(stored)
+        self.meta: dict[str, Array] = opened.load_npz(f"{split}-meta.npz")
+        self._origins = Origins(opened, split)
         self.record_count, self.token_count = len(self.meta["lengths"]), int(self.meta["lengths"].sum(dtype=np.int64))
         self._packed = packed_order(self.meta) if "rows" in self.meta else None
         self._ids = self._mask = self._parquet = None
         if manifest["settings"]["format"] == "parquet":
-            self._parquet = _Parquet(self.folder / f"{split}.parquet")
+            self._parquet = _Parquet(opened.map(f"{split}.parquet"))
         else:
-            self._ids = np.load(self.folder / f"{split}-ids.npy", mmap_mode="r")
+            self._ids = opened.map_npy(f"{split}-ids.npy")
             if f"{split}-mask.npy" in manifest["outputs"]:
-                self._mask = np.load(self.folder / f"{split}-mask.npy", mmap_mode="r")
+                self._mask = opened.map_npy(f"{split}-mask.npy")
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.folder, self.split)
+    def __getstate__(self) -> tuple[Opened, str]:
+        return self._opened, self.split
+
+    def __setstate__(self, state: tuple[Opened, str]) -> None:
+        opened, self.split = state
+        self._open(opened)
 
     def __len__(self) -> int:
         return self.record_count if self._packed is None else len(self._packed[1]) - 1
@@ -67,6 +74,10 @@ class Supervised(Batched):
         row, start = (index, 0) if self._packed is None else (self.meta["rows"][index], self.meta["starts"][index])
         return self._stored(int(row), start, start + self.meta["lengths"][index])
 
+    def origin(self, index: int) -> dict[str, Any] | None:
+        """The `source`, `file`, `row` and `id` of a record, counted as in `record`. None if the folder has none."""
+        return self._origins.of(checked_index(index, self.record_count))
+
     def records_of(self, index: int) -> list[int]:
         """The records in item `index`, as they lie in its row."""
         row = checked_index(index, len(self))
@@ -82,6 +93,7 @@ class Supervised(Batched):
         return int(order[np.searchsorted(ends, checked_index(token, self.token_count), "right")])
 
     def _stored(self, row: int, start: int, end: int) -> tuple[Array, Array]:
+        self._opened.check()
         if self._parquet is not None:
             ids, labels = (column[start:end] for column in self._parquet.row(row))
             return ids.astype(np.int64), labels != IGNORED
@@ -93,10 +105,10 @@ class Supervised(Batched):
 
 
 class _Parquet:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, data: Array) -> None:
         import pyarrow.parquet
 
-        file = pyarrow.parquet.ParquetFile(path, memory_map=True)
+        file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(pyarrow.py_buffer(data)))
         self._group_rows = file.metadata.row_group(0).num_rows if file.num_row_groups else 1
         read = functools.partial(file.read_row_group, columns=["input_ids", "labels"], use_threads=False)
         self._group = functools.lru_cache(4)(read)

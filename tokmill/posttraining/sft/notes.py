@@ -15,6 +15,7 @@ from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Texts
 from tokmill.core.read.batch import Batch
 
+_NAMES = ("target", "target.action", "sample_weight")
 _HIGHEST_WEIGHT = float(np.finfo(np.float32).max)
 
 
@@ -24,11 +25,14 @@ class Notes(NamedTuple):
     groups: Texts | None
 
 
-def read_notes(
-    batch: Batch, columns: Collection[str], actions: tuple[str, ...], group: str | None
-) -> tuple[Batch, Notes]:
-    """Reject each record with a bad note, and give the others with theirs. Only `columns` are looked at."""
-    target, flat, weight = (_getter(columns, name) for name in ("target", "target.action", "sample_weight"))
+def is_note(column: str, group: str | None) -> bool:
+    return plain_name(column) in map(plain_name, ("id", *_NAMES, *([group, group.partition(".")[0]] if group else [])))
+
+
+def read_notes(batch: Batch, actions: tuple[str, ...], group: str | None) -> tuple[Batch, Notes]:
+    """Reject each record with a bad note, and give the others with theirs."""
+    columns = set[str]().union(*batch.rows)
+    target, flat, weight = (_getter(columns, name) for name in _NAMES)
 
     def notes(row: Row) -> tuple[int, float, str]:
         label = as_label(pick(row, group), group) if group else ""

@@ -1,14 +1,19 @@
-"""The rules of supervised data: shapes, bounds, padding, masks, and ids within the vocabulary."""
+"""The rules of supervised data: shapes, bounds, padding, masks, ids within the vocabulary, and sources."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from tokmill.core.base.kernel import Array
+from tokmill.core.base.metrics import Metrics, metric_key
 from tokmill.core.base.ragged import Ragged, offsets_of
+from tokmill.core.engine.origins import Origins
 from tokmill.core.store.batches import IGNORED
 from tokmill.core.store.manifest import Manifest
+from tokmill.core.store.opened import Opened
 from tokmill.posttraining.sft.loader import packed_order
 
 _BLOCK_CELLS = 2**21
@@ -38,13 +43,14 @@ def _check(folder: Path, manifest: Manifest, split: str) -> None:
     with np.load(folder / f"{split}-meta.npz") as stored:
         meta = dict(stored)
     records = _checked_rows(meta, counted, settings["context"] + 1)
+    _check_order(meta["kept"], settings, split)
     lengths, boundaries = meta["lengths"][records.values], meta["boundaries"][records.values]
     in_rows = Ragged(lengths, records.offsets)
     if settings["format"] == "parquet":
         blocks = _parquet_blocks(folder / f"{split}.parquet", in_rows, settings["pack"])
     else:
         blocks = _npy_blocks(folder, manifest, split, in_rows)
-    row, trained, end_id = 0, 0, manifest["details"]["end_id"]
+    row, trained, end_id = 0, np.zeros(len(lengths), np.int64), manifest["details"]["end_id"]
     for rows, ids, mask in blocks:
         held = slice(records.offsets[row], records.offsets[row + rows])
         row, offsets = row + rows, offsets_of(lengths[held])
@@ -53,13 +59,34 @@ def _check(folder: Path, manifest: Manifest, split: str) -> None:
         _require(end_id is None or (ids[offsets[1:] - 1] == end_id).all(), "a record lacks its end token")
         firsts = offsets[:-1] + boundaries[held] + 1
         if mask is None:
-            trained += int((offsets[1:] - firsts).sum())
+            trained[records.values[held]] = offsets[1:] - firsts
             continue
         before = offsets_of(mask)
         starts_right = mask[firsts].all() and (before[firsts] == before[offsets[:-1]]).all()
         _require(starts_right, "a mask does not start right after its record's boundary")
-        trained += int(before[-1])
-    _require(trained == counted["response_tokens"], "its masks do not hold the trained tokens that the metrics count")
+        trained[records.values[held]] = np.diff(before[offsets])
+    as_counted = trained.sum() == counted["response_tokens"]
+    _require(as_counted, "its masks do not hold the trained tokens that the metrics count")
+    origins = Origins(Opened(folder, manifest), split)
+    for fault in origins.faults(len(lengths)):
+        raise _Fault(fault)
+    if split == "train" and origins.is_stored:
+        _check_sources(origins.by_source(), meta["lengths"], trained, manifest["metrics"]["sources"])
+
+
+def _check_order(kept: Array, settings: dict[str, Any], split: str) -> None:
+    """Records come in input order, once for each epoch of a mixture."""
+    steps = np.diff(kept, prepend=-1)
+    restarts = np.count_nonzero(steps < 0 if settings.get("turns") == "each" else steps <= 0)
+    epochs = math.ceil(settings["max_epochs"]) if split == "train" and settings.get("tokens") else 1
+    _require(restarts < epochs and (kept >= 0).all(), "`kept` does not rise")
+
+
+def _check_sources(held: dict[str, Array], lengths: Array, trained: Array, sources: Metrics) -> None:
+    keys = ("documents", "tokens", "response_tokens")
+    found = {metric_key(name): [len(its), lengths[its].sum(), trained[its].sum()] for name, its in held.items()}
+    counted = {name: [each[key] for key in keys] for name, each in sources.items() if each["documents"]}
+    _require(found == counted, "its sources do not hold the examples and tokens that the metrics count")
 
 
 def _checked_rows(meta: dict[str, Array], counted: dict[str, int], width: int) -> Ragged:
@@ -69,7 +96,6 @@ def _checked_rows(meta: dict[str, Array], counted: dict[str, int], width: int) -
     _require(whole and lengths.sum() == counted["tokens"], "its meta does not hold what the metrics count")
     _require(((lengths > 0) & (lengths <= width)).all(), "a length is not within 1 and context + 1")
     _require(((meta["boundaries"] >= -1) & (meta["boundaries"] < lengths - 1)).all(), "a boundary is out of its record")
-    _require((np.diff(meta["kept"], prepend=-1) > 0).all(), "`kept` does not rise")
     _require((np.isfinite(meta["sample_weights"]) & (meta["sample_weights"] >= 0)).all(), "a weight is not 0 or more")
     if "rows" not in meta:
         return Ragged(np.arange(len(lengths)), np.arange(len(lengths) + 1))
@@ -110,9 +136,11 @@ def _parquet_blocks(path: Path, in_rows: Ragged, packed: bool) -> _Blocks:
         held, first = in_rows.between(first, first + len(group)), first + len(group)
         columns = {name: group[name].combine_chunks() for name in group.schema.names}
         ids, labels = (columns[name].flatten().to_numpy() for name in ("input_ids", "labels"))
-        sizes = (columns[name].value_lengths().to_numpy() for name in ("input_ids", "labels"))
+        sizes = (column.value_lengths().to_numpy() for name, column in columns.items() if name != "seq_lengths")
         _require(all((size == _row_lengths(held)).all() for size in sizes), "a row is not as long as its records")
         bounds_agree = not packed or np.array_equal(columns["seq_lengths"].flatten().to_numpy(), held.values)
         _require(bounds_agree, "its seq_lengths are not its records' lengths")
         _require(((labels == ids) | (labels == IGNORED)).all(), "a label is neither its id nor -100")
+        attends = "attention_mask" not in columns or (columns["attention_mask"].flatten().to_numpy() == 1).all()
+        _require(attends, "its attention_mask is not all ones")
         yield len(group), ids, labels != IGNORED

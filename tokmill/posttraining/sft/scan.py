@@ -1,52 +1,113 @@
-"""The work on one unit: the examples that fit the context, and a table that describes them."""
+"""The stored step: a unit's examples that fit the context, and a table that describes them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Ragged, Texts
+from tokmill.core.base.seeded_hash import draws
+from tokmill.core.base.settings import recorded
+from tokmill.core.encode.tokenizer import Tokenizer
+from tokmill.core.engine.part_file import Chunk
+from tokmill.core.engine.parts import Step
 from tokmill.core.read.batch import Batch
+from tokmill.core.store.arrays import id_dtype
+from tokmill.posttraining.chat.findings import FINDINGS, KINDS
 from tokmill.posttraining.sft.examples import Examples
-from tokmill.posttraining.sft.notes import read_notes
-from tokmill.posttraining.sft.settings import Settings
+from tokmill.posttraining.sft.notes import Notes, read_notes
+from tokmill.posttraining.sft.pairs import PairEncoder
+from tokmill.posttraining.sft.sampled import Sampled as Layout
+from tokmill.posttraining.sft.settings import AFTER_ENCODING, Settings
+
+FLAGS = (*KINDS, *FINDINGS)
+TABLE = np.dtype(
+    [
+        *[(name, "<i4") for name in ("boundaries", "lengths", "trained", "actions")],
+        ("sample_weights", "<f4"),
+        ("kept", "<i8"),  # the index of its record, bad ones included
+        ("hashes", "<u8"),  # of its ids
+        ("copy_hashes", "<u8"),  # of its ids and its mask
+        ("group_hashes", "<u8"),  # of its group, or else its prompt
+        *[(name, "?") for name in FLAGS],
+    ]
+)
+
+
+def step_of(settings: Settings, tokenizer: Tokenizer, layout: Layout, templates: tuple[str, str] | None) -> Step:
+    want = replace(layout.want, needed=(*layout.want.needed, settings.group)) if settings.group else layout.want
+    deciding = {name: value for name, value in recorded(settings).items() if name not in AFTER_ENCODING}
+    return Step("sft", _Scan(settings, tokenizer, layout, templates), want, [deciding, tokenizer.identity, layout.key])
 
 
 @dataclass(frozen=True)
-class Scanned:
-    ids: Ragged
-    mask: Ragged | None
-    meta: dict[str, Array]
-    too_long: list[tuple[str | None, int, int]]  # id, index in the unit, tokens
-    audit: dict[str, int]
+class _Scan:
+    settings: Settings
+    tokenizer: Tokenizer
+    layout: Layout
+    templates: tuple[str, str] | None
+
+    def __call__(self, batch: Batch) -> Chunk:
+        batch, notes = read_notes(batch, self.settings.actions, self.settings.group)
+        plain, chats, met = self.layout.read(batch)
+        examples = self._encoded(batch, plain, chats)
+        records, lengths = examples.records, examples.ids.lengths
+        fits = lengths <= self.settings.context + 1
+        kept = len(set(records[fits].tolist()))
+        batch.count("kept", kept)
+        batch.count("too_long", len(set(records.tolist())) - kept)
+        too_long = zip(records[~fits].tolist(), lengths[~fits].tolist(), strict=True)
+        examples = examples.take(fits)
+        return {
+            "ids": examples.ids,
+            "mask": examples.mask,
+            "table": _table(examples, notes, batch.places),
+            "lines": batch.lines[examples.records],
+            "record_ids": batch.record_ids().take(examples.records),
+            "too_long": [[batch.id(index), int(batch.places[index]), tokens] for index, tokens in too_long],
+            "nothing_to_train": batch.tally.counts["nothing_to_train"],
+            "met": met,
+        }
+
+    def _encoded(self, batch: Batch, plain: Batch, chats: Batch) -> Examples:
+        """The examples of both kinds in input order, with their records counted in `batch`."""
+        settings, tokenizer = self.settings, self.tokenizer
+        made: list[tuple[Batch, Callable[[Batch], Examples]]] = []
+        if len(plain):
+            made.append(
+                (plain, PairEncoder(settings, tokenizer, self.layout.layout, tokenizer.end_id(settings.end_token)))
+            )
+        if len(chats):
+            from tokmill.posttraining.sft.conversations import ConversationEncoder  # only they need Jinja
+
+            assert self.templates is not None
+            made.append((chats, ConversationEncoder(settings, tokenizer, self.layout.layout, self.templates)))
+        encoded = [(np.searchsorted(batch.places, some.places), encoder(some)) for some, encoder in made]
+        placed = [replace(examples, records=indexes[examples.records]) for indexes, examples in encoded]
+        return Examples.merged(placed, id_dtype(tokenizer.highest_id))
 
 
-def scan(encoder: Callable[[Batch], Examples], settings: Settings, masks: bool, batch: Batch) -> Scanned:
-    batch, notes = read_notes(batch, set[str]().union(*batch.rows), settings.actions, None)
-    examples = encoder(batch)
+def _table(examples: Examples, notes: Notes, places: Array) -> Array:
     records, ids, mask = examples.records, examples.ids, examples.mask
-    fits = ids.lengths <= settings.context + 1
-    kept = len(set(records[fits].tolist()))
-    batch.count("kept", kept)
-    batch.count("too_long", len(set(records.tolist())) - kept)
-    if masks and mask is None:
-        runs = np.column_stack([examples.boundaries + 1, ids.lengths - examples.boundaries - 1]).ravel()
-        mask = Ragged(np.repeat(np.tile([False, True], len(ids)), runs), ids.offsets)
-    too_long = zip(records[~fits].tolist(), ids.lengths[~fits].tolist(), strict=True)
-    meta = {
-        "boundaries": examples.boundaries,
-        "lengths": ids.lengths,
-        "actions": notes.actions[records],
-        "kept": batch.places[records],
-        "sample_weights": notes.weights[records],
-        "hashes": Texts(ids.values.view(np.uint8), ids.offsets * ids.values.itemsize).hashes(),
-    }
-    audit = {name: int(np.count_nonzero(flags & fits)) for name, flags in examples.findings.items()}
-    return Scanned(
-        ids.take(fits),
-        None if mask is None else mask.take(fits),
-        {name: values[fits] for name, values in meta.items()},
-        [(batch.id(index), int(batch.places[index]), tokens) for index, tokens in too_long],
-        audit | {"nothing_to_train": batch.tally.counts["nothing_to_train"]},
-    )
+    table = np.zeros(len(ids), TABLE)
+    table["boundaries"], table["lengths"], table["kept"] = examples.boundaries, ids.lengths, places[records]
+    table["actions"], table["sample_weights"] = notes.actions[records], notes.weights[records]
+    table["trained"] = after = ids.lengths - examples.boundaries - 1
+    mask_hashes = examples.boundaries.astype(np.uint64)
+    if mask is not None and len(mask):
+        table["trained"] = np.add.reduceat(mask.values, mask.offsets[:-1], dtype=np.int32)
+        mask_hashes = np.where(table["trained"] == after, mask_hashes, _hashes(mask))
+    table["hashes"] = _hashes(ids)
+    table["copy_hashes"] = table["hashes"] ^ draws(mask_hashes, 0, "mask")
+    table["group_hashes"] = examples.prompts.hashes()
+    if notes.groups is not None:
+        grouped = notes.groups.lengths[records] > 0
+        table["group_hashes"][grouped] = notes.groups.hashes()[records[grouped]]
+    for name, flags in examples.findings.items():
+        table[name] = flags
+    return table
+
+
+def _hashes(rows: Ragged) -> Array:
+    return Texts(rows.values.view(np.uint8), rows.offsets * rows.values.itemsize).hashes()

@@ -5,19 +5,27 @@ from typing import Literal
 
 from tokmill.core.base.errors import SettingsError
 from tokmill.core.base.settings import out_setting, path_setting, setting
+from tokmill.corpus.shares import MixSettings
 from tokmill.posttraining.chat.settings import ChatSettings
 from tokmill.posttraining.sft.layout_settings import LayoutSettings
 
+# These choose among examples and lay them out, so a change of one encodes nothing again.
+AFTER_ENCODING = ("pack", "format", "dedup", "holdout", "seed", "mix", "temperature", "tokens", "max_epochs")
+
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(ChatSettings, LayoutSettings):
+class Settings(MixSettings, ChatSettings, LayoutSettings):
     tokenizer: str = path_setting("a tokenizer.json, a folder with one, a Hub id or a tiktoken name")
     out: str = out_setting()
     context: int = setting(
         2048, "a record of more than context + 1 tokens is rejected, never cut", least=1, most=2**31 - 2
     )
     pack: bool = setting(False, "pack records into rows of context + 1, best fit decreasing")
-    format: Literal["npy", "parquet"] = setting("npy", "padded arrays, or input_ids and labels for TRL's SFTTrainer")
+    format: Literal["npy", "parquet"] = setting("npy", "padded arrays, or a table for TRL and axolotl")
+    dedup: bool = setting(False, "drop exact copies, also those in train of validation or test examples")
+    holdout: float = setting(0.0, "the share of the prompts that goes to the validation split", least=0, most=1)
+    group: str | None = setting(None, "a column: records with one value in it are held out together")
+    seed: int = setting(0, "chooses the held-out records, and those that a mixture draws")
     end_token: str | None = setting(
         None, "the token after each response, and a template's eos_token (default: the tokenizer's EOS)"
     )
@@ -29,6 +37,7 @@ class Settings(ChatSettings, LayoutSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.check_mixture()
         if len(set(self.actions)) < len(self.actions):
             raise SettingsError(f"actions must differ, unlike {list(self.actions)}")
 

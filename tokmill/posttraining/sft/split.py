@@ -1,111 +1,123 @@
-"""One split: its examples are spooled as they come, and written once all are there, packed or not."""
+"""One split as it is written, packed or not, and its figures."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tokmill.core.base.filesystem import sha256_of
-from tokmill.core.base.kernel import Array
-from tokmill.core.base.metrics import Metrics, ratio, rounded
+from tokmill.core.base.metrics import Metrics, quantile, ratio
 from tokmill.core.base.ragged import Ragged, offsets_of
+from tokmill.core.engine.origins import OriginWriter
+from tokmill.core.read.files import SPLITS
 from tokmill.core.store.arrays import ParquetFile, Spool, write_npy, write_npz
 from tokmill.core.store.batches import IGNORED
 from tokmill.core.store.folder import Folder
+from tokmill.posttraining.chat.findings import FINDINGS
+from tokmill.posttraining.sft.choose import Chosen
 from tokmill.posttraining.sft.loader import packed_order
 from tokmill.posttraining.sft.packing import pack
-from tokmill.posttraining.sft.scan import Scanned
 from tokmill.posttraining.sft.settings import Settings
 
 _META = {"boundaries": "<i4", "lengths": "<i4", "actions": "<i4", "kept": "<i4", "sample_weights": "<f4"}
-_AUDIT = ("nothing_to_train", "no_end_token", "special_text", "tools_dropped", "reasoning_dropped")
 _BLOCK_CELLS = 2**18  # also a Parquet row group, which a loader reads whole
 
 
 class Split:
-    def __init__(self, folder: Folder, name: str, settings: Settings, dtype: Any, masks: bool) -> None:
-        self._folder, self._name, self._settings = folder, name, settings
-        self._ids = Spool(folder.scratch / name, dtype)
-        self._mask = Spool(folder.scratch / f"{name}-mask", bool) if masks else None
-        self._parts = {key: [np.zeros(0, kind)] for key, kind in (_META | {"hashes": "<u8"}).items()}
-        self._audit, self._trained = Counter(dict.fromkeys(_AUDIT, 0)), 0
-        self.rejected: list[dict[str, Any]] = []
+    def __init__(self, folder: Folder, name: str, chosen: Chosen, settings: Settings) -> None:
+        self._folder, self._name, self._chosen, self._settings = folder, name, chosen, settings
+        self._meta = {key: chosen.column(key).astype(kind) for key, kind in _META.items()}
+        self._lengths = self._meta["lengths"]
+        self.tokens = int(self._lengths.sum(dtype=np.int64))
+        self.rows, self.width = len(self._lengths), int(self._lengths.max(initial=0))
+        if settings.pack:
+            self.width = settings.context + 1
+            self._meta["rows"], self._meta["starts"] = pack(self._lengths, self.width)
+            self._order, self._bounds = packed_order(self._meta)
+            self.rows = len(self._bounds) - 1
+        self._block_rows = max(1, _BLOCK_CELLS // max(1, self.width))
+        self._sha256 = ""
+        self.origin_files: list[list[Any]] = []
 
-    def add(self, examples: Scanned, first: int) -> None:
-        self._ids.append(examples.ids)
-        meta = examples.meta | {"kept": examples.meta["kept"] + first}
-        if self._mask is not None and examples.mask is not None:
-            self._mask.append(examples.mask)
-            self._trained += int(np.count_nonzero(examples.mask.values))
-        else:
-            self._trained += int((meta["lengths"] - meta["boundaries"] - 1).sum())
-        for key, parts in self._parts.items():
-            parts.append(meta[key].astype(parts[0].dtype))
-        self._audit.update(examples.audit)
-        self.rejected += [{"id": id or first + place, "tokens": tokens} for id, place, tokens in examples.too_long]
-
-    def column(self, key: str) -> Array:
-        return np.concatenate(self._parts[key])
-
-    def write(self, pad_id: int) -> tuple[Metrics, Metrics]:
-        """Gives the figures of `tokenization.json`, and the further ones of the metrics."""
-        meta, lengths = {key: self.column(key) for key in _META}, self._ids.lengths
-        tokens, longest = int(lengths.sum()), int(lengths.max(initial=0))
-        audit: Metrics = {"trained_share": ratio(self._trained, tokens), **self._audit}
-        width, order, bounds = longest, None, np.arange(len(lengths) + 1)
-        if self._settings.pack:
-            width = self._settings.context + 1
-            meta["rows"], meta["starts"] = pack(lengths, width)
-            order, bounds = packed_order(meta)
-            audit |= {"rows": len(bounds) - 1, "fill": ratio(tokens, (len(bounds) - 1) * width)}
-        write_npz(self._folder, f"{self._name}-meta.npz", meta)
+    def writers(self, pad_id: int, *, masks: bool) -> list[Callable[[], object]]:
+        """Return what writes its files, which may run side by side."""
         if self._settings.format == "parquet":
-            sha256 = self._write_parquet(width, order, bounds)
-        else:
-            sha256 = self._write_npy(self._ids, "ids", pad_id, width, order, bounds)
-            if self._mask is not None:
-                self._write_npy(self._mask, "mask", False, width, order, bounds)
-        median, high = map(rounded, np.quantile(lengths, [0.5, 0.95])) if len(lengths) else (None, None)
-        figures = {"examples": len(lengths), "tokens": tokens, "response_tokens": self._trained, "ids_sha256": sha256}
-        figures |= {"length_p50": median, "length_p95": high, "max_length": longest, "rejected": self.rejected}
+            return [self._write_parquet, self._write_meta]
+        return [partial(self._write_ids, pad_id), *[self._write_mask] * masks, self._write_meta]
+
+    def figures(self) -> tuple[Metrics, Metrics]:
+        """Once it is written: the figures of `tokenization.json`, and the further ones of the metrics."""
+        trained, lengths = int(self._chosen.column("trained").sum(dtype=np.int64)), Counter(self._lengths.tolist())
+        figures: Metrics = {"examples": len(self._lengths), "tokens": self.tokens, "response_tokens": trained}
+        figures |= {"ids_sha256": self._sha256, "length_p50": quantile(lengths, 0.5)}
+        figures |= {"length_p95": quantile(lengths, 0.95), "max_length": max(lengths, default=0)}
+        audit: Metrics = {"trained_share": ratio(trained, self.tokens)}
+        audit |= {name: int(np.count_nonzero(self._chosen.column(name))) for name in FINDINGS}
+        if self._settings.pack:
+            audit |= {"rows": self.rows, "fill": ratio(self.tokens, self.rows * self.width)}
         return figures, audit
 
-    def _write_npy(self, spool: Spool, kind: str, pad: int, width: int, order: Array | None, bounds: Array) -> str:
-        name = f"{self._name}-{kind}.npy"
-        if order is None:
-            return spool.write_padded(self._folder, name, pad)
-        blocks = (rows.padded(width, pad) for rows, _ in _blocks(spool, width, order, bounds))
-        return write_npy(self._folder, name, spool.dtype, (len(bounds) - 1, width), blocks)
+    def _write_meta(self) -> None:
+        write_npz(self._folder, f"{self._name}-meta.npz", self._meta)
+        # `datasets` would take a table with the split's name for more of its data.
+        origins = OriginWriter(self._folder, str(SPLITS.index(self._name)))
+        for origin in self._chosen.input.origins(self._chosen.examples):
+            origins.add(origins.pack(*origin))
+        self.origin_files = origins.close()
 
-    def _write_parquet(self, width: int, order: Array | None, bounds: Array) -> str:
-        assert self._mask is not None
-        path = self._folder.path(f"{self._name}.parquet")
-        file = ParquetFile(path, _block_rows(width))
-        both = (_blocks(spool, width, order, bounds) for spool in (self._ids, self._mask))
-        for (rows, lengths), (mask, _) in zip(*both, strict=True):
+    def _write_ids(self, pad_id: int) -> None:
+        self._sha256 = self._write_npy("ids", self._chosen.input.dtype, self._ids(), pad_id)
+
+    def _write_mask(self) -> None:
+        self._write_npy("mask", bool, self._masks(), False)
+
+    def _write_npy(self, kind: str, dtype: Any, blocks: Iterable[Ragged], pad: int) -> str:
+        step = self._block_rows
+        cut = (rows.between(at, min(at + step, len(rows))) for rows in blocks for at in range(0, len(rows), step))
+        padded = (rows.padded(self.width, pad) for rows in cut)
+        return write_npy(self._folder, f"{self._name}-{kind}.npy", dtype, (self.rows, self.width), padded)
+
+    def _write_parquet(self) -> None:
+        path, first = self._folder.path(f"{self._name}.parquet"), 0
+        file = ParquetFile(path, self._block_rows)
+        for rows, mask in zip(self._ids(), self._masks(), strict=True):
             ids = rows.values.astype(np.int32)
-            labels = np.where(mask.values, ids, np.int32(IGNORED))
-            columns = {"input_ids": Ragged(ids, rows.offsets), "labels": Ragged(labels, rows.offsets)}
-            file.append(columns if order is None else columns | {"seq_lengths": lengths})
+            values = {"input_ids": ids, "labels": np.where(mask.values, ids, np.int32(IGNORED))}
+            values["attention_mask"] = np.ones(len(ids), np.int8)  # by which axolotl knows tokenized data
+            columns = {name: Ragged(each, rows.offsets) for name, each in values.items()}
+            if self._settings.pack:
+                records = self._records(first, first + len(rows))
+                columns["seq_lengths"] = Ragged(self._lengths[records.values], records.offsets)
+            file.append(columns)
+            first += len(rows)
         file.close()
-        return sha256_of(path)
+        self._sha256 = sha256_of(path)
 
+    def _ids(self) -> Iterator[Ragged]:
+        return self._in_rows("ids", self._chosen.input.dtype, self._chosen.input.ids(self._chosen.examples))
 
-def _block_rows(width: int) -> int:
-    return max(1, _BLOCK_CELLS // max(1, width))
+    def _masks(self) -> Iterator[Ragged]:
+        return self._in_rows("mask", bool, self._chosen.input.masks(self._chosen.examples))
 
+    def _in_rows(self, kind: str, dtype: Any, blocks: Iterator[Ragged]) -> Iterator[Ragged]:
+        """Blocks of examples as blocks of rows. Packing takes examples from anywhere, so it gathers from one file."""
+        if not self._settings.pack:
+            yield from blocks
+            return
+        spool = Spool(self._folder.scratch / f"{self._name}-{kind}", dtype)
+        for block in blocks:
+            spool.append(block)
+        places = offsets_of(self._lengths) * spool.dtype.itemsize
+        with spool.path.open("rb", buffering=0) as file:  # mapping it would count as memory
+            for first in range(0, max(1, self.rows), self._block_rows):
+                records, data = self._records(first, first + self._block_rows), bytearray()
+                for start, end in zip(*(places[records.values + side].tolist() for side in (0, 1)), strict=True):
+                    file.seek(start)
+                    data += file.read(end - start)
+                yield Ragged(np.frombuffer(data, dtype), offsets_of(self._lengths[records.values])[records.offsets])
 
-def _blocks(spool: Spool, width: int, order: Array | None, bounds: Array) -> Iterator[tuple[Ragged, Ragged]]:
-    """Rows, and the lengths of the records in each: at least one block. Row i is `order[bounds[i]:bounds[i + 1]]`."""
-    places, step = offsets_of(spool.lengths) * spool.dtype.itemsize, _block_rows(width)
-    with spool.path.open("rb", buffering=0) as file:  # mapping it would count as memory
-        for first in range(0, max(1, len(bounds) - 1), step):
-            cuts = bounds[first : first + step + 1]
-            records = np.arange(cuts[0], cuts[-1]) if order is None else order[cuts[0] : cuts[-1]]
-            data = bytearray()
-            for start, end in zip(places[records].tolist(), places[records + 1].tolist(), strict=True):
-                file.seek(start)
-                data += file.read(end - start)
-            lengths = Ragged(spool.lengths[records].astype(np.int32), cuts - cuts[0])
-            yield Ragged(np.frombuffer(data, spool.dtype), offsets_of(lengths.values)[lengths.offsets]), lengths
+    def _records(self, first: int, last: int) -> Ragged:
+        """The examples in each of these packed rows."""
+        return Ragged(self._order, self._bounds).between(first, min(last, self.rows))
