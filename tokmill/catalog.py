@@ -35,6 +35,7 @@ _JOBS = (
     Entry("planes", "greek.job", "planes", "turn Greek text into character planes"),
     Entry("show", "outputs.show", None, "print a record or document token by token"),
     Entry("verify", "outputs.verify", None, "check output folders against their manifests"),
+    Entry("parts", "outputs.parts", None, "show or prune the store of parts"),
 )
 _REPOSITORY_COMMANDS = (
     Entry("init", "repository.init", None, "make a data repository from a recipe"),

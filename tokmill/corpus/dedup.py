@@ -30,13 +30,16 @@ class Seen:
         return fresh
 
 
-def count_copied(held_out: Path, train: Path) -> int:
-    """How many hashes of the first file are also in the second, which need not fit in memory."""
-    distinct, counts = np.unique(np.fromfile(held_out, np.uint64), return_counts=True)
+def count_copied(held_out: list[Path], train: list[Path]) -> int:
+    """How many hashes of the first files are also in the second ones, which need not fit in memory."""
+    distinct, counts = np.unique(
+        np.concatenate([np.zeros(0, np.uint64), *(np.fromfile(path, np.uint64) for path in held_out)]),
+        return_counts=True,
+    )
     if not len(distinct):
         return 0
     copied = np.zeros(len(distinct), bool)
-    for block in read_blocks(train, np.dtype(np.uint64)):
+    for block in (block for path in train for block in read_blocks(path, np.dtype(np.uint64))):
         copied[np.searchsorted(distinct, block[_among(block, distinct)])] = True
     return int(counts[copied].sum())
 

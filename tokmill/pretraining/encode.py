@@ -1,30 +1,18 @@
-"""The work on one unit: its documents as ids, each with its end token."""
+"""The step whose parts are stored: documents as ids, each with its end token. No holdout or mixture decides it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Ragged
 from tokmill.core.encode.tokenizer import Tokenizer
-from tokmill.core.read.batch import Batch
+from tokmill.core.engine.part_file import Chunk
+from tokmill.core.engine.parts import Step
+from tokmill.core.read.batch import Batch, Columns
+from tokmill.core.read.files import InputFile
 from tokmill.core.text.special_tokens import holding
 from tokmill.corpus.documents import DocumentReader
-
-
-@dataclass(frozen=True)
-class Encoded:
-    ids: Ragged
-    hashes: Array
-    text_bytes: Array
-    special_text: Array
-    held: Array
-
-    def take(self, mask: Array) -> "Encoded":
-        return Encoded(
-            self.ids.take(mask), self.hashes[mask], self.text_bytes[mask], self.special_text[mask], self.held[mask]
-        )
 
 
 @dataclass(frozen=True)
@@ -34,17 +22,31 @@ class Encoder:
     dtype: np.dtype[Any]
     end_id: int
     end_first: bool
-    seed: int
 
-    def __call__(self, holdout: float, batch: Batch) -> Encoded:
+    @property
+    def step(self) -> Step:
+        return Step("shard", self._encode, self._want, self._key)
+
+    def _want(self, file: InputFile) -> Columns:
+        return replace(self.reader.want, with_ids=True)
+
+    def _key(self, file: InputFile) -> object:
+        return self.reader, self.tokenizer.identity, self.dtype.str, self.end_id, self.end_first
+
+    def _encode(self, batch: Batch) -> Chunk:
         documents = self.reader.read(batch)
         texts, ids = documents.texts, self.tokenizer.encode(documents.texts)
-        filled = (texts.lengths > 0) & (ids.lengths > 0)  # a normaliser may leave nothing of a text
-        held = documents.held_out(holdout, self.seed)
-        batch.count("empty", ~filled)
-        batch.count("held_out", filled & held)
-        batch.count("kept", filled & ~held)
+        filled = batch.drop("empty", (texts.lengths == 0) | (ids.lengths == 0))  # a normaliser may leave nothing
+        batch.count("kept", len(batch))
         end = np.array([self.end_id], np.uint32)
-        ended = Ragged.join([end, ids] if self.end_first else [ids, end], self.dtype)
-        special_text = holding(texts, self.tokenizer.special_tokens)
-        return Encoded(ended, documents.hashes, texts.lengths, special_text, held).take(filled)
+        ended = Ragged.join([end, ids] if self.end_first else [ids, end], self.dtype).take(filled)
+        return {
+            "ids": ended,
+            "lengths": ended.lengths,
+            "hashes": documents.hashes[filled],
+            "group_hashes": documents.group_hashes[filled],
+            "text_bytes": texts.lengths[filled],
+            "special_text": holding(texts, self.tokenizer.special_tokens)[filled],
+            "lines": batch.lines,
+            "record_ids": batch.record_ids(),
+        }

@@ -3,13 +3,13 @@
 import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tokmill.core.base.kernel import Array
 from tokmill.core.store.arrays import id_dtype, npy_header
+from tokmill.core.store.opened import Opened
 
 BLOCK = 2**20  # values at a time, so that no index need fit in memory
 
@@ -35,23 +35,23 @@ class Layout:
     def dtype(self, highest_id: int) -> np.dtype[Any]:
         return id_dtype(highest_id)
 
-    def stem(self, split: str, number: int) -> str:
-        return f"{split}-{number:05d}"
+    def stem(self, prefix: str, number: int) -> str:
+        return f"{prefix}-{number:05d}"
 
     def header(self, dtype: np.dtype[Any], tokens: int) -> bytes:
         """Its length does not depend on `tokens`."""
         return b""
 
-    def side_files(self, shard: Shard, dtype: np.dtype[Any], lengths: Lengths) -> dict[str, Parts]:
+    def side_files(self, shard: Shard, dtype: np.dtype[Any], lengths: Lengths, tokenizer: str) -> dict[str, Parts]:
         def offsets() -> Parts:
             yield npy_header("<i8", (shard.documents + 1,)) + bytes(8)
             yield from _ends(lengths)
 
         return {f"{shard.stem}-offsets.npy": offsets()}
 
-    def cuts(self, folder: Path, shard: Shard, dtype: np.dtype[Any]) -> tuple[Array, int]:
+    def cuts(self, opened: Opened, shard: Shard, dtype: np.dtype[Any]) -> tuple[Array, int]:
         """Where each document but the first starts, memory-mapped, and how many of that unit make a token."""
-        return np.load(folder / f"{shard.stem}-offsets.npy", mmap_mode="r")[1:-1], 1
+        return opened.map_npy(f"{shard.stem}-offsets.npy")[1:-1], 1
 
 
 class Npy(Layout):
@@ -64,9 +64,9 @@ class Npy(Layout):
 class NanoGpt(Layout):
     highest_id = 2**16 - 1
 
-    def stem(self, split: str, number: int) -> str:
+    def stem(self, prefix: str, number: int) -> str:
         assert number == 0
-        return "val" if split == "validation" else split
+        return "val" if prefix == "validation" else prefix
 
 
 class LlmC(Layout):
@@ -87,7 +87,7 @@ class Megatron(Layout):
     def dtype(self, highest_id: int) -> np.dtype[Any]:
         return np.dtype("<u2" if highest_id + 1 < 65_500 else "<i4")  # Megatron's own choice; it has no uint32
 
-    def side_files(self, shard: Shard, dtype: np.dtype[Any], lengths: Lengths) -> dict[str, Parts]:
+    def side_files(self, shard: Shard, dtype: np.dtype[Any], lengths: Lengths, tokenizer: str) -> dict[str, Parts]:
         def index() -> Parts:
             count = shard.documents
             yield self._HEAD.pack(b"MMIDIDX\0\0", 1, 8 if dtype.itemsize == 2 else 4, count, count + 1)
@@ -99,21 +99,21 @@ class Megatron(Layout):
 
         return {f"{shard.stem}.idx": index()}
 
-    def cuts(self, folder: Path, shard: Shard, dtype: np.dtype[Any]) -> tuple[Array, int]:
+    def cuts(self, opened: Opened, shard: Shard, dtype: np.dtype[Any]) -> tuple[Array, int]:
         at = self._HEAD.size + 4 * shard.documents
-        return np.memmap(folder / f"{shard.stem}.idx", "<i8", "r", at, shard.documents)[1:], dtype.itemsize
+        return np.frombuffer(opened.map(f"{shard.stem}.idx"), "<i8", shard.documents, at)[1:], dtype.itemsize
 
 
 class Datatrove(Layout):
     suffix = ".ds"
 
-    def side_files(self, shard: Shard, dtype: np.dtype[Any], lengths: Lengths) -> dict[str, Parts]:
-        # The first word names the tokenizer: here the copy beside the shards, as its own path is no part of the data.
-        metadata = f"tokenizer|{dtype.itemsize}\n{shard.tokens}\n{with_si_prefix(shard.tokens)}T"
+    def side_files(self, shard: Shard, dtype: np.dtype[Any], lengths: Lengths, tokenizer: str) -> dict[str, Parts]:
+        # nanotron gives the first word to `AutoTokenizer.from_pretrained`.
+        metadata = f"{tokenizer}|{dtype.itemsize}\n{shard.tokens}\n{with_si_prefix(shard.tokens)}T"
         return {f"{shard.stem}.ds.index": _ends(lengths), f"{shard.stem}.ds.metadata": iter([metadata.encode()])}
 
-    def cuts(self, folder: Path, shard: Shard, dtype: np.dtype[Any]) -> tuple[Array, int]:
-        return np.memmap(folder / f"{shard.stem}.ds.index", "<i8", "r")[:-1], 1
+    def cuts(self, opened: Opened, shard: Shard, dtype: np.dtype[Any]) -> tuple[Array, int]:
+        return opened.map(f"{shard.stem}.ds.index").view("<i8")[:-1], 1
 
 
 LAYOUTS = {"npy": Npy(), "nanogpt": NanoGpt(), "llmc": LlmC(), "megatron": Megatron(), "datatrove": Datatrove()}

@@ -1,7 +1,6 @@
 """Tokenize text into pretraining shards: NumPy's, nanoGPT's, llm.c's, Megatron's or datatrove's."""
 
-import dataclasses
-import functools
+import os
 import pickle
 from typing import Any
 
@@ -12,21 +11,27 @@ from tokmill.core.base.job import Job, Plot
 from tokmill.core.base.metrics import Metrics, picked, records_line
 from tokmill.core.encode.sources import load_tokenizer
 from tokmill.core.encode.tokenizer import Tokenizer
-from tokmill.core.encode.tokenizer_copy import write_tokenizer_copy
+from tokmill.core.encode.tokenizer_copy import TOKENIZER_COPY, write_tokenizer_copy
+from tokmill.core.engine import origins
 from tokmill.core.engine.reading import Reading
-from tokmill.core.read.files import SPLITS, InputFile, by_split, is_split
+from tokmill.core.read.files import SPLITS, by_split, is_split
 from tokmill.core.store.arrays import write_csv
 from tokmill.core.store.folder import output_folder
-from tokmill.corpus.dedup import Seen, count_copied
+from tokmill.corpus.dedup import count_copied
 from tokmill.corpus.documents import DocumentReader
-from tokmill.pretraining.encode import Encoded, Encoder
+from tokmill.corpus.shares import SHARES_PLOT, share_lines, source_metrics, write_shares
+from tokmill.pretraining.encode import Encoder
 from tokmill.pretraining.formats import LAYOUTS
 from tokmill.pretraining.rules import faults
 from tokmill.pretraining.settings import Settings
-from tokmill.pretraining.split import Split
+from tokmill.pretraining.split import Written
+from tokmill.pretraining.token_files import ShardFormat
+from tokmill.pretraining.writing import Writing
 
-PLOTS = (Plot("lengths.csv", "length", "documents", "Lengths of the training documents, in tokens"),)
+PLOTS = (Plot("lengths.csv", "length", "documents", "Lengths of the training documents, in tokens"), SHARES_PLOT)
 
+_HEADLINE_SOURCES = 6
+_LLMC_BATCH = 2**19  # tokens, as in its GPT-2 runs
 _NANOGPT_VOCABULARY = 50_304  # what its train.py assumes without a meta.pkl
 
 
@@ -35,38 +40,46 @@ def run(settings: Settings) -> Metrics:
     files = by_split(reading.files) if is_split(reading.files) else {"train": reading.files}
     if "train" not in files:
         raise DataError(f"{settings.input}: has {' and '.join(files)} but no train split; add one, or name one file")
-    tokenizer = load_tokenizer(settings.tokenizer)
-    encoder = Encoder(
-        DocumentReader(settings.text, settings.group),
-        tokenizer,
-        _dtype(settings.format, tokenizer),
-        tokenizer.end_id(settings.end_token),
-        LAYOUTS[settings.format].end_first,
-        settings.seed,
-    )
+    if settings.holdout and "validation" in files:
+        warn(f"{settings.input} has its own validation split, so holdout is not used")
+    tokenizer, layout = load_tokenizer(settings.tokenizer), LAYOUTS[settings.format]
+    dtype, end_id = _dtype(settings.format, tokenizer), tokenizer.end_id(settings.end_token)
+    encoder = Encoder(DocumentReader(settings.text, settings.group), tokenizer, dtype, end_id, layout.end_first)
+    format = ShardFormat(layout, dtype, settings.shard_tokens, settings.min_shard_tokens, _name_of(tokenizer, settings))
+    writing = Writing(settings, reading, files, encoder.step, format)
+    settings.groups(writing.sources)  # a mistyped source is refused before any work
     with output_folder("shard", settings) as folder:
-        names = [name for name in SPLITS if name in files or (name == "validation" and settings.holdout)]
-        splits = {name: Split(folder, name, settings, encoder.dtype) for name in names}
-        _fill(splits, files, reading, encoder, settings)
-        if not splits["train"].lengths:
+        splits = writing.write(folder)
+        if not (train := splits["train"]).shards:
+            remedy = (
+                "raise tokens" if settings.tokens else "check the text column, and that holdout and dedup leave some"
+            )
             raise DataError(
-                f"{settings.input}: no usable record to train on ({records_line(reading.records())}); "
-                "check the text column, and that holdout and dedup leave something"
+                f"{settings.input}: no usable record to train on ({records_line(reading.records())}); {remedy}"
             )
         reading.require_kept()
 
-        figures = {name: split.close() for name, split in splits.items()}
-        for name in names[1:]:
-            figures[name]["copies_in_train"] = count_copied(splits[name].hashes, splits["train"].hashes)
-        _warn_of(figures, splits, settings)
-        write_csv(folder, "lengths.csv", ("length", "documents", "tokens"), splits["train"].histogram())
+        figures = {name: split.metrics() for name, split in splits.items()}
+        for name in figures.keys() - {"train"}:
+            figures[name]["copies_in_train"] = count_copied(splits[name].hashes, train.hashes)
+        _warn_of_splits(figures)
+        _warn_for_readers(splits, settings, format)
+        available = writing.available or {source: train.tokens[source] for source in writing.sources}
+        sources = source_metrics(train.documents, train.tokens, available)
+        write_shares(folder, sources)
+        write_csv(folder, "lengths.csv", ("length", "documents", "tokens"), train.histogram())
         write_tokenizer_copy(folder, tokenizer)
         if settings.format == "nanogpt" and tokenizer.highest_id >= _NANOGPT_VOCABULARY:
             folder.write_bytes("meta.pkl", pickle.dumps({"vocab_size": tokenizer.highest_id + 1}, protocol=4))
-        shards = {name: [dataclasses.asdict(shard) for shard in split.writer.shards] for name, split in splits.items()}
-        details = {"dtype": encoder.dtype.str, "end_id": encoder.end_id, "shards": shards}
+        details = {
+            "dtype": dtype.str,
+            "end_id": end_id,
+            "tokenizer_name": format.tokenizer_name,
+            "shards": {name: [vars(shard) for shard in split.shards] for name, split in splits.items()},
+            origins.DETAIL: {name: split.origins for name, split in splits.items()},
+        }
         totals = {key: sum(each[key] for each in figures.values()) for key in ("documents", "tokens")}
-        metrics = {"records": reading.records()} | totals | figures
+        metrics = {"records": reading.records()} | totals | figures | {"sources": sources}
         return folder.finish(metrics, reading, tokenizer=tokenizer.identity, details=details)
 
 
@@ -77,7 +90,14 @@ def summary(metrics: Metrics) -> str:
         for name in SPLITS
         if (each := metrics.get(name))
     ]
-    return "\n".join([records_line(metrics["records"]), *lines])
+    return "\n".join([records_line(metrics["records"]), lines[0], *share_lines(metrics["sources"]), *lines[1:]])
+
+
+def headline(metrics: Metrics) -> Metrics:
+    """A few sources' shares too, so that a change of mixture shows."""
+    sources = metrics["sources"] if 1 < len(metrics["sources"]) <= _HEADLINE_SOURCES else {}
+    shares = {f"{name}_share": each["share"] for name, each in sources.items()}
+    return picked("train.documents", "train.tokens")(metrics) | shares
 
 
 def _dtype(format: str, tokenizer: Tokenizer) -> np.dtype[Any]:
@@ -94,40 +114,39 @@ def _dtype(format: str, tokenizer: Tokenizer) -> np.dtype[Any]:
     return dtype
 
 
-def _fill(
-    splits: dict[str, Split], files: dict[str, list[InputFile]], reading: Reading, encoder: Encoder, settings: Settings
-) -> None:
-    if settings.holdout and "validation" in files:
-        warn(f"{settings.input} has its own validation split, so holdout is not used")
-    seen = Seen()
-    for name in reversed(files):  # train comes last, so that of two copies it is train's that goes
-        holdout = settings.holdout if name == "train" and "validation" not in files else 0.0
-        for done in reading.map(functools.partial(encoder, holdout), encoder.reader.want, files[name], label=name):
-            documents = _without_copies(done.value, seen, reading) if settings.dedup else done.value
-            splits[name].add(documents.take(~documents.held))
-            if holdout:
-                splits["validation"].add(documents.take(documents.held))
+def _name_of(tokenizer: Tokenizer, settings: Settings) -> str:
+    """Never its path, which is no part of the data: failing a Hub id, the copy beside the shards."""
+    is_from_hub = not os.path.exists(os.path.expanduser(settings.tokenizer)) and "/" in tokenizer.label
+    return settings.tokenizer_name or (tokenizer.label if is_from_hub else TOKENIZER_COPY)
 
 
-def _without_copies(documents: Encoded, seen: Seen, reading: Reading) -> Encoded:
-    fresh = seen.add(documents.hashes)
-    reading.recount(int((~fresh & documents.held).sum()), "held_out", "duplicate")
-    reading.recount(int((~fresh & ~documents.held).sum()), "kept", "duplicate")
-    return documents.take(fresh)
-
-
-def _warn_of(figures: dict[str, Metrics], splits: dict[str, Split], settings: Settings) -> None:
+def _warn_of_splits(figures: dict[str, Metrics]) -> None:
     for name, each in figures.items():
         if not each["documents"]:
             warn(f"the {name} split has no document, and so no file; raise holdout, or check its input")
         if each.get("copies_in_train"):
             warn(f"{each['copies_in_train']:,} {name} document(s) are also in train; --dedup drops the copies")
-    if settings.format == "nanogpt" and "validation" not in figures:
+
+
+def _warn_for_readers(splits: dict[str, Written], settings: Settings, format: ShardFormat) -> None:
+    """What the program that a format is for would stumble on."""
+    sizes = [shard.tokens for split in splits.values() for shard in split.shards]
+    if settings.shard_tokens and (over := sum(size > settings.shard_tokens for size in sizes)):
+        warn(f"{over:,} document(s) of up to {max(sizes):,} tokens exceed shard_tokens; each is whole, in its own file")
+    if settings.format == "nanogpt" and "validation" not in splits:
         warn("nanoGPT's train.py also needs a val.bin; --holdout 0.01 would write one")
-    most = settings.shard_tokens
-    if most and (over := sum(shard.tokens > most for split in splits.values() for shard in split.writer.shards)):
-        longest = max(each["max_length"] for each in figures.values())
-        warn(f"{over:,} document(s) of up to {longest:,} tokens exceed shard_tokens; each is whole, in its own file")
+    if settings.format == "datatrove" and len(splits) > 1 and not settings.split_folders:
+        warn("nanotron reads every *.ds in a folder, and so would train on the held-out splits; pass --split-folders")
+    if settings.format == "datatrove" and format.tokenizer_name == TOKENIZER_COPY:
+        warn("nanotron loads the tokenizer that .ds.metadata names; give its Hub id or path with --tokenizer-name")
+    for split in (split for split in splits.values() if split.shards):
+        smallest, largest = (pick(split.shards, key=lambda shard: shard.tokens) for pick in (min, max))
+        is_remnant = settings.format == "llmc" and smallest.tokens <= min(_LLMC_BATCH, largest.tokens // 2)
+        if smallest.tokens < settings.min_shard_tokens:
+            warn(f"{smallest.stem} has {smallest.tokens:,} tokens, fewer than min_shard_tokens, for lack of text")
+        elif is_remnant and not settings.min_shard_tokens:
+            remedy = "join small input files" if settings.per_file else "--min-shard-tokens N fills the last one"
+            warn(f"{smallest.stem} has {smallest.tokens:,} tokens, and llm.c needs over a batch in each file; {remedy}")
 
 
 JOB = Job(
@@ -139,5 +158,5 @@ JOB = Job(
     section="shards",
     plots=PLOTS,
     rules=faults,
-    headline=picked("train.documents", "train.tokens"),
+    headline=headline,
 )

@@ -2,17 +2,18 @@
 
 import os
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tokmill.core.base.errors import DataError
+from tokmill.core.base.errors import DataError, suggest
 from tokmill.core.base.kernel import Array
+from tokmill.core.base.metrics import metric_key
 from tokmill.core.base.ragged import Ragged, offsets_of
+from tokmill.core.engine.origins import Origins
 from tokmill.core.store.batches import Batched, check_whole, checked_index
-from tokmill.core.store.manifest import open_output
-from tokmill.pretraining.token_files import ShardReader
+from tokmill.core.store.opened import Opened
+from tokmill.pretraining.token_files import ShardReader, SomeDocuments
 
 
 class Tokens(Batched):
@@ -20,24 +21,42 @@ class Tokens(Batched):
 
     `labels` equal `input_ids`: as in `transformers`, they are not shifted, and the loss compares the logits at t with
     the label at t + 1. `position_ids` start again at each document, and `weights` are 1 for each token. The last
-    tokens, too few for a whole run, are in no item.
+    tokens, too few for a whole run, are in no item. With `source`, it holds only that source's documents.
     """
 
-    def __init__(self, folder: str | os.PathLike[str], split: str = "train", context: int | None = None) -> None:
+    def __init__(
+        self,
+        folder: str | os.PathLike[str],
+        split: str = "train",
+        context: int | None = None,
+        *,
+        source: str | None = None,
+    ) -> None:
         if context is not None:
             check_whole("context", context, 1)
-        manifest = open_output(Path(folder).expanduser(), "shard")
-        self.folder, self.split, self.context = Path(folder).expanduser().absolute(), split, context
-        self._reader = ShardReader(self.folder, manifest, split)
+        self.__setstate__((Opened.of(folder, "shard"), split, context, source))
+
+    def __getstate__(self) -> tuple[Opened, str, int | None, str | None]:
+        return self._opened, self.split, self.context, self.source
+
+    def __setstate__(self, state: tuple[Opened, str, int | None, str | None]) -> None:
+        self._opened: Opened = state[0]
+        self.split: str = state[1]
+        self.context: int | None = state[2]
+        self.source: str | None = state[3]
+        self.folder, manifest = self._opened.folder, self._opened.manifest
+        whole, self._origins = ShardReader(self._opened, self.split), Origins(self._opened, self.split)
+        self._chosen = None if self.source is None else self._documents_of(self.source)
+        self._reader = whole if self._chosen is None else SomeDocuments(whole, self._chosen)
         self.document_count, self.token_count = self._reader.documents, self._reader.tokens
         self.vocab_size: int = manifest["tokenizer"]["highest_id"] + 1  # the rows that an embedding needs
         self.end_id: int = manifest["details"]["end_id"]
         self.pad_id = self.end_id
-        if context is not None and 0 < self.token_count < context:
-            raise DataError(f"{folder}: {split} has {self.token_count:,} tokens, too few for a context of {context:,}")
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.folder, self.split, self.context)
+        self.fingerprint = f"{self._opened.fingerprint} {self.split} {self.context} {self.source}"
+        if self.context is not None and 0 < self.token_count < self.context:
+            raise DataError(
+                f"{self.folder}: {self.split} has {self.token_count:,} tokens, too few for a context of {self.context:,}"
+            )
 
     def __len__(self) -> int:
         return self.document_count if self.context is None else self.token_count // self.context
@@ -58,8 +77,26 @@ class Tokens(Batched):
         }
 
     def document(self, index: int) -> Array:
-        """Its ids as stored, without a copy. The end token is the last, or for llm.c the first."""
+        """Return a document's ids as stored, without a copy. The end token is the last, or for llm.c the first."""
         return self._reader.document(checked_index(index, self.document_count))
 
     def documents(self) -> Iterator[Array]:
         return map(self._reader.document, range(self.document_count))
+
+    def document_at(self, token: int) -> int:
+        """Return the index of the document that holds this token, counted from 0 through the split."""
+        return self._reader.document_at(checked_index(token, self.token_count))
+
+    def origin(self, index: int) -> dict[str, Any] | None:
+        """Return a document's `source`, `file`, `row` (from 1) and `id`, or None for an output that stores none."""
+        index = checked_index(index, self.document_count)
+        return self._origins.of(index if self._chosen is None else int(self._chosen[index]))
+
+    def _documents_of(self, source: str) -> Array:
+        if not self._origins.is_stored:
+            raise DataError(f"{self.folder}: does not store its documents' sources; run `tokmill shard` again")
+        found = self._origins.by_source()
+        name = source if source in found else next((name for name in found if metric_key(name) == source), None)
+        if name is None:
+            raise DataError(f"{self.folder}: {self.split} has no document of {source!r}; {suggest(source, found)}")
+        return found[name]

@@ -7,15 +7,22 @@ from pathlib import Path
 import numpy as np
 
 from tokmill.core.base.kernel import Array
+from tokmill.core.encode.tokenizer_copy import TOKENIZER_COPY
+from tokmill.core.engine.origins import Origins
 from tokmill.core.store.arrays import read_blocks
 from tokmill.core.store.manifest import Manifest
+from tokmill.core.store.opened import Opened
+from tokmill.corpus.shares import share_faults
 from tokmill.pretraining.formats import BLOCK, Shard
 from tokmill.pretraining.token_files import ShardReader
 
 
 def faults(folder: Path, manifest: Manifest) -> Iterator[str]:
+    opened, train = Opened(folder, manifest), manifest["metrics"]["train"]
+    yield from share_faults(manifest["metrics"].get("sources", {}), train["documents"], train["tokens"])
     for split in manifest["details"]["shards"]:
-        reader, counted = ShardReader(folder, manifest, split), manifest["metrics"][split]
+        reader, counted = ShardReader(opened, split), manifest["metrics"][split]
+        yield from (f"{split}: {fault}" for fault in Origins(opened, split).faults(reader.documents))
         if (reader.documents, reader.tokens) != (counted["documents"], counted["tokens"]):
             yield f"{split}: its shards do not hold the documents and tokens that the metrics count"
         for shard in reader.shards:
@@ -46,7 +53,8 @@ def _fault(folder: Path, manifest: Manifest, reader: ShardReader, shard: Shard) 
             return "its index does not rise within the file, by a token and an end token at least"
         if (mapped.ids[block[:-1] if layout.end_first else block[1:] - 1] != manifest["details"]["end_id"]).any():
             return "a document lacks its end token where the index puts it"
-    for name, parts in layout.side_files(shard, dtype, lambda: map(np.diff, offsets())).items():
+    named = manifest["details"].get("tokenizer_name", TOKENIZER_COPY)
+    for name, parts in layout.side_files(shard, dtype, lambda: map(np.diff, offsets()), named).items():
         digest = hashlib.sha256()
         for part in parts:
             digest.update(bytes(part))

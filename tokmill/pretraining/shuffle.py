@@ -1,7 +1,9 @@
 """Documents in a seeded order, in bounded memory: each draws a key, and they are sorted by it on disk."""
 
 import itertools
+import math
 from collections.abc import Iterator
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +16,26 @@ from tokmill.core.store.arrays import append
 
 HELD_BYTES = 2**24
 _BITS = 6  # of the key, for each pass over the data: one pass sorts 1 GiB, and three sort 4 TiB
+_SLOT_BITS = 27  # of a key in a mixture; the others number 137 billion documents
+
+Stretch = tuple[Fraction, Fraction]
 
 
 class Shuffle:
     def __init__(self, path: Path, dtype: np.dtype[Any], seed: int) -> None:
         self._sorter, self._seed, self._count = _Sorter(path, dtype, 64), seed, 0
 
-    def add(self, documents: Ragged) -> None:
+    def add(self, documents: Ragged, stretch: Stretch | None = None) -> None:
+        """The documents land anywhere or, in a mixture, within their epoch's `stretch` of the stream."""
         # By place, as keys drawn from the content would put copies side by side. No two places draw the same key.
         places = np.arange(self._count, self._count + len(documents), dtype=np.uint64)
         self._count += len(documents)
-        self._sorter.add(documents, draws(places, self._seed, "shuffle"))
+        keys = draws(places, self._seed, "shuffle")
+        if stretch is not None:
+            start, end = (np.uint64(math.floor(bound * 2**_SLOT_BITS)) for bound in stretch)
+            slots = start + ((keys >> np.uint64(32)) * (end - start) >> np.uint64(32))
+            keys = slots << np.uint64(64 - _SLOT_BITS) | places  # within a slot, the earlier epoch comes first
+        self._sorter.add(documents, keys)
 
     def drain(self) -> Iterator[Ragged]:
         return self._sorter.drain()

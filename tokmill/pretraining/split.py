@@ -1,51 +1,65 @@
-"""One split as it is written, and its figures."""
+"""Token files as they are written, with their origins, and the figures of what they hold."""
 
+import tempfile
 from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tokmill.core.base.metrics import Metrics, quantile, ratio
+from tokmill.core.base.kernel import Array
+from tokmill.core.base.metrics import Metrics, metric_key, quantile, ratio
+from tokmill.core.engine.origins import OriginWriter
+from tokmill.core.engine.part_file import Chunk
+from tokmill.core.read.files import InputFile
 from tokmill.core.store.arrays import append
-from tokmill.core.store.folder import Folder
-from tokmill.pretraining.encode import Encoded
-from tokmill.pretraining.formats import LAYOUTS
+from tokmill.core.store.folder import Files
+from tokmill.pretraining.formats import Shard
 from tokmill.pretraining.settings import Settings
-from tokmill.pretraining.shuffle import Shuffle
-from tokmill.pretraining.token_files import ShardWriter
+from tokmill.pretraining.shuffle import Shuffle, Stretch
+from tokmill.pretraining.token_files import ShardFormat, ShardWriter
+
+_COMMON_LENGTHS = 2**12
 
 
-class Split:
-    def __init__(self, folder: Folder, name: str, settings: Settings, dtype: np.dtype[Any]) -> None:
-        self.writer = ShardWriter(folder, name, LAYOUTS[settings.format], dtype, settings.shard_tokens)
-        self.hashes = folder.scratch / f"{name}-hashes"
-        self.hashes.touch()
-        self.lengths: Counter[int] = Counter()  # exact, and small: a trillion tokens have under 1.5 million lengths
-        self._text_bytes = self._special_text = 0
-        seed = settings.shuffle
-        self._shuffle = None if seed is None else Shuffle(folder.scratch / f"{name}-shuffle", dtype, seed)
+@dataclass
+class Written:
+    """What some token files of one split hold. Those of several writers add up."""
 
-    def add(self, documents: Encoded) -> None:
-        (self._shuffle or self.writer).add(documents.ids)
-        append(self.hashes, documents.hashes)
-        self.lengths.update(documents.ids.lengths.tolist())
-        self._text_bytes += int(documents.text_bytes.sum())
-        self._special_text += int(documents.special_text.sum())
+    shards: list[Shard] = field(default_factory=list)
+    origins: list[list[Any]] = field(default_factory=list)
+    hashes: list[Path] = field(default_factory=list)  # scratch files
+    documents: Counter[str] = field(default_factory=Counter)  # by source
+    tokens: Counter[str] = field(default_factory=Counter)
+    totals: Counter[str] = field(default_factory=Counter)
+    # The documents of each length: exact, and small, as a trillion tokens have under 1.5 million lengths.
+    short: Array = field(default_factory=lambda: np.zeros(_COMMON_LENGTHS, np.int64))
+    long: Counter[int] = field(default_factory=Counter)
 
-    def close(self) -> Metrics:
-        for documents in self._shuffle.drain() if self._shuffle else ():
-            self.writer.add(documents)
-        self.writer.close()
-        count, tokens = self.lengths.total(), sum(shard.tokens for shard in self.writer.shards)
+    def add(self, other: "Written") -> None:
+        self.shards += other.shards
+        self.origins += other.origins
+        self.hashes += other.hashes
+        self.short += other.short
+        for name in ("documents", "tokens", "totals", "long"):
+            getattr(self, name).update(getattr(other, name))
+
+    @property
+    def lengths(self) -> dict[int, int]:
+        return {length: count for length, count in enumerate(self.short.tolist()) if count} | self.long
+
+    def metrics(self) -> Metrics:
+        count, tokens, lengths = self.documents.total(), self.tokens.total(), self.lengths
         return {
             "documents": count,
             "tokens": tokens,
-            "files": len(self.writer.shards),
-            "bytes_per_token": ratio(self._text_bytes, tokens - count),
-            "length_p50": quantile(self.lengths, 0.5),
-            "length_p95": quantile(self.lengths, 0.95),
-            "max_length": max(self.lengths, default=0),
-            "special_text": self._special_text,
+            "files": len(self.shards),
+            "bytes_per_token": ratio(self.totals["text_bytes"], tokens - count),
+            "length_p50": quantile(lengths, 0.5),
+            "length_p95": quantile(lengths, 0.95),
+            "max_length": max(lengths, default=0),
+            "special_text": self.totals["special_text"],
         }
 
     def histogram(self) -> list[tuple[int, int, int]]:
@@ -54,3 +68,44 @@ class Split:
         for length, count in self.lengths.items():
             bins[length.bit_length() - 1] += (count, count * length)
         return [(2**power, documents, tokens) for power, (documents, tokens) in enumerate(bins.tolist())]
+
+
+class SplitWriter:
+    """Writes a whole split or, given a `stem`, one input file's share of it."""
+
+    def __init__(self, folder: Files, settings: Settings, format: ShardFormat, split: str, stem: str | None = None):
+        name, scratch = f"{split}-{stem}" if stem else split, Path(tempfile.mkdtemp(dir=folder.scratch))
+        self._shards = ShardWriter(folder, scratch, f"{split}/{name}" if settings.split_folders else name, format)
+        self._origins, self._written = OriginWriter(folder, name), Written(hashes=[scratch / "hashes"])
+        self._written.hashes[0].touch()
+        self._shuffles = None
+        if (seed := settings.shuffle) is not None:  # with one seed, the two draw the same order
+            origins = Shuffle(scratch / "origins", np.dtype(np.uint8), seed)
+            self._shuffles = Shuffle(scratch / "ids", format.dtype, seed), origins
+
+    def add(self, file: InputFile, chunk: Chunk, chosen: Array, stretch: Stretch | None = None) -> None:
+        if not chosen.any():
+            return
+        ids, written, source = chunk["ids"].take(chosen), self._written, metric_key(file.source)
+        origins = self._origins.pack(file, chunk["lines"][chosen], chunk["record_ids"].take(chosen))
+        if self._shuffles:
+            self._shuffles[0].add(ids, stretch)
+            self._shuffles[1].add(origins, stretch)
+        else:
+            self._shards.add(ids)
+            self._origins.add(origins)
+        append(written.hashes[0], chunk["hashes"][chosen])
+        is_short = (lengths := ids.lengths) < _COMMON_LENGTHS
+        written.short += np.bincount(lengths[is_short], minlength=_COMMON_LENGTHS)
+        written.long.update(lengths[~is_short].tolist())
+        written.documents[source] += len(ids)
+        written.tokens[source] += len(ids.values)
+        written.totals.update({name: int(chunk[name][chosen].sum()) for name in ("text_bytes", "special_text")})
+
+    def close(self) -> Written:
+        for shuffle, writer in zip(self._shuffles or (), (self._shards, self._origins), strict=False):
+            for rows in shuffle.drain():
+                writer.add(rows)
+        self._shards.close()
+        self._written.shards, self._written.origins = self._shards.shards, self._origins.close()
+        return self._written

@@ -4,7 +4,7 @@ import os
 import time
 
 from tokmill.core.base.errors import DataError
-from tokmill.core.base.filesystem import file_system, is_http, is_url, sha256_of
+from tokmill.core.base.filesystem import file_system, is_http, is_url, sha256_of, without_secrets
 from tokmill.core.engine.part_store import HASH, PartStore, name_of
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.stream import naming_faults
@@ -57,7 +57,7 @@ def hash_of(file: InputFile, stamp: Stamp, store: PartStore | None) -> str:
 
 
 def hash_note(location: str) -> str:
-    return name_of(HASH, absolute(location))
+    return name_of(HASH, absolute(without_secrets(location)))
 
 
 def absolute(location: str) -> str:

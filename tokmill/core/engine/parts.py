@@ -16,6 +16,7 @@ import logging
 import os
 import re
 import secrets
+import sys
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -25,7 +26,7 @@ from typing import Any
 import msgspec
 
 from tokmill.core.base.errors import warn
-from tokmill.core.engine.code_key import code_key
+from tokmill.core.base.pins import installed_versions
 from tokmill.core.engine.input_hashes import Stamp, check_unchanged, hash_of, stamped
 from tokmill.core.engine.ordered import Shared, ordered_map, thread_map, workers_sharing
 from tokmill.core.engine.part_file import Chunk, PartReader, PartWriter
@@ -90,6 +91,12 @@ class Part:
             yield {name: value for name, value in chunk.items() if not wanted or name in wanted}
 
 
+@functools.cache
+def code_key() -> str:
+    """Our code and the libraries' versions, and Python's, which brings its own Unicode tables."""
+    return repr((installed_versions(), sys.version_info[:2]))
+
+
 def stream(
     reading: Reading, step: Step, files: Sequence[InputFile] | None = None, *, label: str = "reading"
 ) -> Generator[Done[Chunk], None, None]:
@@ -113,6 +120,10 @@ def scan(
             pass
         parts.append(part)
     return parts
+
+
+def folder_of(file: InputFile) -> str:
+    return os.path.dirname(file.location) or "."
 
 
 def _parts(
@@ -142,7 +153,7 @@ def _looked_up(
     """Each file's part, with its account if it is there. A cluster that reaches the store also makes what is not."""
     scanner, store = shared.value, shared.value.store
     store.prepare()
-    cores = workers_sharing([store.location, *{os.path.dirname(file.location) or "." for file in files}])
+    cores = workers_sharing([store.location, *set(map(folder_of, files))])
     on_cluster = 0 < min(cores, _DRIVER_FEEDS) <= len(files)
     if store.most_bytes is None and not on_cluster:  # nothing to look up, so nothing need wait for a hash
         return [(Part(file, None, name_of(PART, secrets.token_hex(16)), store, shared), None) for file in files]

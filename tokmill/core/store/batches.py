@@ -2,12 +2,12 @@
 
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 
-from tokmill.core.base.errors import SettingsError
+from tokmill.core.base.errors import DataError, SettingsError
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.seeded_hash import draws
 
@@ -102,6 +102,9 @@ class Batches:
     dataset: "Batched"
     order: Order
     collate: Callable[[Sequence[Item]], dict[str, Any]]
+    # By `__iter__` alone: the steps that it has given, and those that its next run skips.
+    _taken: int = field(default=0, compare=False)
+    _resumed: int = field(default=0, compare=False)
 
     def __len__(self) -> int:
         return len(self.order)
@@ -110,13 +113,33 @@ class Batches:
         return self.collate([self.dataset[item] for item in self.order[index]])
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        return (self[index] for index in range(len(self)))
+        first = self._resumed
+        vars(self).update(_taken=first, _resumed=0)
+        for index in range(first, len(self)):
+            batch = self[index]
+            vars(self).update(_taken=index + 1)
+            yield batch
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return the data, the order and the steps taken. Under a `StatefulDataLoader`, the loader counts the steps."""
+        order = {name: int(value) for name, value in asdict(self.order).items() if name != "rank"}
+        return {"data": self.dataset.fingerprint, **order, "taken": self._taken}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Make the next iteration go on where `state` was saved. A state from other data or another order is refused."""
+        own = self.state_dict()
+        if state.get("data") != own["data"]:
+            raise DataError("the state was saved on other data, split or context; open those, or start a new run")
+        if others := [f"{name}={state.get(name)}" for name in own if name != "taken" and state.get(name) != own[name]]:
+            raise SettingsError(f"the state was saved with {', '.join(others)}; call `batches` with that")
+        vars(self).update(_taken=state["taken"], _resumed=state["taken"])
 
 
 class Batched:
     """Gives `batches` and `collator` to a dataset that has `__len__`, `__getitem__` and, if it pads, `pad_id`."""
 
     pad_id: int = 0
+    fingerprint: str = ""  # tells its items from any others, for a saved state
 
     def __len__(self) -> int:
         raise NotImplementedError

@@ -1,14 +1,16 @@
 """An output folder as a loader opened it. The loader then gives that data or stops, whatever becomes of the folder."""
 
 import contextlib
+import functools
 import hashlib
 import io
+import json
 import mmap
 import os
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -20,13 +22,13 @@ _Stamp = tuple[int, int]  # size and modification time, which are the same on ev
 
 
 class Opened:
-    """It pickles with its manifest, so that a `DataLoader`'s worker opens the same data too."""
+    """It pickles with its fingerprint, so that a `DataLoader`'s worker opens the same data too."""
 
-    def __init__(self, folder: Path, manifest: Manifest | None, stamps: dict[str, _Stamp] | None = None) -> None:
+    def __init__(self, folder: Path, manifest: Manifest | None) -> None:
         """With no manifest, as for another program's files, the stamps alone tell."""
         self.folder, self._manifest = folder, manifest
         names = manifest["outputs"] if manifest else (path.name for path in folder.iterdir() if path.is_file())
-        self._stamps = stamps or {name: _stamp((folder / name).stat()) for name in names}
+        self._stamps = {name: _stamp((folder / name).stat()) for name in names}
         self._mapped: dict[int, tuple[str, _Stamp]] = {}  # by a descriptor of each file that is in use
 
     @classmethod
@@ -38,7 +40,12 @@ class Opened:
         return opened
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Opened, (self.folder, self._manifest, self._stamps)
+        return _reopened, (str(self.folder), self._manifest is not None, self.fingerprint, _digest(self._stamps))
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Alike for folders with the same data."""
+        return _digest(self._manifest["outputs"] if self._manifest else self._stamps)
 
     @property
     def manifest(self) -> Manifest:
@@ -95,6 +102,19 @@ class Opened:
             f"{self.folder}: has changed since it was opened ({name} is another file or is gone); "
             "bring the earlier data back, as by `dvc checkout`, or train from a copy"
         )
+
+
+def _reopened(folder: str, has_manifest: bool, fingerprint: str, stamps: str) -> Opened:
+    opened = Opened.of(folder) if has_manifest else Opened(Path(folder), None)
+    if opened.fingerprint != fingerprint:
+        raise opened._changed("manifest.json" if has_manifest else "a file")
+    if _digest(opened._stamps) != stamps:  # a copy, or a checkout under way: each file must show its hash
+        opened._stamps = dict.fromkeys(opened._stamps, (-1, -1))
+    return opened
+
+
+def _digest(files: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(files, sort_keys=True).encode()).hexdigest()[:24]
 
 
 def _stamp(about: os.stat_result) -> _Stamp:

@@ -1,0 +1,57 @@
+"""Show the size of the store of parts, and free those that no output needs."""
+
+import os
+from dataclasses import dataclass
+
+from tokmill.core.base.errors import SettingsError
+from tokmill.core.base.filesystem import is_url, without_secrets
+from tokmill.core.base.job import Job
+from tokmill.core.base.metrics import Metrics
+from tokmill.core.base.settings import setting, size_text
+from tokmill.core.engine.input_hashes import hash_note
+from tokmill.core.engine.part_store import PART, USE, Entry, PartStore
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    prune: bool = setting(False, "delete all parts but those of each existing output's last run")
+
+
+def run(settings: Settings) -> Metrics:
+    store = PartStore.configured()
+    if store is None:
+        raise SettingsError("parts are off here; go to a data repository, or set TOKMILL_PARTS to a folder")
+    before = entries = store.entries()
+    if settings.prune:
+        for name in {entry.name for entry in entries} - _needed(store, entries):
+            store.remove(name)
+        entries = store.entries()
+    size = sum(entry.size for entry in entries)
+    return {
+        "store": without_secrets(store.location),
+        "parts": sum(entry.name.endswith(PART) for entry in entries),
+        "bytes": size,
+        "max_bytes": store.most_bytes,
+        "freed_bytes": max(0, sum(entry.size for entry in before) - size),
+    }
+
+
+def summary(metrics: Metrics) -> str:
+    freed = f"; freed {size_text(metrics['freed_bytes'])}" if metrics["freed_bytes"] else ""
+    size = f"{size_text(metrics['bytes'])} of at most {size_text(metrics['max_bytes'])}"
+    return f"{metrics['store']}: {metrics['parts']:,} parts, {size}{freed}"
+
+
+def _needed(store: PartStore, entries: list[Entry]) -> set[str]:
+    """What the last run for each output used, while that output and the input file are still there."""
+    needed = set()
+    for name in (entry.name for entry in entries if entry.name.endswith(USE)):
+        if (use := store.read_note(name)) and os.path.isdir(use["out"]):
+            needed.add(name)
+            for part, file in use["parts"].items():
+                if is_url(location := os.fsdecode(file)) or os.path.exists(location):
+                    needed |= {part, hash_note(location)}
+    return needed
+
+
+JOB = Job(name="parts", about=__doc__, settings=Settings, run=run, summary=summary)
