@@ -36,6 +36,7 @@ from tokmill.pretraining import formats as token_layouts
 from tokmill.pretraining import shuffle, token_files
 
 TEXTS = [f"{number} {SENTENCES[number % 5][: 5 + number]}" for number in range(60)]
+ORIGINS = ("train.parquet", "validation.parquet")  # they name the input file
 
 
 @pytest.fixture
@@ -293,7 +294,7 @@ def test_dirty_input_is_accounted_for_and_gives_the_same_bytes(
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("TOKMILL_UNIT_BYTES", str(unit_bytes))
             metrics = tokmill.shard(place / name, workers=workers, **options)
-        results.append(folder_bytes(place / "out", ("manifest.json", "rejects.jsonl")))
+        results.append(folder_bytes(place / "out", ("manifest.json", "rejects.jsonl", *ORIGINS)))
     assert results[0] == results[1] == results[2]
 
     filled = [text for text in texts if text]

@@ -1,4 +1,4 @@
-"""Print a record of `sft` token by token with the trained ones marked, or a document of `shard`."""
+"""Print a record of `sft` or a document of `shard` token by token, or list those of a training step."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from rich.cells import cell_len
 
-from tokmill.core.base.errors import DataError
+from tokmill.core.base.errors import DataError, SettingsError
 from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics
 from tokmill.core.base.settings import path_setting, setting
@@ -19,6 +19,7 @@ from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.core.encode.tokenizer_copy import read_tokenizer_copy
 from tokmill.core.store.manifest import open_output
 from tokmill.core.text.byte_alphabet import token_bytes
+from tokmill.outputs.training_step import StepSettings, origin_text, step_of, step_summary
 from tokmill.posttraining.sft.loader import Supervised
 from tokmill.pretraining.loader import Tokens
 
@@ -29,28 +30,47 @@ _COLOURS = {True: "\x1b[1;32m", False: "\x1b[2m"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class Settings(StepSettings):
     folder: str = path_setting("a folder that `sft` or `shard` wrote", positional=True)
     split: str = setting("train", "train, validation or test")
     index: int = setting(0, "which record or document, from 0", least=0)
+    token: int | None = setting(None, "show the one that holds this token of the split, from 0", least=0)
+
+    def __post_init__(self) -> None:
+        if (self.index > 0) + (self.token is not None) + (self.step is not None) > 1:
+            raise SettingsError("index, token and step each choose what to show; give one")
+        self.check_step()
 
 
 def run(settings: Settings) -> Metrics:
     folder = Path(settings.folder).expanduser()
+    data: Tokens | Supervised
     if open_output(folder, "sft", "shard")["job"] == "shard":
-        kind, documents = "document", Tokens(folder, settings.split)
-        _check_index(settings, len(documents), kind)
-        ids = documents.document(settings.index).tolist()
+        data = Tokens(folder, settings.split, settings.context)
+    elif settings.context is not None:
+        raise SettingsError(f"{folder}: was written by `sft`, whose rows have their own length; leave out context")
+    else:
+        data = Supervised(folder, settings.split)
+    if settings.step is not None:
+        return {"kind": "step", "split": settings.split} | step_of(data, settings, settings.step)
+
+    index = settings.index
+    if settings.token is not None:
+        _check_index(settings, settings.token, data.token_count, "token")
+        index = data.document_at(settings.token) if isinstance(data, Tokens) else data.record_at(settings.token)
+    if isinstance(data, Tokens):
+        _check_index(settings, index, data.document_count, kind := "document")
+        ids = data.document(index).tolist()
         trained = [True] * len(ids)
     else:
-        kind, records = "record", Supervised(folder, settings.split)
-        _check_index(settings, records.record_count, kind)
-        ids, trained = (part.tolist() for part in records.record(settings.index))
+        _check_index(settings, index, data.record_count, kind := "record")
+        ids, trained = (part.tolist() for part in data.record(index))
     tokenizer = read_tokenizer_copy(folder)
     return {
         "kind": kind,
         "split": settings.split,
-        "index": settings.index,
+        "index": index,
+        "origin": data.origin(index),
         "text": tokenizer.reference(specials=True).decode(ids, skip_special_tokens=False),
         "ids": ids,
         "tokens": _spellings(tokenizer, ids),
@@ -59,20 +79,23 @@ def run(settings: Settings) -> Metrics:
 
 
 def summary(shown: Metrics) -> str:
+    if shown["kind"] == "step":
+        return step_summary(shown)
     title = f"{shown['split']} {shown['kind']} {shown['index']}: {len(shown['ids']):,} tokens"
+    origin = [f"from {origin_text(shown['origin'])}"] if shown["origin"] else []
     terminal = sys.stdout.isatty()
     lines = _lines(shown["tokens"], shown["trained"], shutil.get_terminal_size().columns if terminal else _PIPE_WIDTH)
     if shown["kind"] == "document":
         text = "\n".join(map(_visible, shown["text"].split("\n")))
-        return "\n".join([title, "", text, "", *(line for _, line in lines)])
+        return "\n".join([title, *origin, "", text, "", *(line for _, line in lines)])
     coloured = terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     marked = ((trained, f"{'+' if trained else ' '} {line}") for trained, line in lines)
     body = (f"{_COLOURS[trained]}{line}\x1b[0m" if coloured else line for trained, line in marked)
-    return "\n".join([f"{title}, {sum(shown['trained']):,} trained (the lines marked +)", "", *body])
+    return "\n".join([f"{title}, {sum(shown['trained']):,} trained (the lines marked +)", *origin, "", *body])
 
 
-def _check_index(settings: Settings, count: int, kind: str) -> None:
-    if settings.index >= count:
+def _check_index(settings: Settings, index: int, count: int, kind: str) -> None:
+    if index >= count:
         advice = "give a lower index" if count else "choose another split"
         raise DataError(f"{settings.folder}: {settings.split} has {count:,} {kind}(s), counted from 0; {advice}")
 

@@ -55,7 +55,8 @@ class Tokens(Batched):
         self.fingerprint = f"{self._opened.fingerprint} {self.split} {self.context} {self.source}"
         if self.context is not None and 0 < self.token_count < self.context:
             raise DataError(
-                f"{self.folder}: {self.split} has {self.token_count:,} tokens, too few for a context of {self.context:,}"
+                f"{self.folder}: {self.split} has {self.token_count:,} tokens, "
+                f"too few for a context of {self.context:,}"
             )
 
     def __len__(self) -> int:

@@ -103,9 +103,11 @@ class SplitWriter:
         written.totals.update({name: int(chunk[name][chosen].sum()) for name in ("text_bytes", "special_text")})
 
     def close(self) -> Written:
-        for shuffle, writer in zip(self._shuffles or (), (self._shards, self._origins), strict=False):
-            for rows in shuffle.drain():
-                writer.add(rows)
+        if self._shuffles:
+            for ids in self._shuffles[0].drain():
+                self._shards.add(ids)
+            for origins in self._shuffles[1].drain():
+                self._origins.add(origins)
         self._shards.close()
         self._written.shards, self._written.origins = self._shards.shards, self._origins.close()
         return self._written

@@ -107,7 +107,10 @@ class Writing:
                 fates = self._decided_for(name, part) if self._settings.dedup else None
                 tasks.append(_FileTask(part, name, stems[part.file], fates))
         work = functools.partial(_write_file, folder.for_worker(), self._settings, self._format, self._holdout)
-        places = {folder.scratch, *(place for task in tasks for place in (task.part.place, folder_of(task.part.file)))}
+        places = {
+            str(folder.scratch),
+            *(place for task in tasks for place in (task.part.place, folder_of(task.part.file))),
+        }
         totals = {name: Written() for name in self._names}
         for task, (written, hashes) in zip(
             tasks, map_on_files(work, tasks, places, self._settings.workers), strict=True

@@ -126,7 +126,7 @@ class Batches:
         return {"data": self.dataset.fingerprint, **order, "taken": self._taken}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Make the next iteration go on where `state` was saved. A state from other data or another order is refused."""
+        """Make the next iteration go on where `state` was saved. One from other data or another order is refused."""
         own = self.state_dict()
         if state.get("data") != own["data"]:
             raise DataError("the state was saved on other data, split or context; open those, or start a new run")

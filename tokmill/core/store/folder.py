@@ -19,6 +19,8 @@ from tokmill.core.base.settings import describe, recorded
 from tokmill.core.store import swap
 from tokmill.core.store.manifest import FORMAT_VERSION, MANIFEST, REJECTS, is_ours, json_bytes, sealed
 
+_FLUSHES = 32  # at once: a file system commits them together
+
 
 class Account(Protocol):
     """What a folder records of a job's reading."""
@@ -79,19 +81,20 @@ class Files:
         return Files(self._out, self._place)
 
     def sealed(self) -> dict[str, str]:
-        """Close and flush the files written here, and return their hashes."""
-        return {name: self._seal(name) for name in self._written}
+        """Close the files written here, and return their hashes. Small ones are flushed later, many at once."""
+        hashes = {name: self._hash(name) for name in self._written}
+        for path in (self._place / "new" / name for name in hashes):
+            if path.stat().st_size > 2**20:
+                swap.flush(path)
+        return hashes
+
+    def _hash(self, name: str) -> str:
+        return self._open[name].close() if name in self._open else sha256_of(self._place / "new" / name)
 
     def close(self) -> None:
         for file in self._open.values():
             with contextlib.suppress(OSError):  # the write that failed is reported already
                 file.close()
-
-    def _seal(self, name: str) -> str:
-        path = self._place / "new" / name
-        sha256 = self._open[name].close() if name in self._open else sha256_of(path)
-        swap.flush(path)
-        return sha256
 
 
 class Folder(Files):
@@ -129,9 +132,11 @@ class Folder(Files):
             self.write_bytes(REJECTS, "".join(lines).encode(errors="backslashreplace"))
         new = self._place / "new"
         names = sorted(swap.files_within(new))
-        with ThreadPoolExecutor(8) as pool:  # one file is hashed while another is flushed
-            own = [name for name in names if name not in self._adopted]
-            hashes = self._adopted | dict(zip(own, pool.map(self._seal, own), strict=True))
+        hashes = self._adopted | {name: file.close() for name, file in self._open.items()}
+        with ThreadPoolExecutor(_FLUSHES) as pool:
+            flushed = pool.map(swap.flush, (new / name for name in names))
+            hashes |= {name: self._hash(name) for name in names if name not in hashes}
+            list(flushed)
         manifest = {
             "tokmill_format": FORMAT_VERSION,
             "job": self._job,
