@@ -1,4 +1,4 @@
-# Written by tokmill, and renewed by `make generate`. Edit params.yaml, not this.
+# `make generate` renews the stages that tokmill wrote here. Stages of your own may stand beside them.
 vars:
 - downloads: {}
   unpacked: {}
@@ -34,15 +34,16 @@ stages:
       - downloads.${key}
       outs:
       - data/downloads/${key}
-      metrics:
       - metrics/downloads/${key}.json:
+          cache: false
+      - headlines/downloads/${key}.json:
           cache: false
   unpack:
     foreach: ${unpacked}
     do:
       cmd: python -m stages.unpack ${key}
       deps:
-      - requirements.txt
+      - stages/versions.txt
       - stages/unpack.py
       - tokmill/__init__.py
       - tokmill/catalog.py
@@ -54,15 +55,16 @@ stages:
       - unpacked.${key}
       outs:
       - data/unpacked/${key}
-      metrics:
       - metrics/unpacked/${key}.json:
+          cache: false
+      - headlines/unpacked/${key}.json:
           cache: false
   pretrained:
     foreach: ${pretrained}
     do:
       cmd: python -m stages.pretrained ${key}
       deps:
-      - requirements.txt
+      - stages/versions.txt
       - stages/pretrained.py
       - tokmill/__init__.py
       - tokmill/catalog.py
@@ -76,8 +78,9 @@ stages:
       - pretrained.${key}
       outs:
       - data/pretrained/${key}
-      metrics:
       - metrics/pretrained/${key}.json:
+          cache: false
+      - headlines/pretrained/${key}.json:
           cache: false
   count:
     foreach: ${corpora}
@@ -85,7 +88,7 @@ stages:
       cmd: python -m stages.count ${key}
       deps:
       - ${item.input}
-      - requirements.txt
+      - stages/versions.txt
       - stages/count.py
       - tokmill/__init__.py
       - tokmill/catalog.py
@@ -102,8 +105,9 @@ stages:
       - corpora.${key}
       outs:
       - data/corpora/${key}
-      metrics:
       - metrics/corpora/${key}.json:
+          cache: false
+      - headlines/corpora/${key}.json:
           cache: false
   learn:
     foreach: ${tokenizers}
@@ -111,7 +115,7 @@ stages:
       cmd: python -m stages.learn ${key}
       deps:
       - ${item.corpus}
-      - requirements.txt
+      - stages/versions.txt
       - stages/learn.py
       - tokmill/__init__.py
       - tokmill/catalog.py
@@ -127,8 +131,9 @@ stages:
       - tokenizers.${key}
       outs:
       - data/tokenizers/${key}
-      metrics:
       - metrics/tokenizers/${key}.json:
+          cache: false
+      - headlines/tokenizers/${key}.json:
           cache: false
   extend:
     foreach: ${extensions}
@@ -137,7 +142,7 @@ stages:
       deps:
       - ${item.input}
       - ${item.extend}
-      - requirements.txt
+      - stages/versions.txt
       - stages/extend.py
       - tokmill/__init__.py
       - tokmill/catalog.py
@@ -158,8 +163,9 @@ stages:
       - extensions.${key}
       outs:
       - data/extensions/${key}
-      metrics:
       - metrics/extensions/${key}.json:
+          cache: false
+      - headlines/extensions/${key}.json:
           cache: false
   parity:
     foreach: ${parity}
@@ -168,7 +174,7 @@ stages:
       deps:
       - ${item.corpus}
       - ${item.parallel}
-      - requirements.txt
+      - stages/versions.txt
       - stages/parity.py
       - tokmill/__init__.py
       - tokmill/catalog.py
@@ -189,8 +195,9 @@ stages:
       - parity.${key}
       outs:
       - data/parity/${key}
-      metrics:
       - metrics/parity/${key}.json:
+          cache: false
+      - headlines/parity/${key}.json:
           cache: false
   sweep:
     foreach: ${sweeps}
@@ -198,7 +205,7 @@ stages:
       cmd: python -m stages.sweep ${key}
       deps:
       - ${item.corpus}
-      - requirements.txt
+      - stages/versions.txt
       - stages/sweep.py
       - tokmill/__init__.py
       - tokmill/catalog.py
@@ -221,8 +228,9 @@ stages:
       - sweeps.${key}
       outs:
       - data/sweeps/${key}
-      metrics:
       - metrics/sweeps/${key}.json:
+          cache: false
+      - headlines/sweeps/${key}.json:
           cache: false
       plots:
       - plots/sweeps/${key}-curve.csv:
@@ -239,7 +247,7 @@ stages:
       - ${item.input}
       - ${item.tokenizer}
       - ${item.baseline}
-      - requirements.txt
+      - stages/versions.txt
       - stages/compare.py
       - tokmill/__init__.py
       - tokmill/catalog.py
@@ -259,8 +267,9 @@ stages:
       - comparisons.${key}
       outs:
       - data/comparisons/${key}
-      metrics:
       - metrics/comparisons/${key}.json:
+          cache: false
+      - headlines/comparisons/${key}.json:
           cache: false
       plots:
       - plots/comparisons/${key}-fertility.csv:
@@ -281,7 +290,7 @@ stages:
       cmd: python -m stages.export ${key}
       deps:
       - ${item.tokenizer}
-      - requirements.txt
+      - stages/versions.txt
       - stages/export.py
       - tokmill/__init__.py
       - tokmill/catalog.py
@@ -295,17 +304,18 @@ stages:
       - exports.${key}
       outs:
       - data/exports/${key}
-      metrics:
       - metrics/exports/${key}.json:
+          cache: false
+      - headlines/exports/${key}.json:
           cache: false
   inspect:
     foreach: ${inspections}
     do:
-      cmd: python -m stages.inspect ${key}
+      cmd: python -m stages.inspections ${key}
       deps:
       - ${item.dataset}
-      - requirements.txt
-      - stages/inspect.py
+      - stages/versions.txt
+      - stages/inspections.py
       - tokmill/__init__.py
       - tokmill/catalog.py
       - tokmill/core/base
@@ -325,8 +335,9 @@ stages:
       - inspections.${key}
       outs:
       - data/inspections/${key}
-      metrics:
       - metrics/inspections/${key}.json:
+          cache: false
+      - headlines/inspections/${key}.json:
           cache: false
   convert:
     foreach: ${conversions}
@@ -334,7 +345,7 @@ stages:
       cmd: python -m stages.convert ${key}
       deps:
       - ${item.dataset}
-      - requirements.txt
+      - stages/versions.txt
       - stages/convert.py
       - tokmill/__init__.py
       - tokmill/catalog.py
@@ -353,8 +364,9 @@ stages:
       - conversions.${key}
       outs:
       - data/conversions/${key}
-      metrics:
       - metrics/conversions/${key}.json:
+          cache: false
+      - headlines/conversions/${key}.json:
           cache: false
   sft:
     foreach: ${sft}
@@ -363,7 +375,8 @@ stages:
       deps:
       - ${item.input}
       - ${item.tokenizer}
-      - requirements.txt
+      - templates
+      - stages/versions.txt
       - stages/sft.py
       - tokmill/__init__.py
       - tokmill/catalog.py
@@ -374,6 +387,9 @@ stages:
       - tokmill/core/schema
       - tokmill/core/store
       - tokmill/core/text
+      - tokmill/corpus/dedup.py
+      - tokmill/corpus/mixture.py
+      - tokmill/corpus/shares.py
       - tokmill/posttraining/chat
       - tokmill/posttraining/sft
       - tokmill/stage.py
@@ -381,8 +397,9 @@ stages:
       - sft.${key}
       outs:
       - data/sft/${key}
-      metrics:
       - metrics/sft/${key}.json:
+          cache: false
+      - headlines/sft/${key}.json:
           cache: false
       plots:
       - plots/sft/${key}-lengths.csv:
@@ -391,6 +408,12 @@ stages:
           x: tokens
           y: examples
           title: 'Lengths of the training examples: ${key}'
+      - plots/sft/${key}-shares.csv:
+          cache: false
+          template: bar_horizontal
+          x: share
+          y: source
+          title: 'Each source''s share of train: ${key}'
   shard:
     foreach: ${shards}
     do:
@@ -398,7 +421,7 @@ stages:
       deps:
       - ${item.input}
       - ${item.tokenizer}
-      - requirements.txt
+      - stages/versions.txt
       - stages/shard.py
       - tokmill/__init__.py
       - tokmill/catalog.py
@@ -410,14 +433,17 @@ stages:
       - tokmill/core/text
       - tokmill/corpus/dedup.py
       - tokmill/corpus/documents.py
+      - tokmill/corpus/mixture.py
+      - tokmill/corpus/shares.py
       - tokmill/pretraining
       - tokmill/stage.py
       params:
       - shards.${key}
       outs:
       - data/shards/${key}
-      metrics:
       - metrics/shards/${key}.json:
+          cache: false
+      - headlines/shards/${key}.json:
           cache: false
       plots:
       - plots/shards/${key}-lengths.csv:
@@ -426,6 +452,12 @@ stages:
           x: length
           y: documents
           title: 'Lengths of the training documents, in tokens: ${key}'
+      - plots/shards/${key}-shares.csv:
+          cache: false
+          template: bar_horizontal
+          x: share
+          y: source
+          title: 'Each source''s share of train: ${key}'
   scores:
     foreach: ${scores}
     do:
@@ -433,7 +465,7 @@ stages:
       deps:
       - ${item.input}
       - ${item.tokenizer}
-      - requirements.txt
+      - stages/versions.txt
       - stages/scores.py
       - tokmill/__init__.py
       - tokmill/catalog.py
@@ -449,8 +481,9 @@ stages:
       - scores.${key}
       outs:
       - data/scores/${key}
-      metrics:
       - metrics/scores/${key}.json:
+          cache: false
+      - headlines/scores/${key}.json:
           cache: false
   folds:
     foreach: ${folds}
@@ -458,7 +491,7 @@ stages:
       cmd: python -m stages.folds ${key}
       deps:
       - ${item.input}
-      - requirements.txt
+      - stages/versions.txt
       - stages/folds.py
       - tokmill/__init__.py
       - tokmill/catalog.py
@@ -472,8 +505,9 @@ stages:
       - folds.${key}
       outs:
       - data/folds/${key}
-      metrics:
       - metrics/folds/${key}.json:
+          cache: false
+      - headlines/folds/${key}.json:
           cache: false
   planes:
     foreach: ${planes}
@@ -481,7 +515,7 @@ stages:
       cmd: python -m stages.planes ${key}
       deps:
       - ${item.input}
-      - requirements.txt
+      - stages/versions.txt
       - stages/planes.py
       - tokmill/__init__.py
       - tokmill/catalog.py
@@ -495,6 +529,9 @@ stages:
       - planes.${key}
       outs:
       - data/planes/${key}
-      metrics:
       - metrics/planes/${key}.json:
           cache: false
+      - headlines/planes/${key}.json:
+          cache: false
+metrics:
+- headlines

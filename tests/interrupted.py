@@ -9,8 +9,10 @@ import multiprocessing
 import os
 import resource
 import sys
+from signal import SIGKILL
 from typing import NamedTuple
 
+import tokmill
 from tests.every_job import run_case
 from tokmill import catalog
 from tokmill.core.base.console import run_and_exit
@@ -63,3 +65,23 @@ def _run(pipe, name, home, out, signal, step, largest_file):
     finally:
         pipe.send((sys.stderr.getvalue(), steps))
         sys.stderr = sys.__stderr__
+
+
+def kill_while_storing(job, settings, step):
+    """Run a job's function, and kill it before its `step`-th file operation in TOKMILL_PARTS. Gives the exit code."""
+    process = _FORKS.Process(target=_run_until_killed, args=(job, settings, step, dict(os.environ)))
+    process.start()
+    process.join()
+    return process.exitcode
+
+
+def _run_until_killed(job, settings, step, environment):
+    os.environ.update(environment)
+    numbers = itertools.count()
+
+    def watch(event, arguments):
+        if event in _STEPS and str(arguments[0]).startswith(environment["TOKMILL_PARTS"]) and next(numbers) == step:
+            os.kill(os.getpid(), SIGKILL)
+
+    sys.addaudithook(watch)
+    getattr(tokmill, job)(**settings)

@@ -428,11 +428,23 @@ def sft(
     max_depth: int = 200,
     workers: int | None = None,
     chat_template: str | PathLike[str] | None = None,
+    turns: Literal["all", "last", "each"] = "all",
+    too_long: Literal["reject", "drop-turns"] = "reject",
+    date: str | None = None,
+    template_args: str | Mapping[str, Any] | None = None,
+    mix: Mapping[str, float] | str = {},
+    temperature: float | None = None,
+    tokens: int | str | None = None,
+    max_epochs: float = 4.0,
     tokenizer: str | PathLike[str],
     out: str | PathLike[str],
     context: int = 2048,
     pack: bool = False,
     format: Literal["npy", "parquet"] = "npy",
+    dedup: bool = False,
+    holdout: float = 0.0,
+    group: str | None = None,
+    seed: int = 0,
     end_token: str | None = None,
     response_specials: Literal["text", "parse"] = "text",
     actions: Sequence[str] | str = ("call", "clarify", "answer"),
@@ -449,12 +461,25 @@ def sft(
         max_record: the largest record to accept
         max_depth: the deepest nesting to accept in a record
         workers: threads to use (default: TOKMILL_WORKERS, else all cores)
-        chat_template: chatml, Jinja text or, outside params.yaml, a file of it (default: the tokenizer's own)
+        chat_template: chatml, Jinja text, or a file of it, in params.yaml within templates/ (default: the
+            tokenizer's own)
+        turns: train all assistant turns in one example, the last alone, or each in an example of its own
+        too_long: leave out a conversation that does not fit, or cut it after the last assistant turn that does
+        date: the day, as YYYY-MM-DD, for a chat template that asks for today's date
+        template_args: variables for the chat template, such as enable_thinking=false
+        mix: each source's share of train's tokens, such as web=0.7,wiki=0.3; a pattern names a group
+        temperature: in the place of mix: shares in proportion to size to the power 1/T
+        tokens: train's budget, such as 10B (default: the most that the shares allow with nothing repeated)
+        max_epochs: how often a source may be repeated to meet the budget
         tokenizer: a tokenizer.json, a folder with one, a Hub id or a tiktoken name
         out: the folder to write
         context: a record of more than context + 1 tokens is rejected, never cut
         pack: pack records into rows of context + 1, best fit decreasing
-        format: padded arrays, or input_ids and labels for TRL's SFTTrainer
+        format: padded arrays, or a table for TRL and axolotl
+        dedup: drop exact copies, also those in train of validation or test examples
+        holdout: the share of the prompts that goes to the validation split
+        group: a column: records with one value in it are held out together
+        seed: chooses the held-out records, and those that a mixture draws
         end_token: the token after each response, and a template's eos_token (default: the tokenizer's EOS)
         response_specials: a special token's text in a plain response stays text, or becomes the token
         actions: the values of target.action, numbered from 0
@@ -474,16 +499,24 @@ def shard(
     max_depth: int = 200,
     workers: int | None = None,
     text: str = "text",
+    mix: Mapping[str, float] | str = {},
+    temperature: float | None = None,
+    tokens: int | str | None = None,
+    max_epochs: float = 4.0,
     tokenizer: str | PathLike[str],
     out: str | PathLike[str],
     format: Literal["npy", "nanogpt", "llmc", "megatron", "datatrove"] = "npy",
     shard_tokens: int | None = None,
+    min_shard_tokens: int = 0,
+    per_file: bool = False,
+    split_folders: bool = False,
     shuffle: int | None = None,
     dedup: bool = False,
     holdout: float = 0.0,
     group: str | None = None,
     seed: int = 0,
     end_token: str | None = None,
+    tokenizer_name: str | None = None,
 ) -> dict[str, Any]:
     r"""
     Tokenize text into pretraining shards: NumPy's, nanoGPT's, llm.c's, Megatron's or datatrove's.
@@ -497,16 +530,25 @@ def shard(
         max_depth: the deepest nesting to accept in a record
         workers: threads to use (default: TOKMILL_WORKERS, else all cores)
         text: the column of the text, or a template over columns: {prompt}{response}<|end|>
+        mix: each source's share of train's tokens, such as web=0.7,wiki=0.3; a pattern names a group
+        temperature: in the place of mix: shares in proportion to size to the power 1/T
+        tokens: train's budget, such as 10B (default: the most that the shares allow with nothing repeated)
+        max_epochs: how often a source may be repeated to meet the budget
         tokenizer: a tokenizer.json, a folder with one, a Hub id or a tiktoken name
         out: the folder to write
         format: the layout of the files
         shard_tokens: the most tokens in a file; a longer document gets its own (default: one file a split)
+        min_shard_tokens: the fewest tokens in a split's last file; llm.c needs a batch and one more in each
+        per_file: write token files for each input file, so that a new one changes no others
+        split_folders: put each split's token files in a folder of its name, as nanotron needs
         shuffle: shuffle the documents with this seed (default: input order)
         dedup: drop exact copies, also those in train of validation or test documents
         holdout: the share of the documents that goes to the validation split
         group: a column: records with one value in it are held out together
-        seed: chooses the held-out documents, the same ones as in `train`
+        seed: chooses the held-out documents, the same ones as in `train`, and a mixture's
         end_token: the token that parts documents (default: the tokenizer's EOS)
+        tokenizer_name: what datatrove's .ds.metadata calls the tokenizer, for nanotron to load (default: its Hub
+            id, if any)
 
     Returns:
         The job's metrics.
@@ -636,16 +678,36 @@ def planes(
 def show(
     folder: str | PathLike[str],
     *,
+    step: int | None = None,
+    batch_size: int | None = None,
+    context: int | None = None,
+    seed: int = 0,
+    epoch: int = 0,
+    rank: int | None = None,
+    world_size: int = 1,
+    shuffle: bool = True,
+    drop_last: bool = False,
     split: str = "train",
     index: int = 0,
+    token: int | None = None,
 ) -> dict[str, Any]:
     r"""
-    Print a record of `sft` token by token with the trained ones marked, or a document of `shard`.
+    Print a record of `sft` or a document of `shard` token by token, or list those of a training step.
 
     Args:
         folder: a folder that `sft` or `shard` wrote
+        step: list what this step of `batches` holds, from 0; it may lie epochs ahead
+        batch_size: with step: of each rank
+        context: with step: as given to Tokens (default: whole documents)
+        seed: with step: as given to `batches`
+        epoch: with step: the epoch from whose start it counts
+        rank: with step: one rank (default: all)
+        world_size: with step: the number of ranks
+        shuffle: with step: as given to `batches`
+        drop_last: with step: as given to `batches`
         split: train, validation or test
         index: which record or document, from 0
+        token: show the one that holds this token of the split, from 0
 
     Returns:
         The job's metrics.
@@ -664,6 +726,20 @@ def verify(
         folders: output folders, or folders that hold some (default: data)
         tokenizer: also check that the arrays were made with this tokenizer
         input: also check that they were made from this INPUT, as it is now
+
+    Returns:
+        The job's metrics.
+    """
+
+def parts(
+    *,
+    prune: bool = False,
+) -> dict[str, Any]:
+    r"""
+    Show the size of the store of parts, and free those that no output needs.
+
+    Args:
+        prune: delete all parts but those of each existing output's last run
 
     Returns:
         The job's metrics.

@@ -1,4 +1,4 @@
-"""Runs jobs on Ray, noting which nodes work. In each job, the first worker to finish a unit is killed."""
+"""Runs jobs on Ray, noting who reads and writes. In each job, a worker is killed midway through each of the two."""
 
 import json
 import os
@@ -7,29 +7,42 @@ import sys
 from pathlib import Path
 
 import tokmill
-from tokmill.core.engine import reading
+from tokmill.core.engine import cluster
 
 jobs, notes = json.loads(sys.argv[1]), Path(sys.argv[2])
 
 
-def run_or_die(job):
-    def run(work, task):
+def watched(job):
+    def perform(work, directory, unit):
         import ray
 
-        from tokmill.core.engine.reading import _run
+        from tokmill.core.engine.cluster import _perform
+
+        def note(event, arguments):
+            if not is_running or event != "open" or not str(arguments[0]).startswith(str(notes.parent / "ray")):
+                return
+            if "w" in (arguments[1] or ""):
+                die_once("storing" if ".tokmill-part." in str(arguments[0]) else "writing")
+
+        def die_once(moment):
+            try:
+                (notes / f"killed-{job}-{moment}").touch(exist_ok=False)
+            except FileExistsError:
+                return
+            os.kill(os.getpid(), signal.SIGKILL)
 
         (notes / f"node-{ray.get_runtime_context().get_node_id()}").touch()
-        (notes / f"unit-{type(task[0]).__name__}").touch()
-        result = _run(work, task)
-        try:
-            (notes / f"killed-{job}").touch(exist_ok=False)
-        except FileExistsError:
-            return result
-        os.kill(os.getpid(), signal.SIGKILL)
+        (notes / f"unit-{job}-{type(unit[0] if isinstance(unit, tuple) else unit).__name__}").touch()
+        is_running = True
+        sys.addaudithook(note)
+        result = _perform(work, directory, unit)
+        is_running = False
+        die_once("done")
+        return result
 
-    return run
+    return perform
 
 
 for name, settings in jobs:
-    reading._run = run_or_die(name)
+    cluster._perform = watched(Path(settings["out"]).name)
     getattr(tokmill, name)(**settings)

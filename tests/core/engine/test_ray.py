@@ -43,16 +43,37 @@ def test_two_nodes_give_the_bytes_of_a_local_run_although_workers_are_killed(add
         ("planes", {"input": str(SAMPLES / "greek/corpus.jsonl")}),
         ("shard", {"input": text, "tokenizer": str(small_tokenizer), "format": "megatron", "shuffle": 1}),
     ]
-    for name, settings in jobs:
-        getattr(tokmill, name)(**settings, out=tmp_path / "local" / name)
-    on_ray = [(name, settings | {"out": str(tmp_path / "ray" / name)}) for name, settings in jobs]
-    (notes := tmp_path / "notes").mkdir()
-    script = ROOT / "tests/core/engine/on_ray.py"
-    run(sys.executable, script, json.dumps(on_ray), notes, env=RAY | {"RAY_ADDRESS": address}, check=True)
+    notes = same_on_ray(address, {name: (name, settings) for name, settings in jobs}, tmp_path, "off")
+    assert len(list(notes.glob("node-*"))) == 2 and len(list(notes.glob("killed-*-done"))) == len(jobs)
+    assert (notes / "unit-shard-RowGroupUnit").exists()  # a reference, which the worker reads for itself
 
-    assert folder_bytes(tmp_path / "ray") == folder_bytes(tmp_path / "local")
-    assert len(list(notes.glob("node-*"))) == 2 and len(list(notes.glob("killed-*"))) == len(jobs)
-    assert (notes / "unit-RowGroupUnit").exists()  # a reference, which the worker reads for itself
+
+def test_with_a_shared_store_workers_read_files_and_write_parts_and_outputs(address, small_tokenizer, tmp_path):
+    lines = (SAMPLES / "text/polish.txt").read_text("utf-8").splitlines()
+    for at, form in enumerate(["groups-.parquet", "packed-.jsonl.zst", "groups-.parquet", "packed-.jsonl.zst"]):
+        save(tmp_path / f"in/{at}", form, [{"text": line} for line in lines[at::4]])
+    sharding = {"input": str(tmp_path / "in"), "tokenizer": str(small_tokenizer), "holdout": 0.1}
+    jobs = {
+        "count": ("count", {"input": str(tmp_path / "in"), "holdout": 0.1}),
+        "by_file": ("shard", sharding | {"per_file": True, "shuffle": 1}),
+        "mixed": ("shard", sharding | {"temperature": 2, "format": "llmc"}),
+    }
+    notes = same_on_ray(address, jobs, tmp_path, tmp_path / "ray/parts")
+    killed = {path.name.removeprefix("killed-") for path in notes.glob("killed-*")}
+    assert {"count-storing", "by_file-storing", "by_file-writing"} <= killed and len(list(notes.glob("node-*"))) == 2
+    assert not list(notes.glob("unit-*Unit"))  # no text went through the driver
+
+
+def same_on_ray(address, jobs, home, parts):
+    """Runs each job here and on Ray, where workers get killed. Gives the folder of their notes."""
+    for out, (name, settings) in jobs.items():
+        getattr(tokmill, name)(**settings, out=home / "local" / out)
+    on_ray = [(name, settings | {"out": str(home / "ray/out" / out)}) for out, (name, settings) in jobs.items()]
+    (notes := home / "notes").mkdir()
+    environment = RAY | {"RAY_ADDRESS": address, "TOKMILL_PARTS": str(parts)}
+    run(sys.executable, ROOT / "tests/core/engine/on_ray.py", json.dumps(on_ray), notes, env=environment, check=True)
+    assert folder_bytes(home / "ray/out") == folder_bytes(home / "local")
+    return notes
 
 
 def test_a_fault_on_a_worker_is_still_one_message(address, tmp_path):

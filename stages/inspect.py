@@ -1,5 +1,0 @@
-"""python -m stages.inspect NAME runs the job NAME of `inspections` in params.yaml."""
-
-import tokmill
-
-tokmill.run_stage("inspections")
