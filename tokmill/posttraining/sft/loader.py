@@ -30,6 +30,7 @@ class Supervised(Batched):
         self._opened, self.folder, manifest, split = opened, opened.folder, opened.manifest, self.split
         if split not in manifest["details"]["splits"]:
             raise DataError(f"{self.folder}: has no split {split!r}; it has {', '.join(manifest['details']['splits'])}")
+        self.fingerprint = f"{opened.fingerprint} {split}"
         self.pad_id = manifest["details"]["pad_id"]
         self.vocab_size: int = manifest["tokenizer"]["highest_id"] + 1  # the rows that an embedding needs
         self.meta: dict[str, Array] = opened.load_npz(f"{split}-meta.npz")
