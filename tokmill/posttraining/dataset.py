@@ -10,6 +10,7 @@ from tokmill.core.base.filesystem import is_http, is_url
 from tokmill.core.base.settings import REQUIRED, setting
 from tokmill.core.read.files import COMPRESSIONS, FORMATS
 from tokmill.core.read.settings import ReadOptions, ReadSettings
+from tokmill.core.schema.names import MAP_HELP, check_parts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,11 +22,12 @@ class DatasetSettings(ReadOptions):
         positional=True,
         aliases=("dataset",),
     )
-    map: dict[str, str] = setting({}, "PART=COLUMN, such as prompt=query, where a column's name does not tell its part")
+    map: dict[str, str] = setting({}, MAP_HELP)
 
     def __post_init__(self) -> None:
         if not self.dataset:
             raise SettingsError("dataset is empty; name a file, a folder or a Hub id")
+        check_parts(self.map)
         super().__post_init__()
 
     def for_reader(self) -> ReadSettings:

@@ -1,21 +1,25 @@
-"""A first pass over local data, which finds its shape."""
+"""A first pass over local data, which finds its shapes."""
+
+import functools
 
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Batch, Rows
-from tokmill.core.schema.columns import Shape, recognise
 from tokmill.core.schema.profile import Profile
+from tokmill.core.schema.shapes import Profiles, Shapes, profiles_of, shapes_of
+from tokmill.posttraining.features import classes_of, drop_added_nulls
 
 
-def read_shape(reading: Reading, named: dict[str, str]) -> Shape:
-    profile = Profile()
-    for done in reading.map(_profile, Rows(), label="profiling"):
-        profile.add(done.value)
-    if not profile.rows:
+def read_shapes(reading: Reading, named: dict[str, str]) -> Shapes:
+    profiles: Profiles = {}
+    for done in reading.map(functools.partial(_profiles, named), Rows(), label="profiling"):
+        for form, profile in done.value.items():
+            profiles.setdefault(form, Profile()).add(profile)
+    if not profiles:
         reading.require_kept("check the file")
-    profile.join_spellings()
-    return recognise(profile, named)
+    return shapes_of(profiles, named)
 
 
-def _profile(batch: Batch) -> Profile:
+def _profiles(named: dict[str, str], batch: Batch) -> Profiles:
     batch.count("kept", len(batch))
-    return Profile.of(batch.rows)
+    drop_added_nulls(batch)
+    return profiles_of(batch.rows, classes_of(batch.file), named)

@@ -1,5 +1,4 @@
 import json
-import pickle
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -22,7 +21,6 @@ from tests.posttraining.post_training import (
     written,
 )
 from tests.support import ROOT, cli, folder_bytes, read_json, refusal, write_jsonl
-from tokmill.core.schema.sft import sft_mapper
 from tokmill.posttraining.convert.rules import faults
 from tokmill.posttraining.inspect.job import summary
 
@@ -83,16 +81,13 @@ def test_tool_calls_keep_their_own_keys(tmp_path):
     assert written(tmp_path / "again") == [row]
 
 
-def test_the_sft_mapper_pickles_and_gives_the_same_rows():
-    rows = [{"conversations": SHAREGPT, "tools": json.dumps(TOOLS)}]
-    mapper = pickle.loads(pickle.dumps(sft_mapper(rows)))
-    assert mapper(rows[0]) == {"messages": [user("Who grinds?"), assistant("The miller.")], "tools": TOOLS}
-    assert sft_mapper([{"colour": "red"}]) is None
-
-
 def test_every_split_is_converted_and_verifies(tmp_path):
     metrics = tokmill.convert(SAMPLE, to="kto", out=tmp_path / "out")
-    assert metrics == {"records": {"read": 20, "kept": 20}, "rows": {"train": 32, "validation": 8}}
+    assert metrics == {
+        "records": {"read": 20, "kept": 20},
+        "rows": {"train": 32, "validation": 8},
+        "unused_columns": ["id"],
+    }
     assert tokmill.verify(tmp_path / "out")["ok"]
     assert tokmill.convert(SAMPLE, to="kto", out=tmp_path / "out", split="validation")["rows"] == {"validation": 8}
 

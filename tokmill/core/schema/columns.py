@@ -1,35 +1,28 @@
 """Which column plays which part: its name suggests one, and its values must agree."""
 
-import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from tokmill.core.base.errors import BadRecord, SettingsError, suggest
+from tokmill.core.base.errors import BadRecord, SettingsError
 from tokmill.core.base.fields import find_column
+from tokmill.core.schema.names import is_verdict, suggestion, words
 from tokmill.core.schema.profile import Profile
 
-PARTS = ("prompt", "context", "system", "completion", "chosen", "rejected", "messages", "text", "label", "tools")
+REPLIES = ("completion", "chosen", "rejected")
 
-# A name plays the first part for which it has a word, so `chosen_response` is no completion. Earlier words win.
-_WORDS = {
-    "rejected": ("rejected", "dispreferred", "nonpreferred", "unpreferred", "loser"),
-    "chosen": ("chosen", "preferred", "winner"),
-    "system": ("system",),
-    "label": ("label",),
-    "completion": ("completion", "response", "output", "answer"),
-    "prompt": ("prompt", "instruction", "question", "input"),
-    "context": ("context",),
-    "messages": ("message", "conversation", "dialogue", "dialog", "chat"),
+_HOLDS = {
+    "messages": ("turns",),
+    "text": ("text",),
+    "system": ("text",),
+    "context": ("text",),
+    "history": ("turns", "list", "text"),
+    "tools": ("text", "list", "object"),
+    "functions": ("text", "list"),
+    "documents": ("list",),
+    "chat_template_kwargs": ("text", "object"),
+    "parallel_tool_calls": ("bool", "text"),
+    "media": (),
 }
-_WHOLE_NAMES = {"text": "text", "tool": "tools"}
-_SYSTEM_WORDS = {"system", "prompt", "message", "instruction"}
-_NEGATIONS = {"non", "not", "less", "dis", "un"}
-# With one of these, a column tells about a text and is not that text.
-_ABOUT = re.compile(
-    "id|uid|uuid|idx|index|no|num|number|count|len|length|token|mask|hash|url|path|file|date|time|timestamp"
-    "|score|rating|rank|type|kind|category|topic|source|model|name|author|lang|language|format|key|start|end"
-)
-_HOLDS = {"messages": ("turns",), "text": ("text",), "system": ("text",), "context": ("text",)}
 
 
 @dataclass(frozen=True)
@@ -37,24 +30,52 @@ class Shape:
     profile: Profile
     columns: dict[str, str]  # by part. `input` is the column of that name beside an instruction
     doubts: dict[str, str]  # by part, why a column that is named like it is not taken
+    named: frozenset[str] = field(default_factory=frozenset)  # the parts that `map` has settled
 
     def holds_turns(self, part: str) -> bool:
-        return part in self.columns and self.profile.kind(self.columns[part]) == "turns"
+        if part not in self.columns or self.profile.kind(name := self.columns[part]) != "turns":
+            return False
+        # Beside a plain prompt, a reply that spells out a conversation in JSON is still one reply.
+        is_written = self.profile.mostly(name, "json") and not self.profile.mostly(name, "opens_with_reply")
+        return not (part == "completion" and is_written and not self.holds_turns("prompt"))
 
     def count(self, part: str, trait: str) -> int:
         return self.profile.columns[self.columns[part]][trait] if part in self.columns else 0
 
+    def sources(self, *parts: str) -> list[str]:
+        return [self.columns[part] for part in parts if part in self.columns]
+
+    @property
+    def has_verdicts(self) -> bool:
+        """Whether a label says of each reply if it is a good one."""
+        if "label" not in self.columns or not self.columns.keys() & {"messages", "completion"}:
+            return False
+        return "label" in self.named or is_verdict(self.columns["label"])
+
+
+def check_columns(profile: Profile, named: Mapping[str, str]) -> None:
+    """Refuse a `map` that does not fit the dataset as a whole."""
+    for part, name in named.items():
+        if name and (column := _named_column(profile, name)) is None:
+            raise SettingsError(f"map names no column in {name!r}; there are {', '.join(map(repr, profile.columns))}")
+        if name and column and not _fits(profile, part, column):
+            raise SettingsError(f"map: {_misfit(profile, part, column)}; name another column")
+
 
 def recognise(profile: Profile, named: Mapping[str, str] | None = None) -> Shape:
-    """`named` gives parts their columns outright."""
-    given = {part: _named_column(profile, part, name) for part, name in (named or {}).items()}
+    """`named` gives parts their columns outright, where those are there. An empty name gives a part none."""
+    found = {part: name and _named_column(profile, name) for part, name in (named or {}).items()}
+    given = {part: name for part, name in found.items() if name and profile.filled(name)}
+    settled = frozenset(part for part, name in found.items() if name is not None)
     suggested: dict[str, list[tuple[tuple[int, int], str]]] = {}
     for name in profile.columns:
-        if name not in given.values() and (found := _suggestion(name)) and found[0] not in given:
-            suggested.setdefault(found[0], []).append((found[1], name))
+        if name not in found.values() and (hint := suggestion(name)):
+            suggested.setdefault(hint[0], []).append((hint[1], name))
 
     columns, doubts = {}, {}
     for part, candidates in suggested.items():
+        if part in settled:
+            continue
         fitting = sorted((rank, name) for rank, name in candidates if _fits(profile, part, name))
         best = [name for rank, name in fitting if rank == fitting[0][0]]
         if len(best) == 1:
@@ -66,18 +87,21 @@ def recognise(profile: Profile, named: Mapping[str, str] | None = None) -> Shape
     for part in ("chosen", "rejected"):
         if part in columns and len(suggested.get("completion", ())) > 1 and profile.mostly(columns[part], "choice"):
             doubts[part] = f"{columns.pop(part)!r} tells which of several answers is {part}, and is not that answer"
-    if "prompt" in columns and "instruction" in _words(columns["prompt"]):
-        for _, name in suggested["prompt"]:
-            if _words(name) == ["input"] and profile.kind(name) == "text":
-                columns["input"] = name
     if given.keys() & {"completion", "messages", "text"}:  # what is named outright beats a pair that is only suggested
         columns = {part: name for part, name in columns.items() if part not in _rivals(given)}
     columns |= given
+    if "instruction" in words(columns.get("prompt", "")) and "context" not in settled:
+        for _, name in suggested.get("prompt", ()):
+            if words(name) == ["input"] and profile.kind(name) == "text":
+                columns["input"] = name
 
-    unclaimed = [name for name in profile.columns if profile.kind(name) == "turns" and not _suggestion(name)]
-    if len(unclaimed) == 1 and not columns.keys() & {"messages", "prompt", "chosen", "text"}:
-        columns["messages"] = unclaimed[0]
-    return Shape(profile, _settled(profile, columns, doubts), doubts)
+    if not columns.keys() & {"messages", "prompt", "chosen", "text"} and "messages" not in settled:
+        spare = (name for name in profile.columns if not suggestion(name) or name == columns.get("history"))
+        unclaimed = [name for name in spare if profile.kind(name) == "turns" and name not in given.values()]
+        if len(unclaimed) == 1:
+            columns = {part: name for part, name in columns.items() if name != unclaimed[0]}
+            columns["messages"] = unclaimed[0]
+    return Shape(profile, _settled(profile, columns, doubts), doubts, settled)
 
 
 def _rivals(given: Mapping[str, str]) -> set[str]:
@@ -105,57 +129,30 @@ def _settled(profile: Profile, columns: dict[str, str], doubts: dict[str, str]) 
     if "prompt" not in columns or profile.kind(columns["prompt"]) != "text":
         columns.pop("context", None)
         columns.pop("input", None)
+    if columns.keys() & {"messages", "chosen"} or columns.keys() >= {"prompt", "completion"}:
+        columns.pop("text", None)
     return columns
 
 
-def _named_column(profile: Profile, part: str, name: str) -> str:
-    if part not in PARTS:
-        raise SettingsError(f"map names the unknown part {part!r}; {suggest(part, PARTS)}")
+def _named_column(profile: Profile, name: str) -> str | None:
     try:
-        column = find_column(profile.columns, name)
+        return find_column(profile.columns, name)
     except BadRecord as fault:
         raise SettingsError(f"map: {fault}") from None
-    if column is None:
-        raise SettingsError(f"map names no column in {name!r}; there are {', '.join(map(repr, profile.columns))}")
-    if not _fits(profile, part, column):
-        raise SettingsError(f"map: {_misfit(profile, part, column)}; name another column")
-    return column
-
-
-def _words(name: str) -> list[str]:
-    """'User_Prompts' and 'userPrompt' -> ['user', 'prompt']."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-    words = re.findall(r"[^\W\d_]+|\d+", spaced.casefold())
-    return [word if word in _NEGATIONS else word.removesuffix("s") for word in words]
-
-
-def _suggestion(name: str) -> tuple[str, tuple[int, int]] | None:
-    """The part that a name suggests, and its rank among other names for that part."""
-    words = _words(name)
-    if len(words) == 1 and words[0] in _WHOLE_NAMES:
-        return _WHOLE_NAMES[words[0]], (0, name not in PARTS)
-    if any(_ABOUT.fullmatch(word) for word in words):
-        return None
-    for part, known in _WORDS.items():
-        place = next((at for at, word in enumerate(known) if word in words), None)
-        if place is None or (part == "system" and not _SYSTEM_WORDS.issuperset(words)):
-            continue
-        if _NEGATIONS.intersection(words):
-            return ("rejected", (2, place)) if part == "chosen" else None
-        return part, (0 if name == part else 1 if len(words) == 1 else 2, place)
-    return None
 
 
 def _fits(profile: Profile, part: str, name: str) -> bool:
     if part == "label":
         return profile.is_binary(name)
-    if part == "tools":
-        return profile.kind(name) in ("text", "list", "object")
+    if part in ("history", "functions", "chat_template_kwargs") and profile.kind(name) == "text":
+        return profile.mostly(name, "json")
     return profile.kind(name) in _HOLDS.get(part, ("text", "turns"))
 
 
 def _misfit(profile: Profile, part: str, name: str) -> str:
     if part == "label":
+        if name in profile.classes:
+            return f"the classes of {name!r} are {profile.classes[name][:5]}, which do not say good and bad"
         return f"{name!r} holds other values than true and false, or 1 and 0"
     held = {"empty": "no", "turns": "message", "ids": "list"}.get(profile.kind(name), profile.kind(name))
     return f"{name!r} holds {held} values, so it is not the {part}"

@@ -34,7 +34,7 @@ class Cell:
 @dataclass(frozen=True)
 class Call:
     function: Function
-    arguments: tuple["Cell | Call | str | tuple[()]", ...]  # `()` stands for no messages
+    arguments: tuple["Argument", ...]
     spread: bool = False  # its result is several arguments of the call round it
 
     def __call__(self, row: Row) -> Any:
@@ -43,17 +43,28 @@ class Call:
             if isinstance(argument, Call) and argument.spread:
                 values += argument(row)
             else:
-                values.append(argument(row) if callable(argument) else argument or [])
+                values.append(argument(row) if callable(argument) else argument)
         try:
             return self.function(*values)
         except ValueError as error:
             raise BadRecord(str(error)) from None
 
     def source(self) -> str:
-        written = (each.source() if isinstance(each, Cell | Call) else repr(each or []) for each in self.arguments)
+        written = (each.source() if isinstance(each, Cell | Call) else repr(each) for each in self.arguments)
         return f"{'*' * self.spread}{self.function.__name__}({', '.join(written)})"
 
     def cells(self) -> Iterator[Cell]:
         for argument in self.arguments:
             if isinstance(argument, Cell | Call):
                 yield from argument.cells()
+
+
+Argument = Cell | Call | str | list[str] | None
+
+
+def call(function: Function, *arguments: Argument) -> Call:
+    return Call(function, arguments)
+
+
+def spread(function: Function, *arguments: Argument) -> Call:
+    return Call(function, arguments, spread=True)

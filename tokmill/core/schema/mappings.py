@@ -1,176 +1,189 @@
 """From a shape to the rows that each TRL trainer takes."""
 
+import dataclasses
 from dataclasses import dataclass
 
 from tokmill.core.base.fields import Row
-from tokmill.core.schema import portable
-from tokmill.core.schema.columns import Shape
-from tokmill.core.schema.expression import Call, Cell
+from tokmill.core.schema import portable, portable_transcripts, portable_turns
+from tokmill.core.schema.columns import REPLIES, Shape
+from tokmill.core.schema.exchange import conversation, exchange, prompt_text, tools_of
+from tokmill.core.schema.expression import Call, Cell, call, spread
+from tokmill.core.schema.names import is_about, is_verdict
+from tokmill.core.schema.profile import Profile
+from tokmill.core.schema.strays import guarded
+from tokmill.core.schema.traits import Type
 
 METHODS = ("SFT", "DPO", "GRPO", "KTO")
+TRAINED = ("prompt", "completion", "chosen", "rejected", "messages", "text")
 
-_TRAINED = {"prompt", "completion", "chosen", "rejected", "messages", "text"}
-_NOT_FOR_REWARDS = _TRAINED | {"completion_ids", "tools"}
+_NOT_FOR_REWARDS = {*TRAINED, "completion_ids", "tools"}
 _SCALARS = {("text",): "text", ("bool",): "bool", ("int",): "int", ("float",): "float", ("float", "int"): "float"}
+_REPLIES_FOR = {"SFT": ("completion", "chosen"), "GRPO": ()}
 
 
 @dataclass(frozen=True)
 class Mapping:
     rows: Call
     sources: dict[str, list[str]]  # the columns of which each of TRL's is made
-    extras: dict[str, Cell]  # what each row holds besides
-    kinds: dict[str, str]  # of each written column: text, bool, int, float, turns or rich_turns
+    extras: dict[str, Cell | Call]  # what each row holds besides
+    kinds: dict[str, Type]  # of each written column, which may also be "turns" or "rich_turns"
+    used: frozenset[str]  # the columns that decide what is written; it reads others only to see that none is lost
 
     def __call__(self, row: Row) -> list[Row]:
-        """One row or two, some of which may not be `usable`."""
+        """Its rows, some of which may not be `usable`. An undesirable answer gives none for SFT."""
         extras = {name: cell(row) for name, cell in self.extras.items()}
         return [new | extras for new in self.rows(row)]
 
     @property
     def columns(self) -> list[str]:
         """Those that it reads."""
-        return list(dict.fromkeys(cell.column for cell in (*self.rows.cells(), *self.extras.values())))
+        return list(dict.fromkeys(cell.column for each in (self.rows, *self.extras.values()) for cell in each.cells()))
+
+    @property
+    def is_chat(self) -> bool:
+        return self.kinds[next(iter(self.sources))] != "text"
 
     @property
     def rich(self) -> list[str]:
         """The written columns whose messages are stored as JSON."""
         return [name for name, kind in self.kinds.items() if kind == "rich_turns"]
 
+    def recast(self, *targets: str) -> "Mapping":
+        """A mapping of turns to SFT, with `messages`, or else with a `prompt` and a `completion` for each reply."""
+        old = [name for name in self.sources if name in TRAINED]
+        made_of = list(dict.fromkeys(column for name in old for column in self.sources[name]))
+        sources = dict.fromkeys(targets, made_of) | {
+            name: each for name, each in self.sources.items() if name not in old
+        }
+        kinds = dict.fromkeys(targets, self.kinds[old[0]]) | {n: kind for n, kind in self.kinds.items() if n not in old}
+        rows = call(portable.as_messages if targets == ("messages",) else portable.by_reply, self.rows)
+        return dataclasses.replace(self, rows=rows, sources=sources, kinds=kinds)
 
-@dataclass(frozen=True)
-class _Exchange:
-    """A prompt and its replies, as the arguments of a call."""
 
-    arguments: tuple[Cell | Call, ...]
-    sources: list[list[str]]  # of the prompt, then of each reply
-    is_chat: bool
-
-
-def mapping_to(method: str, shape: Shape) -> Mapping | None:
-    columns, exchange = shape.columns, _exchange(shape)
-    if method == "SFT" and "messages" in columns:
-        if not shape.count("messages", "has_reply"):
-            return None
-        rows = Call(portable.whole, (Call(portable.answered, (_opening(shape, "messages"),)),))
-        return _mapping(shape, rows, {"messages": _sources(shape, "system", "messages")}, is_chat=True)
-    replies = len(exchange.sources) - 1 if exchange else 0
-    if method == "SFT" and not replies:
-        return _as_plain_text(shape)
-    if exchange is None:
+def mapping_to(method: str, shape: Shape, as_chat: bool = False, dataset: Profile | None = None) -> Mapping | None:
+    """`as_chat` asks for turns in the place of plain text. `dataset` is the whole of which the shape is a part."""
+    found = _rows(method, shape, as_chat)
+    if found is None or (method == "SFT" and signed_label(shape)):
         return None
-    arguments, sources = exchange.arguments, exchange.sources
+    rows, sources, is_chat = found
+    is_muted = any(shape.count(part, "muted") for part in (*TRAINED, "history"))
+    if is_muted and method in ("DPO", "KTO"):
+        rows = call(portable.unmuted, rows)
+    if method == "SFT" and shape.has_verdicts:
+        rows = call(portable.desirable, label_of(shape), rows)
+
+    is_rich = any(shape.count(part, "rich") for part in (*TRAINED, "history"))
+    kind = "text" if not is_chat else "rich_turns" if is_rich else "turns"
+    kinds: dict[str, Type] = {target: "bool" if target == "label" else kind for target in sources}
+    extras: dict[str, Cell | Call] = {}
+    if is_chat and (tools := tools_of(shape, portable_turns.tools)):
+        extras["tools"], kinds["tools"], sources["tools"] = tools, "text", [cell.column for cell in tools.cells()]
+    if is_chat and method != "GRPO" and (name := shape.columns.get(target := "chat_template_kwargs")):
+        extras[target], kinds[target], sources[target] = Cell(name, portable.template_arguments), "json", [name]
+    used = {cell.column for each in (rows, *extras.values()) for cell in each.cells()}
+    rows = guarded(rows, shape, used, with_reply=method != "GRPO")
+    for target, (cell, its_kind) in (_for_rewards(shape, used, dataset) if method == "GRPO" else {}).items():
+        extras[target], kinds[target] = cell, its_kind
+        used.add(cell.column)
+    mapping = Mapping(rows, sources, extras, kinds, frozenset(used))
+    if method == "SFT" and "history" in shape.columns and "completion" in sources:
+        mapping = mapping.recast("messages")  # LLaMA-Factory trains on the replies in a history too
+    return mapping.recast("prompt", "completion") if method == "SFT" and is_muted else mapping
+
+
+def label_of(shape: Shape) -> Cell | Call:
+    name = shape.columns["label"]
+    classes = shape.profile.classes.get(name)
+    return call(portable.class_name, classes, Cell(name)) if classes else Cell(name)
+
+
+def signed_label(shape: Shape) -> str | None:
+    """A label on a scale that goes below 0: some answers are bad, and nothing says from where on."""
+    if "label" in shape.columns or "label" in shape.named or not shape.columns.keys() & {"messages", "completion"}:
+        return None
+    return next((name for name, counts in shape.profile.columns.items() if counts["below"] and is_verdict(name)), None)
+
+
+def possible_answers(shape: Shape) -> list[str]:
+    """Beside a prompt with no known answer, the columns that could be one."""
+    taken = shape.sources("prompt", "input", "context")
+    return [
+        name
+        for name in shape.profile.columns
+        if name not in taken and shape.profile.filled(name) and not is_about(name)
+    ]
+
+
+def _rows(method: str, shape: Shape, as_chat: bool) -> tuple[Call, dict[str, list[str]], bool] | None:
+    """What makes the rows, the sources of each of their columns, and whether those hold turns."""
+    if method == "SFT" and "messages" in shape.columns:
+        turns, whole = conversation(shape)
+        rows = call(portable.whole, call(portable.answered, turns))
+        return (rows, {"messages": whole}, True) if shape.count("messages", "has_reply") else None
+    found = exchange(shape, _REPLIES_FOR.get(method, REPLIES), as_chat)
+    replies = len(found.sources) - 1 if found else 0
+    if method == "SFT" and not replies:
+        return _of_text(shape, as_chat)
+    if found is None:
+        return None
+    arguments, sources = found.arguments, found.sources
     if method == "GRPO":
-        if len(arguments) > 1:  # a reply that is broken is no reason to lose its prompt
-            arguments = arguments[:1]
-        rows, targets = Call(portable.prompt_only, arguments), {"prompt": sources[0]}
-        return _mapping(shape, rows, targets, exchange.is_chat, _for_rewards(shape, sources[0]))
-    if method == "SFT":
-        rows, targets = Call(portable.completed, arguments), {"prompt": sources[0], "completion": sources[1]}
+        rows, targets = call(portable.prompt_only, *arguments), {"prompt": sources[0]}
+    elif method == "SFT":
+        rows, targets = call(portable.completed, *arguments), {"prompt": sources[0], "completion": sources[1]}
     elif method == "DPO" and replies == 2:
-        rows, targets = (
-            Call(portable.paired, arguments),
-            dict(zip(("prompt", "chosen", "rejected"), sources, strict=True)),
-        )
+        rows, targets = call(portable.paired, *arguments), dict(zip(("prompt", *REPLIES[1:]), sources, strict=True))
     elif method == "KTO" and replies == 2:
         both = sources[1] + sources[2]
-        rows, targets = Call(portable.unpaired, arguments), {"prompt": sources[0], "completion": both, "label": both}
-    elif method == "KTO" and replies == 1 and "label" in columns:
-        rows = Call(portable.labelled, (Cell(columns["label"], portable.truth), *arguments))
-        targets = {"prompt": sources[0], "completion": sources[1], "label": [columns["label"]]}
+        rows, targets = call(portable.unpaired, *arguments), {"prompt": sources[0], "completion": both, "label": both}
+    elif method == "KTO" and replies == 1 and "label" in shape.columns:
+        label = label_of(shape)
+        truth = call(portable.truth, label) if isinstance(label, Call) else Cell(label.column, portable.truth)
+        rows = call(portable.labelled, truth, *arguments)
+        targets = {"prompt": sources[0], "completion": sources[1], "label": shape.sources("label")}
     else:
         return None
-    return _mapping(shape, rows, targets, exchange.is_chat)
+    return rows, targets, found.is_chat
 
 
-def _exchange(shape: Shape) -> _Exchange | None:
-    columns = shape.columns
-    if "messages" in columns:
-        whole = _sources(shape, "system", "messages")
-        sources = [whole, whole[-1:]] if shape.count("messages", "has_reply") else [whole]
-        return _Exchange((Call(portable.last_reply, (_opening(shape, "messages"),), spread=True),), sources, True)
-    parts = [part for part in ("completion", "chosen", "rejected") if part in columns]
-    if "prompt" not in columns and "chosen" not in columns:
-        return None
-    is_chat = any(map(shape.holds_turns, ("prompt", *parts))) or ("system" in columns and "prompt" in columns)
-    replies = tuple(_reply(shape, part, is_chat) for part in parts)
-    of_replies = [[columns[part]] for part in parts]
-    of_prompt = _sources(shape, *("system",) * is_chat, "prompt", "input", "context")
-    prompt = (_opening(shape, "prompt") if is_chat else _prompt_text(shape)) if "prompt" in columns else None
-    holds_prompt = shape.holds_turns("chosen") and not shape.profile.mostly(columns["chosen"], "opens_with_reply")
-    if prompt is not None and not holds_prompt:
-        return _Exchange((prompt, *replies), [of_prompt, *of_replies], is_chat)
-    if is_chat:
-        split = Call(portable.shared_turns, (prompt or (), *replies), spread=True)
-    else:
-        split = Call(portable.shared_text, replies, spread=True)
-    return _Exchange((split,), [_sources(shape, "chosen", "rejected"), *of_replies], is_chat)
-
-
-def _prompt_text(shape: Shape) -> Cell | Call:
-    cells = tuple(Cell(name, portable.text) for name in _sources(shape, "prompt", "input", "context"))
-    return Call(portable.joined, cells) if len(cells) > 1 else cells[0]
-
-
-def _opening(shape: Shape, part: str) -> Cell | Call:
-    """The prompt or the conversation as messages, after the system's."""
-    messages: Cell | Call = Cell(shape.columns[part], portable.turns)
-    if not shape.holds_turns(part):
-        messages = Call(portable.said, ("user", _prompt_text(shape)))
-    if "system" in shape.columns:
-        return Call(portable.with_system, (Cell(shape.columns["system"], portable.text), messages))
-    return messages
-
-
-def _reply(shape: Shape, part: str, is_chat: bool) -> Cell | Call:
-    if shape.holds_turns(part):
-        return Cell(shape.columns[part], portable.turns)
-    content = Cell(shape.columns[part], portable.text)
-    return Call(portable.said, ("assistant", content)) if is_chat else content
-
-
-def _as_plain_text(shape: Shape) -> Mapping | None:
+def _of_text(shape: Shape, as_chat: bool) -> tuple[Call, dict[str, list[str]], bool] | None:
+    content: Cell | Call
     if "text" in shape.columns:
-        rows = Call(portable.plain, (Cell(shape.columns["text"], portable.text),))
-        return _mapping(shape, rows, {"text": _sources(shape, "text")}, is_chat=False)
-    # Where an answer is there but in doubt, training on the prompts alone is not what anyone meant.
-    in_doubt = shape.doubts.keys() & {"completion", "chosen", "rejected"}
-    if "prompt" not in shape.columns or shape.holds_turns("prompt") or in_doubt:
+        part, content, sources = "text", Cell(shape.columns["text"], portable.text), shape.sources("text")
+    elif "prompt" in shape.columns and not shape.holds_turns("prompt") and not possible_answers(shape):
+        part, content, sources = "prompt", prompt_text(shape), shape.sources("prompt", "input", "context")
+    else:
         return None
-    sources = {"text": _sources(shape, "prompt", "input", "context")}
-    return _mapping(shape, Call(portable.plain, (_prompt_text(shape),)), sources, is_chat=False)
+    if shape.profile.mostly(shape.columns[part], "transcript"):
+        if as_chat:
+            turns = call(portable.answered, call(portable_transcripts.transcript_turns, content))
+            return call(portable.whole, turns), {"messages": sources}, True
+        rows = call(portable.completed, spread(portable_transcripts.last_exchange, content))
+        return rows, {"prompt": sources, "completion": sources}, False
+    if as_chat or (part == "prompt" and shape.doubts.keys() & set(REPLIES)):
+        return None
+    checked = call(portable_transcripts.no_transcript, content) if shape.count(part, "transcript") else content
+    return call(portable.plain, checked), {"text": sources}, False
 
 
-def _for_rewards(shape: Shape, of_prompt: list[str]) -> dict[str, tuple[Cell, str]]:
-    """GRPO hands the other columns to the reward functions, so those of plain values stay."""
-    profile, used = shape.profile, {*of_prompt, *_sources(shape, "chosen", "rejected", "tools", "prompt")}
-    kept = {}
-    for name in sorted(profile.columns.keys() - used):
+def _for_rewards(shape: Shape, used: set[str], dataset: Profile | None) -> dict[str, tuple[Cell, Type]]:
+    """GRPO hands all other columns to the reward functions."""
+    kept: dict[str, tuple[Cell, Type]] = {}
+    taken = {*used, *shape.sources("chosen", "rejected", "tools")} - set(shape.sources("completion"))
+    for name in sorted(shape.profile.columns.keys() - taken):
+        profile = dataset if dataset and name in dataset.columns else shape.profile
         target = "reference" if name == "completion" and "reference" not in profile.columns else name
-        kind = _SCALARS.get(tuple(sorted(profile.kinds(name))))
-        if kind and target not in _NOT_FOR_REWARDS:
-            kept[target] = Cell(name, portable.text if kind == "text" else portable.optional), kind
+        kinds = profile.kinds(name)
+        if not kinds or target in _NOT_FOR_REWARDS:
+            continue
+        kind: Type = _SCALARS.get(tuple(sorted(kinds)), "json")
+        if set(kinds) <= {"ids", "list", "object"} and not profile.columns[name]["blank"]:
+            kind = profile.types[name]
+        if kind == "json" or (isinstance(kind, str) and profile.types.get(name)):
+            kept[target] = Cell(name, portable.as_json), "json"
+        else:
+            kept[target] = (
+                Cell(name, portable.optional if kind in ("bool", "int", "float") else portable.as_it_is),
+                kind,
+            )
     return kept
-
-
-def _mapping(
-    shape: Shape,
-    rows: Call,
-    sources: dict[str, list[str]],
-    is_chat: bool,
-    kept: dict[str, tuple[Cell, str]] | None = None,
-) -> Mapping:
-    is_rich = any(shape.count(part, "rich") for part in _TRAINED)
-    kind = "text" if not is_chat else "rich_turns" if is_rich else "turns"
-    kinds = {target: "bool" if target == "label" else kind for target in sources}
-    extras = {}
-    holders = [part for part in ("tools", "prompt", "messages") if shape.count(part, "has_tools") or part == "tools"]
-    if is_chat and (holder := _sources(shape, *holders)[:1]):
-        extras["tools"], kinds["tools"] = Cell(holder[0], portable.tools), "text"
-        sources = sources | {"tools": holder}
-    for target, (cell, its_kind) in (kept or {}).items():
-        extras[target], kinds[target] = cell, its_kind
-    return Mapping(rows, sources, extras, kinds)
-
-
-def _sources(shape: Shape, *parts: str) -> list[str]:
-    return [shape.columns[part] for part in parts if part in shape.columns]

@@ -1,6 +1,7 @@
 """The functions of which mappings are made. `convert` calls them, and a snippet prints their source.
 
-So they may use only each other, builtins, `json` and `re`, and they refuse a value with ValueError.
+So they may use only each other, builtins, `json` and `re`, and they refuse a value with ValueError. Those that read
+messages are in `portable_turns`, and those for transcripts in `portable_transcripts`.
 """
 
 import json
@@ -28,10 +29,41 @@ def joined(*parts: str) -> str:
 
 
 def truth(value: Any) -> bool:
-    word = str(value).strip().lower()
-    if word not in ("true", "1", "1.0", "false", "0", "0.0"):
+    """Whether a label says that the answer is a good one."""
+    word = str(value).strip().lower().removesuffix(".0")
+    good = re.fullmatch(r"true|\+?1|yes|good|desirable|chosen|preferred|accepted|correct|right|pos(itive)?", word)
+    bad = re.fullmatch(r"false|0|-1|no|bad|undesirable|rejected|dispreferred|incorrect|wrong|neg(ative)?", word)
+    if not (good or bad):
         raise ValueError(f"must be true or false, not {value!r:.60}")
-    return word in ("true", "1", "1.0")
+    return bool(good)
+
+
+def class_name(names: list[str], value: Any) -> Any:
+    """A ClassLabel's name. `datasets` stores no label as -1."""
+    return dict(enumerate(names)).get(value) if isinstance(value, int) else value
+
+
+def without_nulls(value: Any) -> Any:
+    """A table gives each object the keys of all the others, as nulls."""
+    if isinstance(value, dict):
+        return {key: without_nulls(held) for key, held in value.items() if held is not None}
+    return [without_nulls(held) for held in value] if isinstance(value, list) else value
+
+
+def as_json(value: Any) -> str | None:
+    return None if value is None or value != value else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def as_it_is(value: Any) -> Any:
+    return None if value != value else value.decode() if isinstance(value, bytes) else value
+
+
+def template_arguments(value: Any) -> str | None:
+    """`chat_template_kwargs` as JSON. TRL fails on a null there."""
+    value = decoded(optional(value)) or {}
+    if not isinstance(value, dict):
+        raise ValueError(f"must be an object, not {value!r:.60}")
+    return as_json(without_nulls(value))
 
 
 def decoded(value: Any) -> Any:
@@ -42,59 +74,22 @@ def decoded(value: Any) -> Any:
         raise ValueError(f"has text where JSON is needed: {value!r:.60}") from None
 
 
-def turns(value: Any) -> Turns:
-    """Messages, from a list of them, a lone one, or a request that holds them."""
-    value = decoded(value)
-    if isinstance(value, dict):
-        value = value.get("messages", [value])
-    if not isinstance(value, list | None):
-        raise ValueError(f"must be a list of messages, not {value!r:.60}")
-    return [turn(decoded(message)) for message in value or []]
-
-
-def turn(message: Any) -> dict[str, Any]:
-    """A message with a role and text content, also from ShareGPT's `from` and `value`."""
-    fields = {key: held for key, held in message.items() if held is not None} if isinstance(message, dict) else {}
-    is_sharegpt = "role" not in fields
-    role = fields.pop("from" if is_sharegpt else "role", None)
-    content = fields.pop("value" if is_sharegpt else "content", "")
-    if not isinstance(role, str):
-        raise ValueError(f"has a message with no role: {message!r:.60}")
-    if isinstance(content, list):
-        if not all(isinstance(part, dict) and part.get("type") == "text" for part in content):
-            raise ValueError("has a message with a part that is not text, such as an image")
-        content = "".join(text(part.get("text")) for part in content)
-    if role == "function_call":
-        calls = decoded(content)
-        calls = calls if isinstance(calls, list) else [calls]
-        if not all(isinstance(call, dict) and "name" in call for call in calls):
-            raise ValueError(f"has a function_call with no name: {content!r:.60}")
-        calls = [{"type": "function", "function": call} for call in calls]
-        return {"role": "assistant", "content": "", "tool_calls": calls}
-    role = {"human": "user", "gpt": "assistant", "observation": "tool"}.get(role, role)
-    if is_sharegpt and role not in ("system", "user", "assistant", "tool"):
-        raise ValueError(f"has a turn from {role!r:.40}, not human, gpt, system, function_call or observation")
-    others = {} if is_sharegpt else dict(sorted(fields.items()))
-    return {"role": role, "content": text(content), **others}
-
-
-def tools(value: Any) -> str | None:
-    """Tool schemas as one JSON text, which TRL takes, and which keeps each schema's own keys."""
-    value = decoded(value)
-    if isinstance(value, dict) and "messages" in value:
-        value = decoded(value.get("tools"))
-    schemas = [decoded(schema) for schema in value] if isinstance(value, list) else [value] if value else []
-    if not all(isinstance(schema, dict) for schema in schemas):
-        raise ValueError(f"must be a list of tool schemas, not {value!r:.60}")
-    return json.dumps(schemas, ensure_ascii=False, default=str) if schemas else None
-
-
 def said(role: str, content: str) -> Turns:
     return [{"role": role, "content": content}] if content else []
 
 
 def with_system(system: str, messages: Turns) -> Turns:
     return said("system", system) + messages if messages and messages[0]["role"] != "system" else messages
+
+
+def preceded(system: str, earlier: Turns, prompt: Turns) -> Turns:
+    """The prompt after the system's turn and the earlier turns."""
+    at = int(bool(prompt) and prompt[0]["role"] == "system")
+    return with_system(system, prompt[:at] + earlier + prompt[at:] if prompt else [])
+
+
+def opened(system: str, earlier: Turns, prompt: Turns, *replies: Turns) -> tuple[Turns, ...]:
+    return preceded(system, earlier, prompt), *replies
 
 
 def answered(messages: Turns) -> Turns:
@@ -119,16 +114,74 @@ def shared_text(chosen: str, rejected: str) -> tuple[str, str, str]:
     return chosen[:at], chosen[at:], rejected[at:]
 
 
-def shared_turns(prompt: Turns, chosen: Turns, rejected: Turns) -> tuple[Turns, Turns, Turns]:
-    """The prompt and two replies, where the replies may be whole conversations that hold the prompt."""
-    if not chosen or not rejected or chosen[0]["role"] == "assistant":
-        return prompt, chosen, rejected
+def shared_turns(system: str, prompt: Turns, *replies: Turns) -> tuple[Turns, ...]:
+    """The prompt and the replies, where the replies may be whole conversations that hold the prompt."""
+    if not any(reply and reply[0]["role"] in ("system", "developer", "user") for reply in replies):
+        return with_system(system, prompt), *replies
+    if not all(replies):
+        return [], *replies
     at = 0
-    while at < min(len(chosen), len(rejected)) - 1 and chosen[at] == rejected[at]:
+    while at < min(map(len, replies)) - 1 and replies[0][at] == replies[-1][at]:
         at += 1
-    if chosen[at]["role"] != "assistant" or rejected[at]["role"] != "assistant":
-        raise ValueError("the chosen and the rejected conversation differ before the assistant's reply")
-    return chosen[:at], chosen[at:], rejected[at:]
+    if replies[0] == replies[-1]:
+        at = min(at, len(last_reply(replies[0])[0]))
+    if any(reply[at]["role"] != "assistant" for reply in replies):
+        raise ValueError("the conversations have no assistant's reply that is the first thing in which they differ")
+    start = replies[0][:at]
+    systems = [message for message in (*start[:1], *prompt[:1]) if message["role"] == "system"][:1]
+    earlier = [message for message in prompt if message["role"] != "system"]
+    start = start[bool(start) and start[0]["role"] == "system" :]
+    kept = next(count for count in range(len(earlier) + 1) if is_within(earlier[count:], start))
+    if kept and start and earlier[kept - 1]["role"] != "assistant":
+        raise ValueError("the prompt is not in the conversation that holds the reply; to leave it out, --map prompt=")
+    return with_system(system, systems + earlier[:kept] + start), *(reply[at:] for reply in replies)
+
+
+def texts_in(value: Any) -> list[str]:
+    """Each text within a value, but for roles, with its spaces made alike."""
+    if isinstance(value, dict):
+        value = [held for key, held in value.items() if key not in ("role", "from", "type", "weight", "loss_weight")]
+    if isinstance(value, list):
+        return [each for held in value for each in texts_in(held)]
+    return [] if optional(value) is None else [" ".join(str(as_it_is(value)).split())]
+
+
+def is_within(value: Any, example: Any) -> bool:
+    held = " ".join(texts_in(example))
+    return all(each in held for each in texts_in(value))
+
+
+def nothing_lost(rows: Rows, value: Any, fault: str) -> Rows:
+    """The rows, if they hold the texts of a column that no part takes."""
+    if any(usable(row) for row in rows) and not is_within(value, rows):
+        raise ValueError(fault)
+    return rows
+
+
+def desirable(label: Any, rows: Rows) -> Rows:
+    """No rows, if the label says that the answer is a bad one."""
+    return rows if optional(label) is None or truth(label) else []
+
+
+def unmuted(rows: Rows) -> Rows:
+    replies = [row[name] for row in rows for name in ("completion", "chosen", "rejected") if name in row]
+    if any("weight" in message for reply in replies for message in reply):
+        raise ValueError("the reply is marked as not to be trained on, which this trainer would ignore")
+    return rows
+
+
+def by_reply(rows: Rows) -> Rows:
+    """A prompt and a completion for each trained reply, which is how TRL can be kept from training on the others."""
+    (row,) = rows
+    prompt, rest = row.get("prompt", []), row.get("completion") or row.get("messages") or []
+    if "prompt" in row and not (prompt and any("weight" in message for message in rest)):
+        return rows
+    trained = [at for at, message in enumerate(rest) if message["role"] == "assistant" and "weight" not in message]
+    return [{"prompt": prompt + rest[:at], "completion": rest[at : at + 1]} for at in trained or [len(rest)]]
+
+
+def as_messages(rows: Rows) -> Rows:
+    return [{"messages": row["prompt"] + row["completion"] if usable(row) else []} for row in rows]
 
 
 def whole(messages: Turns) -> Rows:

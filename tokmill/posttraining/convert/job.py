@@ -4,20 +4,21 @@ import functools
 from pathlib import Path
 
 from tokmill.core.base.errors import DataError, SettingsError, warn
+from tokmill.core.base.fields import plain_name
 from tokmill.core.base.job import Job, Stage
 from tokmill.core.base.metrics import Metrics, metric_key, picked, records_line
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Rows
 from tokmill.core.read.files import SPLITS, InputFile
-from tokmill.core.schema.mappings import Mapping, mapping_to
+from tokmill.core.schema.conversion import Conversion, conversion_to, why_no_mapping
 from tokmill.core.store.arrays import ParquetFile
 from tokmill.core.store.folder import Folder, output_folder
 from tokmill.posttraining.convert.rules import faults
-from tokmill.posttraining.convert.settings import Settings, StageSettings
+from tokmill.posttraining.convert.settings import Converting, Settings, StageSettings
 from tokmill.posttraining.convert.sources import hub_splits, local_splits
 from tokmill.posttraining.convert.table import mapped_table
-from tokmill.posttraining.inspect.verdicts import label_warnings, why_no_mapping
-from tokmill.posttraining.profiling import read_shape
+from tokmill.posttraining.inspect.verdicts import cautions
+from tokmill.posttraining.profiling import read_shapes
 
 _GROUP_ROWS = 2048
 _PARTS_TO_NAME = {
@@ -28,7 +29,7 @@ _PARTS_TO_NAME = {
 }
 
 
-def run(settings: StageSettings) -> Metrics:
+def run(settings: Converting) -> Metrics:
     if Path(settings.out).resolve() == Path(settings.dataset).resolve():
         raise SettingsError("out is the dataset itself, whose files would mix with the new ones; choose another --out")
     with output_folder("convert", settings) as folder:
@@ -37,22 +38,24 @@ def run(settings: StageSettings) -> Metrics:
         else:
             splits = local_splits(settings)
         first_pass = Reading(settings.for_reader(), [file for files in splits.values() for file in files])
-        mapping, reading = _mapping(settings, first_pass), first_pass.again()
+        conversion, reading = _conversion(settings, first_pass), first_pass.again()
         # `load_dataset` knows any other split only by the longer name.
         pattern = "{}.parquet" if splits.keys() <= set(SPLITS) else "data/{}-00000-of-00001.parquet"
         rows = {
-            split: _write(folder, pattern.format(split), mapping, reading, files) for split, files in splits.items()
+            split: _write(folder, pattern.format(split), conversion, reading, files) for split, files in splits.items()
         }
-        reading.require_kept(f"each would have an empty {' or '.join(mapping.sources)}")
+        first = next((f"{each['file']}:{each['line']}: {each['reason']}" for each in reading.rejects), None)
+        reading.require_kept(first or f"each would have an empty {' or '.join(conversion.sources)}, or a false label")
         for split in (split for split, count in rows.items() if not count):
             warn(f"the split {split} has no usable record, and gets no file")
+        metrics = {"records": reading.records(), "rows": {metric_key(split): count for split, count in rows.items()}}
         return folder.finish(
-            {"records": reading.records(), "rows": {metric_key(split): count for split, count in rows.items()}},
+            metrics | ({"unused_columns": conversion.unused} if conversion.unused else {}),
             reading,
             holds_records=True,
             details={
-                "mapping": mapping.sources,
-                "columns": list(mapping.kinds),
+                "mapping": conversion.sources,
+                "columns": list(conversion.kinds),
                 "rows": {pattern.format(split): count for split, count in rows.items() if count},
             },
         )
@@ -60,31 +63,35 @@ def run(settings: StageSettings) -> Metrics:
 
 def summary(metrics: Metrics) -> str:
     written = ", ".join(f"{count:,} in {split}" for split, count in metrics["rows"].items())
-    return f"{records_line(metrics['records'])}\nrows: {written}"
+    lines = [records_line(metrics["records"]), f"rows: {written}"]
+    if unused := metrics.get("unused_columns"):
+        lines.append(f"columns that were not used: {_listed(unused)}")
+    return "\n".join(lines)
 
 
-def _mapping(settings: StageSettings, reading: Reading) -> Mapping:
+def _conversion(settings: Converting, reading: Reading) -> Conversion:
     """One for all the splits, so that they have the same columns."""
-    method, shape = settings.to.upper(), read_shape(reading, settings.map)
-    mapping = mapping_to(method, shape)
-    if mapping is None:
+    method, shapes = settings.to.upper(), read_shapes(reading, settings.map)
+    conversion = conversion_to(method, shapes, settings.conversational)
+    if conversion is None and conversion_to(method, shapes):
+        raise DataError(f"{settings.dataset}: is plain text, which has no turns; leave out --conversational")
+    if conversion is None:
         raise DataError(
-            f"{settings.dataset}: incompatible with {method}: {why_no_mapping(method, shape)}. Its columns are "
-            f"{_listed(list(shape.profile.columns))}; tell their parts, as in --map {_PARTS_TO_NAME[settings.to]}"
+            f"{settings.dataset}: incompatible with {method}: {why_no_mapping(method, shapes.shapes[0])}. Its columns "
+            f"are {_listed(list(shapes.profile.columns))}; tell their parts, as in --map {_PARTS_TO_NAME[settings.to]}"
         )
-    if idle := [name for name in settings.map if name in shape.columns and shape.columns[name] not in mapping.columns]:
+    used = {plain_name(name) for _, mapping in conversion.mapped for name in mapping.used}
+    if idle := [part for part, name in settings.map.items() if name and plain_name(name) not in used]:
         warn(f"{method} has no use here for what map names as {', '.join(idle)}")
-    if unused := [name for name in shape.profile.columns if name not in mapping.columns]:
-        warn(f"columns left out: {_listed(unused)}")
-    for warning in label_warnings(method, shape):
+    for warning in cautions(conversion):
         warn(warning)
-    return mapping
+    return conversion
 
 
-def _write(folder: Folder, name: str, mapping: Mapping, reading: Reading, files: list[InputFile]) -> int:
+def _write(folder: Folder, name: str, conversion: Conversion, reading: Reading, files: list[InputFile]) -> int:
     """`load_dataset` fails on a split with no rows, so that gets no file."""
     parquet, rows = None, 0
-    for done in reading.map(functools.partial(mapped_table, mapping), Rows(), files, label="converting"):
+    for done in reading.map(functools.partial(mapped_table, conversion), Rows(), files, label="converting"):
         if len(done.value):
             parquet = parquet or ParquetFile(folder.path(name), _GROUP_ROWS)
             parquet.append_table(done.value)

@@ -8,14 +8,18 @@ from tokmill.posttraining.dataset import DatasetSettings, HubSettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class StageSettings(DatasetSettings):
-    """DVC cannot see the Hub change, so a stage reads local data."""
-
+class Converting(DatasetSettings):
     to: Literal["sft", "dpo", "grpo", "kto"] = setting(REQUIRED, "the trainer that is to take the data")
     out: str = out_setting()
     split: str | None = setting(None, "the one split to convert (default: all)")
+    conversational: bool = setting(False, "write turns in the place of plain text, for TRL to apply a chat template")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(StageSettings, HubSettings):
+class StageSettings(Converting):
+    """DVC cannot see the Hub change, so a stage reads local data."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Converting, HubSettings):
     pass

@@ -6,12 +6,12 @@ from pathlib import Path
 from tokmill.core.base.errors import DataError
 from tokmill.core.read.files import InputFile, by_split, list_files
 from tokmill.core.read.splits import split_files
-from tokmill.posttraining.convert.settings import Settings, StageSettings
+from tokmill.posttraining.convert.settings import Converting, Settings
 
 Splits = dict[str, list[InputFile]]
 
 
-def local_splits(settings: StageSettings) -> Splits:
+def local_splits(settings: Converting) -> Splits:
     files = list_files(settings.dataset, settings.out)
     if settings.split is None:
         return by_split(files)

@@ -1,5 +1,6 @@
 """A batch of records as the table that a trainer takes."""
 
+import functools
 from typing import Any
 
 import pyarrow as pa
@@ -7,8 +8,10 @@ import pyarrow as pa
 from tokmill.core.base.errors import DataError, first_line
 from tokmill.core.base.fields import Row
 from tokmill.core.read.batch import Batch
-from tokmill.core.schema.mappings import Mapping
+from tokmill.core.schema.conversion import Conversion
 from tokmill.core.schema.portable import each_as_json, usable
+from tokmill.core.schema.traits import Type
+from tokmill.posttraining.features import classes_of, drop_added_nulls
 
 _TYPES = {
     "text": pa.string(),
@@ -19,14 +22,15 @@ _TYPES = {
 }
 
 
-def mapped_table(mapping: Mapping, batch: Batch) -> Any:
+def mapped_table(conversion: Conversion, batch: Batch) -> Any:
+    drop_added_nulls(batch)
     rows: list[Row] = []
-    for _, new in batch.parse(mapping):
+    for _, new in batch.parse(functools.partial(conversion, classes=classes_of(batch.file))):
         kept = list(filter(usable, new))
-        batch.count("kept" if kept else "empty")
+        batch.count("kept" if kept else "empty" if new else "undesirable")
         rows += kept
     columns = {}
-    for name, kind in mapping.kinds.items():
+    for name, kind in conversion.kinds.items():
         try:
             columns[name] = _column([row[name] for row in rows], kind)
         except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError) as error:
@@ -37,7 +41,15 @@ def mapped_table(mapping: Mapping, batch: Batch) -> Any:
     return pa.table(columns)
 
 
-def _column(values: list[Any], kind: str) -> Any:
+def _column(values: list[Any], kind: Type) -> Any:
     if kind == "rich_turns":  # `datasets` decodes Arrow's JSON type
         return pa.array(list(map(each_as_json, values)), pa.list_(pa.string())).cast(pa.list_(pa.json_()))
-    return pa.array(values, _TYPES[kind])
+    return pa.array(values, pa.string()).cast(pa.json_()) if kind == "json" else pa.array(values, _arrow_type(kind))
+
+
+def _arrow_type(kind: Type) -> Any:
+    if isinstance(kind, list):
+        return pa.list_(_arrow_type(kind[0]))
+    if isinstance(kind, dict):
+        return pa.struct([(key, _arrow_type(each)) for key, each in kind.items()])
+    return _TYPES[kind or "text"]

@@ -5,17 +5,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from tokmill.core.base.fields import Row
-from tokmill.core.schema.columns import Shape
+from tokmill.core.schema.shapes import Shapes
 from tokmill.posttraining.inspect.snippet import Loading
 from tokmill.posttraining.inspect.survey import Survey, Surveyor
 
 Lengths = dict[str, Counter[int]]  # by column, the rows of each length
-Measure = Callable[[Shape, list[Row]], Lengths]
+Measure = Callable[[Shapes, list[Row]], Lengths]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Findings:
-    shape: Shape
+    shapes: Shapes
     surveyor: Surveyor
     survey: Survey
     example: Row

@@ -4,8 +4,8 @@ from collections import Counter
 from typing import Any
 
 from tokmill.core.base.errors import DataError
-from tokmill.core.schema.columns import recognise
-from tokmill.core.schema.profile import Profile
+from tokmill.core.schema.profile import Profile, declared_classes
+from tokmill.core.schema.shapes import profiles_of, shapes_of
 from tokmill.posttraining.inspect.findings import Findings, Measure
 from tokmill.posttraining.inspect.settings import Settings
 from tokmill.posttraining.inspect.snippet import Loading
@@ -21,32 +21,25 @@ def examine_sample(settings: Settings, measure: Measure | None) -> Findings:
     if not rows:
         raise DataError(f"{settings.dataset}: its split {settings.split!r} has no rows; name another with --split")
 
-    profile = Profile(columns={feature.name: Counter() for feature in page.features})
-    profile.add(Profile.of(rows))
-    for feature in page.features:  # the first rows may show only two of many classes
-        if _classes(feature.type) > 2 and feature.name in profile.columns:
-            profile.columns[feature.name]["scale"] += 1
-    shape = recognise(profile, settings.map)
-    surveyor = Surveyor(shape)
+    classes = declared_classes({feature.name: feature.type for feature in page.features})
+    profiles = profiles_of(rows, classes, settings.map)
+    declared = Profile(columns={feature.name: Counter() for feature in page.features})
+    shapes = shapes_of(profiles, settings.map, Profile.sum([declared, *profiles.values()]))
+    surveyor = Surveyor(shapes)
     return Findings(
-        shape=shape,
+        shapes=shapes,
         surveyor=surveyor,
-        survey=surveyor.survey(rows, [f"row {index}" for index in range(len(rows))]),
+        survey=surveyor.survey(rows, [f"row {index}" for index in range(len(rows))], classes),
         example=rows[0],
         total=page.num_rows_total,
         duplicates=len(rows) - len(set(surveyor.hashes(rows))),
         records={"read": len(rows), "kept": len(rows)},
         loading=Loading([settings.dataset, config], {"split": settings.split}),
-        lengths=measure(shape, rows) if measure else {},
+        lengths=measure(shapes, rows) if measure else {},
         config=config,
         partial=page.partial,
         types={feature.name: _type_name(feature.type) for feature in page.features},
     )
-
-
-def _classes(declared: Any) -> int:
-    is_label = isinstance(declared, dict) and declared.get("_type") == "ClassLabel"
-    return len(declared.get("names") or ()) if is_label else 0
 
 
 def _type_name(declared: Any) -> str:
@@ -59,4 +52,8 @@ def _type_name(declared: Any) -> str:
         return f"{{{', '.join(f'{name}: {_type_name(inner)}' for name, inner in declared.items())}}}"
     if "feature" in declared:
         return f"list of {_type_name(declared['feature'])}"
-    return f"ClassLabel of {_classes(declared)}" if kind == "ClassLabel" else str(declared.get("dtype", kind))
+    return (
+        f"ClassLabel of {len(declared.get('names') or ())}"
+        if kind == "ClassLabel"
+        else str(declared.get("dtype", kind))
+    )

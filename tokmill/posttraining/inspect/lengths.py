@@ -10,21 +10,29 @@ from tokmill.core.base.fields import Row, pick
 from tokmill.core.base.ragged import Texts
 from tokmill.core.encode.sources import load_tokenizer
 from tokmill.core.encode.tokenizer import Tokenizer
-from tokmill.core.schema import portable
-from tokmill.core.schema.columns import Shape
+from tokmill.core.schema import portable, portable_turns
+from tokmill.core.schema.mappings import TRAINED
+from tokmill.core.schema.shapes import Shapes
 from tokmill.posttraining.inspect.findings import Lengths, Measure
+
+_TEXTS = (*TRAINED, "system", "input", "context")
 
 
 def measurer(tokenizer: str) -> Measure:
     return functools.partial(_measure, load_tokenizer(tokenizer))
 
 
-def _measure(tokenizer: Tokenizer, shape: Shape, rows: list[Row]) -> Lengths:
+def _measure(tokenizer: Tokenizer, shapes: Shapes, rows: list[Row]) -> Lengths:
+    measured = {
+        name: shape.holds_turns(part)
+        for shape in shapes.shapes
+        for part, name in shape.columns.items()
+        if part in _TEXTS
+    }
     lengths = {}
-    for part, name in shape.columns.items():
-        if part not in ("label", "tools"):
-            texts = Texts.of(filter(None, (_text(row, name, shape.holds_turns(part)) for row in rows)))
-            lengths[name] = Counter(tokenizer.encode(texts).lengths.tolist())
+    for name, holds_turns in measured.items():
+        texts = Texts.of(filter(None, (_text(row, name, holds_turns) for row in rows)))
+        lengths[name] = Counter(tokenizer.encode(texts).lengths.tolist())
     return lengths
 
 
@@ -34,7 +42,7 @@ def _text(row: Row, name: str, holds_turns: bool) -> str:
         if not holds_turns:
             return portable.text(pick(row, name))
         lines = []
-        for message in portable.turns(pick(row, name)):
+        for message in portable_turns.turns(pick(row, name)):
             calls = message.get("tool_calls")
             lines += [message["content"], calls and json.dumps(calls, ensure_ascii=False, default=str)]
         return "\n".join(filter(None, lines))

@@ -3,7 +3,6 @@
 import functools
 import os
 from collections import Counter
-from dataclasses import fields
 
 import numpy as np
 
@@ -13,16 +12,16 @@ from tokmill.core.base.kernel import Array
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Batch, Rows
 from tokmill.core.read.files import InputFile, list_files
-from tokmill.core.read.settings import ReadOptions
 from tokmill.core.read.splits import split_files
-from tokmill.core.schema.columns import Shape
 from tokmill.core.schema.profile import Profile
+from tokmill.core.schema.shapes import Shapes
 from tokmill.corpus.dedup import Seen
+from tokmill.posttraining.features import classes_of, drop_added_nulls
 from tokmill.posttraining.inspect.findings import Findings, Lengths, Measure
 from tokmill.posttraining.inspect.settings import Inspection
-from tokmill.posttraining.inspect.snippet import Loading
+from tokmill.posttraining.inspect.snippet import Loading, changed_options
 from tokmill.posttraining.inspect.survey import Survey, Surveyor
-from tokmill.posttraining.profiling import read_shape
+from tokmill.posttraining.profiling import read_shapes
 
 
 def open_split(settings: Inspection, out: str | None = None) -> Reading:
@@ -32,13 +31,13 @@ def open_split(settings: Inspection, out: str | None = None) -> Reading:
 
 
 def examine_whole(settings: Inspection, reading: Reading, measure: Measure | None = None) -> Findings:
-    shape = read_shape(reading, settings.map)
+    shapes = read_shapes(reading, settings.map)
     reading.require_kept()
-    surveyor, survey, seen = Surveyor(shape), Survey(), Seen()
+    surveyor, survey, seen = Surveyor(shapes), Survey(), Seen()
     examples: list[Row] = []
     lengths: Lengths = {}
     distinct = 0
-    for done in reading.again().map(functools.partial(_examine, shape, surveyor, measure), Rows(), label="checking"):
+    for done in reading.again().map(functools.partial(_examine, shapes, surveyor, measure), Rows(), label="checking"):
         part, hashes, measured, first = done.value
         survey.add(part)
         distinct += int(seen.add(hashes).sum())
@@ -46,24 +45,26 @@ def examine_whole(settings: Inspection, reading: Reading, measure: Measure | Non
         for name, counts in measured.items():
             lengths.setdefault(name, Counter()).update(counts)
     return Findings(
-        shape=shape,
+        shapes=shapes,
         surveyor=surveyor,
         survey=survey,
         example=examples[0],
         total=reading.records()["read"],
-        duplicates=shape.profile.rows - distinct,
+        duplicates=shapes.profile.rows - distinct,
         records=reading.records(),
-        loading=_loading(settings, reading, shape.profile),
+        loading=_loading(settings, reading, shapes.profile),
         lengths=lengths,
     )
 
 
 def _examine(
-    shape: Shape, surveyor: Surveyor, measure: Measure | None, batch: Batch
+    shapes: Shapes, surveyor: Surveyor, measure: Measure | None, batch: Batch
 ) -> tuple[Survey, Array, Lengths, list[Row]]:
-    survey = surveyor.survey(batch.rows, [f"{batch.file.name}:{line}" for line in batch.lines.tolist()])
+    drop_added_nulls(batch)
+    places = [f"{batch.file.name}:{line}" for line in batch.lines.tolist()]
+    survey = surveyor.survey(batch.rows, places, classes_of(batch.file))
     hashes = np.array(surveyor.hashes(batch.rows), np.uint64)
-    return survey, hashes, measure(shape, batch.rows) if measure else {}, batch.rows[:1]
+    return survey, hashes, measure(shapes, batch.rows) if measure else {}, batch.rows[:1]
 
 
 def _loading(settings: Inspection, reading: Reading, profile: Profile) -> Loading:
@@ -76,9 +77,7 @@ def _loading(settings: Inspection, reading: Reading, profile: Profile) -> Loadin
         is_regular = is_regular and (len(files) == 1 or not any(map(profile.nulls, profile.columns)))
     if is_regular and builder in ("json", "parquet"):
         return Loading([builder], {"data_files": [file.location for file in files], "split": "train"})
-    options = {field.name: getattr(settings, field.name) for field in fields(ReadOptions) if field.name != "workers"}
-    changed = {name: value for name, value in options.items() if value != getattr(ReadOptions, name)}
-    return Loading([settings.dataset, settings.split], changed, by_datasets=False)
+    return Loading([settings.dataset, settings.split], changed_options(settings), by_datasets=False)
 
 
 def _is_plain_path(location: str) -> bool:

@@ -8,7 +8,7 @@ from tokmill.core.base.metrics import Metrics, quantile
 from tokmill.core.schema.mappings import METHODS
 from tokmill.posttraining.inspect.findings import Findings
 from tokmill.posttraining.inspect.settings import Inspection
-from tokmill.posttraining.inspect.snippet import snippet
+from tokmill.posttraining.inspect.snippet import convert_snippet, snippet
 from tokmill.posttraining.inspect.verdicts import judge
 
 _TYPES = {"text": "string", "turns": "messages", "int": "int64", "float": "float64", "ids": "list of int64"}
@@ -16,8 +16,8 @@ _ITEMS_SHOWN = 8
 
 
 def report_of(settings: Inspection, findings: Findings) -> Metrics:
-    profile, checks = findings.shape.profile, findings.survey.checks
-    compatibility = {method: _verdict(method, findings) for method in METHODS}
+    profile, checks = findings.shapes.profile, findings.survey.checks
+    compatibility = {method: _verdict(method, findings, settings) for method in METHODS}
     ready = [method for method, verdict in compatibility.items() if verdict["ready"]]
     mapped = [method for method, verdict in compatibility.items() if verdict["can_map"] and not verdict["ready"]]
     seen_types = {name: " or ".join(_TYPES.get(kind, kind) for kind in profile.kinds(name)) for name in profile.columns}
@@ -61,18 +61,22 @@ def figures(report: Metrics) -> Metrics:
     }
 
 
-def _verdict(method: str, findings: Findings) -> Metrics:
-    verdict = judge(method, findings.shape, findings.surveyor.mappings.get(method), findings.survey)
-    mapping = verdict.mapping
-    unmapped = findings.shape.profile.rows if verdict.ready else 0
+def _verdict(method: str, findings: Findings, settings: Inspection) -> Metrics:
+    verdict = judge(method, findings.shapes, findings.surveyor.conversions.get(method), findings.survey)
+    conversion, code = verdict.conversion, None
+    unmapped = findings.shapes.profile.rows if verdict.ready else 0
+    if conversion and findings.shapes.shapes[1:]:
+        code = convert_snippet(method, settings, findings.config)
+    elif conversion and not verdict.ready:
+        code = snippet(conversion.mapped[0][1], findings.loading)
     return {
         "ready": verdict.ready,
-        "can_map": mapping is not None,
+        "can_map": conversion is not None,
         "reason": verdict.reason,
         "warnings": list(verdict.warnings),
-        "usable_rows": findings.survey.outcomes[method]["kept"] if mapping else unmapped,
-        "mapping": mapping.sources if mapping else None,
-        "code": snippet(mapping, findings.loading) if mapping and not verdict.ready else None,
+        "usable_rows": findings.survey.outcomes[method]["kept"] if conversion else unmapped,
+        "mapping": conversion.sources if conversion else None,
+        "code": code,
     }
 
 

@@ -3,10 +3,14 @@
 import inspect
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
-from tokmill.core.schema import portable
+from tokmill.core.base.filesystem import without_secrets
+from tokmill.core.read.settings import ReadOptions
+from tokmill.core.schema import portable, portable_transcripts, portable_turns
 from tokmill.core.schema.mappings import Mapping
+from tokmill.core.schema.traits import Type
+from tokmill.posttraining.inspect.settings import Inspection
 
 _FEATURES = {
     "text": 'Value("string")',
@@ -14,6 +18,7 @@ _FEATURES = {
     "int": 'Value("int64")',
     "float": 'Value("float64")',
     "turns": 'List({"role": Value("string"), "content": Value("string")})',
+    "json": "Json()",
     "rich_turns": "List(Json())",
 }
 _MAP = """\
@@ -43,15 +48,52 @@ def snippet(mapping: Mapping, loading: Loading) -> str:
     tail = (_MAP if loading.by_datasets else _FROM_RECORDS).format(arguments=", ".join(given), columns=mapping.columns)
     mapped = _mapped(mapping)
     helpers = _helpers(_STRING.sub("", mapped))
-    features = "".join(f"    {name!r}: {_FEATURES[kind]},\n" for name, kind in mapping.kinds.items())
+    features = "".join(f"    {name!r}: {_feature(kind)},\n" for name, kind in mapping.kinds.items())
 
-    types = sorted({name for kind in mapping.kinds.values() for name in re.findall(r"(\w+)\(", _FEATURES[kind])})
+    types = sorted(
+        {name for kind in mapping.kinds.values() for name in re.findall(r"(\w+)\(", _STRING.sub("", _feature(kind)))}
+    )
     names = ["Features", *types, "load_dataset"] if loading.by_datasets else ["Dataset", "Features", *types]
     imports = [f"import {name}" for name in ("json", "re") if any(re.search(rf"\b{name}\.\w", h) for h in helpers)]
     imports.append(f"from datasets import {', '.join(names)}")
     if not loading.by_datasets:
         imports.append("from tokmill import read_records  # load_dataset might refuse or retype these files")
     return "\n\n".join(["\n".join(imports), *helpers, mapped, f"features = Features({{\n{features}}})", tail]) + "\n"
+
+
+def convert_snippet(method: str, settings: Inspection, config: str) -> str:
+    """For records of several shapes, which `datasets` cannot load as one table."""
+    out = f"converted-{method.lower()}"
+    options = {"to": method.lower(), "out": out, "split": settings.split} | changed_options(settings)
+    options |= {
+        name: value
+        for name, value, usual in (("map", settings.map, {}), ("config", config, "default"))
+        if value != usual
+    }
+    given = ", ".join(
+        [repr(without_secrets(settings.dataset)), *(f"{name}={value!r}" for name, value in options.items())]
+    )
+    return (
+        f"import tokmill\nfrom datasets import load_dataset\n\ntokmill.convert({given})\n"
+        f"dataset = load_dataset({out!r}, split={settings.split!r})\n"
+    )
+
+
+def changed_options(settings: Inspection) -> dict[str, object]:
+    """The reading settings that are not at their defaults."""
+    usual, names = (
+        ReadOptions(),
+        (field.name for field in fields(ReadOptions) if field.name not in ("workers", "config")),
+    )
+    return {name: getattr(settings, name) for name in names if getattr(settings, name) != getattr(usual, name)}
+
+
+def _feature(kind: Type) -> str:
+    if isinstance(kind, list):
+        return f"List({_feature(kind[0])})"
+    if isinstance(kind, dict):
+        return f"{{{', '.join(f'{key!r}: {_feature(each)}' for key, each in kind.items())}}}"
+    return _FEATURES[kind or "text"]
 
 
 def _mapped(mapping: Mapping) -> str:
@@ -63,7 +105,8 @@ def _mapped(mapping: Mapping) -> str:
 
 def _helpers(code: str) -> list[str]:
     """The source of each portable function that the code calls, directly or not, without its annotations."""
-    functions = {name: each for name, each in vars(portable).items() if inspect.isfunction(each)}
+    modules = (portable, portable_turns, portable_transcripts)
+    functions = {name: each for module in modules for name, each in vars(module).items() if inspect.isfunction(each)}
     sources: dict[str, str] = {}
     unread = [code]
     while unread:

@@ -9,9 +9,11 @@ import xxhash
 
 from tokmill.core.base.errors import BadRecord
 from tokmill.core.base.fields import Row, pick
-from tokmill.core.schema.columns import Shape
-from tokmill.core.schema.mappings import METHODS, Mapping, mapping_to
+from tokmill.core.schema.conversion import Conversion, conversion_to
+from tokmill.core.schema.mappings import METHODS
 from tokmill.core.schema.portable import Turns, usable
+from tokmill.core.schema.profile import Classes
+from tokmill.core.schema.shapes import Shapes
 
 _MAY_FOLLOW = {
     None: ("system", "developer", "user"),
@@ -38,16 +40,17 @@ class Survey:
 
 
 class Surveyor:
-    def __init__(self, shape: Shape) -> None:
-        self.mappings = {method: mapping for method in METHODS if (mapping := mapping_to(method, shape))}
-        self._telling = sorted(shape.columns.values() if self.mappings else shape.profile.columns)
+    def __init__(self, shapes: Shapes) -> None:
+        self.conversions = {method: each for method in METHODS if (each := conversion_to(method, shapes))}
+        playing = {name for shape in shapes.shapes for name in shape.columns.values()}
+        self._telling = sorted(playing if self.conversions else shapes.profile.columns)
 
-    def survey(self, rows: list[Row], places: list[str]) -> Survey:
+    def survey(self, rows: list[Row], places: list[str], classes: Classes) -> Survey:
         survey = Survey()
         for row, place in zip(rows, places, strict=True):
-            mapped = {method: _tried(method, each, row, place, survey) for method, each in self.mappings.items()}
+            mapped = {method: _tried(each, row, classes, place, survey) for method, each in self.conversions.items()}
             fullest = next(filter(None, map(mapped.get, ("DPO", "SFT", "GRPO"))), [{}])[0]
-            if "chosen" in fullest and fullest["chosen"] == fullest["rejected"]:
+            if fullest.get("chosen") is not None and fullest["chosen"] == fullest["rejected"]:
                 survey.checks["chosen_equals_rejected"] += 1
             if not all(map(_in_order, _conversations(fullest))):
                 survey.checks["broken_role_order"] += 1
@@ -59,14 +62,15 @@ class Surveyor:
         return [xxhash.xxh3_64_intdigest(each.encode()) for each in told]
 
 
-def _tried(method: str, mapping: Mapping, row: Row, place: str, survey: Survey) -> list[Row]:
+def _tried(conversion: Conversion, row: Row, classes: Classes, place: str, survey: Survey) -> list[Row]:
+    method = conversion.method
     try:
-        new = mapping(row)
+        new = conversion(row, classes)
     except BadRecord as fault:
         survey.outcomes[method]["bad"] += 1
         survey.first_faults.setdefault(method, f"{place}: {fault}")
         return []
-    survey.outcomes[method]["kept" if any(map(usable, new)) else "empty"] += 1
+    survey.outcomes[method]["kept" if any(map(usable, new)) else "empty" if new else "undesirable"] += 1
     return new
 
 

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tokmill.core.base.errors import BadRecord
-from tokmill.core.base.fields import Row, pick
+from tokmill.core.base.fields import Row
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Ragged, Texts, offsets_of
 
@@ -67,10 +66,3 @@ def prompt_of(fields: Row) -> str:
         return prompt
     turns = prompt if fields.get("prompt") else takewhile(lambda turn: turn["role"] != "assistant", prompt)
     return "\n".join(str(turn.get("content") or "") for turn in turns)
-
-
-def needed(row: Row, name: str) -> Any:
-    if (value := pick(row, name)) is None:
-        there = ", ".join(repr(key) for key, held in row.items() if held is not None)
-        raise BadRecord(f"no {name!r}; the record's columns are {there or 'all null'}")
-    return value

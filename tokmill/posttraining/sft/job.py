@@ -27,11 +27,10 @@ from tokmill.corpus.shares import SHARES_PLOT, share_lines, write_shares
 from tokmill.posttraining.chat.findings import FINDINGS
 from tokmill.posttraining.sft.choose import Chosen, choose, source_names
 from tokmill.posttraining.sft.input_split import InputSplit
-from tokmill.posttraining.sft.layout import find_layout
+from tokmill.posttraining.sft.layout import layout_of
 from tokmill.posttraining.sft.notes import is_note
 from tokmill.posttraining.sft.page import MASKS, masks_page
 from tokmill.posttraining.sft.rules import faults
-from tokmill.posttraining.sft.sampled import Sampled
 from tokmill.posttraining.sft.scan import step_of
 from tokmill.posttraining.sft.sections import sections_of
 from tokmill.posttraining.sft.settings import Settings, StageSettings
@@ -53,14 +52,18 @@ def run(settings: Settings) -> Metrics:
         raise DataError(f"{settings.input}: has {' and '.join(files)} but no train split; add one, or name one file")
     settings.groups(source_names(files["train"]))  # so that a misspelt source is refused before any work
     tokenizer = load_tokenizer(settings.tokenizer)
-    layout, templates = Sampled.of(settings, tokenizer, find_layout(settings, files["train"])), None
-    if layout.as_chats:
+    layout, templates = layout_of(settings, bool(tokenizer.chat_templates), tokenizer.special_tokens), None
+    if layout.has_template:
         from tokmill.posttraining.sft.templates import template_sources  # it needs Jinja
 
         templates = template_sources(settings, tokenizer)
     dtype = id_dtype(tokenizer.highest_id)
     with output_folder("sft", settings) as folder:
         inputs, met = _scan(folder, reading, files, step_of(settings, tokenizer, layout, templates), dtype)
+        while revised := layout.revised(met):
+            layout, reading = revised, reading.again()
+            inputs, met = _scan(folder, reading, files, step_of(settings, tokenizer, layout, templates), dtype)
+        layout.check(met)
         _require_examples(inputs["train"], reading, settings)
         chosen, sources = choose(inputs, settings, reading)
         reading.warn_of_rejects()

@@ -1,133 +1,228 @@
-"""What kind of records an input holds, as its first ones show, and each row in TRL's form."""
+"""Each record in TRL's form, by its own columns, and what the job must be told of the records as a whole."""
 
-import contextlib
-from collections.abc import Callable
-from itertools import chain, islice
+import dataclasses
+import functools
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
-from tokmill.core.base.errors import BadRecord, DataError, warn
-from tokmill.core.base.fields import Row, as_text, pick, plain_name
-from tokmill.core.engine.reading import Reading
-from tokmill.core.read.batch import Rows
-from tokmill.core.read.files import InputFile
-from tokmill.core.schema import portable
-from tokmill.core.schema.columns import Shape, recognise
-from tokmill.core.schema.profile import Profile
-from tokmill.core.schema.sft import sft_mapper
-from tokmill.posttraining.sft.examples import needed
+from tokmill.core.base.errors import BadRecord, DataError, SettingsError, warn
+from tokmill.core.base.fields import Row, find_column
+from tokmill.core.read.batch import Batch, Rows
+from tokmill.core.schema.names import could_be, suggestion
+from tokmill.core.schema.portable import without_nulls as without_nulls
+from tokmill.core.schema.portable_transcripts import holds_user
+from tokmill.core.schema.profile import Classes, Profile
+from tokmill.core.schema.sft import Named, Plan, plan_of
+from tokmill.core.schema.traits import label_traits, traits
+from tokmill.posttraining.features import classes_of, drop_added_nulls
 from tokmill.posttraining.sft.settings import Settings
 
+Notes = Mapping[str, int]  # counts of records. A key is a word, or a word, a colon and a name
+
 # Any of these marks a CSV's header.
-NAMES = ("prompt", "response", "completion", "instruction", "output", "question", "answer", "messages", "conversations")
+_NAMES = (
+    "prompt",
+    "response",
+    "completion",
+    "instruction",
+    "output",
+    "question",
+    "answer",
+    "messages",
+    "conversations",
+)
+_AS_COMPLETION = "to use it, pass --map completion=response"
 
-AS_COMPLETION = "to use it, name the column of the responses completion"
 
-_SAMPLE = 200
-_TRAINED_PARTS = ("messages", "prompt", "completion", "chosen", "text")
-_MOST_CACHED = 1000
+class Record(dict[str, Any]):
+    """A row, with what the layout made of it."""
+
+    __slots__ = ("fields",)
+    fields: Row
 
 
+@dataclass(frozen=True)
 class Layout:
-    """Our own records: `prompt` and `response`, taken as they are. A system prompt makes them turns."""
+    named: Named
+    has_template: bool
+    wraps_own: bool  # `prompt` and `response` go through the template too
+    input: str = dataclasses.field(compare=False)
+    markers: tuple[str, ...] = dataclasses.field(compare=False)  # the special tokens
 
-    needed: tuple[str, ...] = ("prompt", "response")
-    holds_turns = False
-    is_text = False
-    first_prompt = ""
+    @property
+    def key(self) -> list[Any]:
+        return [list(map(list, self.named)), self.has_template, self.wraps_own]
 
-    def __init__(self, system: str | None = None, first_prompt: str = "") -> None:
-        self._system, self.holds_turns, self.first_prompt = system or "system", system is not None, first_prompt
-
-    def __call__(self, row: Row) -> Row:
-        """`messages`, or `prompt` and `completion`, or `text`."""
-        prompt, response = as_text(needed(row, "prompt"), "prompt"), as_text(needed(row, "response"), "response")
-        if prompt and response and isinstance(system := pick(row, self._system), str) and system:
-            opening = portable.with_system(system, portable.said("user", prompt))
-            return {"prompt": opening, "completion": portable.said("assistant", response)}
-        return {"prompt": prompt, "completion": response}
-
-
-class Mapped(Layout):
-    """Whatever `inspect` can map to SFT."""
-
-    def __init__(self, sample: list[Row], shape: Shape, mapper: Callable[[Row], Row]) -> None:
-        self._sample, self._shape = sample, shape
-        columns, profile = self._shape.columns, self._shape.profile
-        self.is_text = not columns.keys() & {"messages", "completion", "chosen"}
-        parts = ["text"] if self.is_text else [part for part in _TRAINED_PARTS[:-1] if part in columns]
-        self.needed = tuple(columns[part] for part in parts)
-        self.holds_turns = not self.is_text and ("system" in columns or any(map(self._shape.holds_turns, parts)))
-        self._seen = {name for name in profile.columns if profile.filled(name)}
-        self._seen_plainly = set(map(plain_name, self._seen))
-        self._mapper = mapper
-        self._wider: dict[tuple[tuple[str, bool], ...], Callable[[Row], Row]] = {}
+    @property
+    def want(self) -> Rows:
+        return Rows(names=(*_NAMES, *(name for _, name in self.named if name)))
 
     def __call__(self, row: Row) -> Row:
-        for name in () if self.is_text else self.needed:  # a missing text is an empty one, as in other jobs
-            needed(row, name)
-        try:
-            return (self._mapper if row.keys() <= self._seen else self._mapper_for(row))(row)
-        except BadRecord:
-            if messages := self._unanswered(row):  # no fault, but a rule of this job
-                return {"messages": messages}
-            raise
-
-    def _mapper_for(self, row: Row) -> Callable[[Row], Row]:
-        """A column such as `tools` or `input` may be empty in all of the sample, and must not be lost later."""
-        new = (name for name, value in row.items() if value and plain_name(name) not in self._seen_plainly)
-        key = tuple(sorted((name, isinstance(row[name], str)) for name in new))
-        mapper = self._wider.get(key)
-        if mapper is None:
-            stand_in: Row = {name: "x" if is_text else [{}] for name, is_text in key}
-            profile = Profile.of([stand_in])
-            profile.add(self._shape.profile)
-            adds_parts = recognise(profile).columns.items() > self._shape.columns.items()
-            mapper = (sft_mapper([*self._sample, stand_in]) if adds_parts else None) or self._mapper
-            if len(self._wider) < _MOST_CACHED:
-                self._wider[key] = mapper
-        return mapper
-
-    def _unanswered(self, row: Row) -> list[Row] | None:
-        with contextlib.suppress(KeyError, ValueError):
-            messages = portable.turns(pick(row, self._shape.columns["messages"]))
-            if all(message["role"] != "assistant" for message in messages):
-                return messages
-        return None
-
-
-def find_layout(settings: Settings, files: list[InputFile]) -> Layout:
-    """For an unknown shape, our own: reading it then says which column is missing."""
-    batches = Reading(settings, files, unit_records=_SAMPLE).batches(Rows(names=NAMES))
-    sample = list(islice(chain.from_iterable(batch.rows for batch in batches), _SAMPLE))
-    names = {plain_name(name) for row in sample for name in row}
-    shape = recognise(Profile.of(sample))
-    if {"prompt", "response"} <= names and not any(map(_has_listed_prompt, sample)):
-        if unused := [repr(shape.columns[part]) for part in ("context", "tools") if part in shape.columns]:
-            warn(f"{' and '.join(unused)} is left out, as each prompt is taken as it is; {AS_COMPLETION}")
-        return Layout(shape.columns.get("system"), str(sample[0].get(shape.columns.get("prompt", ""))))
-    mapper, parts = sft_mapper(sample), shape.columns.keys()
-    # `inspect` would train on prompts alone, but here that is likelier a misnamed column.
-    if mapper and (parts & {"messages", "completion", "chosen"} or ("text" in parts and "prompt" not in parts)):
-        if shape.count("label", "false") and "text" not in parts:
-            warn(f"rows whose {shape.columns['label']!r} is false are trained on too; filter them out first")
-        return Mapped(sample, shape, mapper)
-    if "messages" in parts:
-        raise DataError(
-            f"{files[0].location}: nothing to train on: no conversation among the first {len(sample)} has a turn "
-            "whose role is assistant (or gpt, in ShareGPT's form); check the roles"
+        """The fields of a row that `read` gave: `messages`, or `prompt` and `completion`, or `text`."""
+        return (
+            row.fields if isinstance(row, Record) else plan_of(row, self.named, self.has_template, self.wraps_own)(row)
         )
-    if doubt := next((doubt for part, doubt in shape.doubts.items() if part in _TRAINED_PARTS), None):
-        raise DataError(f"{files[0].location}: {doubt}; name the columns prompt and response, or messages")
-    return Layout()
+
+    def read(self, batch: Batch) -> tuple[Batch, Batch, dict[str, int]]:
+        """Return the plain records, the conversations, and notes that add up over batches. Others are accounted for."""
+        drop_added_nulls(batch)
+        met: Counter[Plan | tuple[str, ...] | str] = Counter()
+        records = dict(batch.parse(functools.partial(self._record, classes_of(batch.file), met)))
+        halves: tuple[list[int], list[int]] = [], []
+        for index, record in records.items():
+            if isinstance(record, str):
+                batch.count(record)
+            else:
+                halves[not isinstance(record.fields.get("prompt", record.fields.get("text")), str)].append(index)
+        plain, chats = (
+            dataclasses.replace(batch, lines=batch.lines[at], places=batch.places[at], rows=[records[i] for i in at])  # type: ignore[misc]
+            for at in halves
+        )
+        notes = self._notes(met)
+        notes["chats"] = len(chats)
+        if notes["own"] and plain.rows:
+            notes["marked"] = any(marker in self(plain.rows[0]).get("prompt", "") for marker in self.markers)
+        return plain, chats, {key: int(count) for key, count in sorted(notes.items()) if count}
+
+    def revised(self, notes: Notes) -> "Layout | None":
+        """The layout to read all records with again, if those that were met call for another."""
+        revised = self
+        if notes.get("own") and notes.get("turns"):  # one dataset must not train two formats
+            revised = dataclasses.replace(revised, wraps_own=True)
+        labels = _labels(notes)
+        if labels["false"] and not _is_binary(labels) and not labels["below"] and "label" not in dict(self.named):
+            revised = dataclasses.replace(revised, named=(*self.named, ("label", "")))
+        return revised if revised != self else None
+
+    def check(self, notes: Notes) -> None:
+        """Refuse what is wrong with the records as a whole, and warn of each guess."""
+        if notes.keys() == {"unanswered"}:
+            raise DataError(
+                f"{self.input}: nothing to train on: no conversation has a turn whose role is assistant "
+                "(or gpt, in ShareGPT's form); check the roles"
+            )
+        unused = self.unused(notes)
+        for part, name in self.named:
+            if name and not notes.get(f"named:{part}"):
+                raise SettingsError(f"map: no record has a {name!r} that can be its {part}; check the name")
+            if rivals := [other for other in _named_in(notes, f"instead of {part}") if other in unused]:
+                raise DataError(
+                    f"{self.input}: some records lack {name!r}, and their {rivals[0]!r} would stand in for it, "
+                    "though it is left out of the others; remove those records, or that column"
+                )
+        labels = _labels(notes)
+        if (labels["false"] or labels["below"]) and not (_is_binary(labels) and labels["binary"] == labels["text"]):
+            raise DataError(
+                f"{self.input}: the labels say that some answers are bad, but not all are true or false; "
+                "filter by them, or ignore them with --map label="
+            )
+        for key, warning in _WARNINGS.items():
+            if notes.get(key):
+                warn(warning.format(notes[key]))
+        if notes.get("own") and (left := find_column(unused, "context")):
+            warn(f"{left!r} is left out, as each prompt is taken as it is; {_AS_COMPLETION}")
+        if notes.get("own") and self.has_template and not notes.get("marked"):
+            warn(
+                f"the prompts have no role markers, and the tokenizer's chat template is not applied; {_AS_COMPLETION}"
+            )
+
+    def unused(self, notes: Notes) -> list[str]:
+        """The columns that were left out of any record."""
+        return _named_in(notes, "unused")
+
+    def _record(self, classes: Classes, met: Counter[Any], row: Row) -> Record | str:
+        """The record, or the reason for leaving it out."""
+        record = Record(row)
+        if not (self.named or self.wraps_own) and _is_plain(row, names := tuple(row)):
+            record.fields = {"prompt": row["prompt"], "completion": row["response"]}
+            met[names] += 1
+            return record
+        plan = plan_of(row, self.named, self.has_template, self.wraps_own)
+        if plan.form == "empty":
+            return "empty"
+        record.fields = plan(row)
+        if (turns := record.fields.get("messages")) and not any(turn["role"] == "assistant" for turn in turns):
+            met["unanswered"] += 1
+            return "nothing_to_train"
+        if plan.form == "chat" and not self.has_template:
+            if plan.is_own:
+                has = " and ".join(
+                    f"a {part} prompt" if part == "system" else repr(name)
+                    for part, name in plan.parts
+                    if part not in ("prompt", "completion")
+                )
+                raise BadRecord(f"the record has {has or 'turns'}, which needs a template; pass --chat-template chatml")
+            raise SettingsError(
+                "the tokenizer has no chat template, which conversations need; pass --chat-template chatml, or a file"
+            )
+        met[plan] += 1
+        if plan.form == "text":
+            met["text" if "text" in record.fields else "turns" if "messages" in record.fields else "transcript"] += 1
+        if plan.label:
+            value = row[plan.label]
+            found = label_traits(value, classes[plan.label]) if plan.label in classes else traits(value)
+            met.update(f"label:{trait}" for trait in ("text", *found[1:]) if found)
+            if "false" in found:
+                met["undesirable"] += 1
+                return "undesirable"
+        return record
+
+    def _notes(self, met: Counter[Any]) -> Counter[str]:
+        notes: Counter[str] = Counter()
+        for seen, count in met.items():
+            if isinstance(seen, str):
+                keys = [seen]
+            elif isinstance(seen, Plan):
+                keys = [
+                    {"chat": "turns", "text": "texts"}.get(seen.form, seen.form),
+                    *(f"unused:{n}" for n in seen.unused),
+                ]
+                for part, name in seen.parts:
+                    if wanted := dict(self.named).get(part):
+                        keys.append(f"named:{part}" if find_column([name], wanted) else f"instead of {part}:{name}")
+            else:
+                keys = ["own", *(f"unused:{name}" for name in seen if name not in ("prompt", "response"))]
+            notes.update(dict.fromkeys(keys, count))
+        return notes
 
 
-def without_nulls(value: Any) -> Any:
-    """A table gives each call and schema the keys of all the others, as nulls."""
-    if isinstance(value, dict):
-        return {key: without_nulls(held) for key, held in value.items() if held is not None}
-    return list(map(without_nulls, value)) if isinstance(value, list) else value
+_WARNINGS = {
+    "text": "{:,} record(s) have no prompts or turns, so all of their text is trained on, with no chat template",
+    "transcript": "{:,} record(s) are transcripts, of which only the last reply is trained on; see --chat-template",
+    "pair": "with no chat template, each reply follows its prompt with nothing between; see --chat-template chatml",
+    "undesirable": "{:,} record(s) are labelled false, and are left out; to train on them too, pass --map label=",
+}
 
 
-def _has_listed_prompt(row: Row) -> bool:
-    prompt = next((value for name, value in row.items() if plain_name(name) == "prompt"), None)
-    return isinstance(prompt, list) and any(isinstance(item, dict) for item in prompt)
+def layout_of(settings: Settings, has_template: bool, special_tokens: Iterable[str]) -> Layout:
+    """`has_template` tells whether the tokenizer has one of its own."""
+    is_given = settings.chat_template is not None
+    named = tuple(sorted(settings.map.items()))
+    return Layout(named, has_template or is_given, is_given, settings.input, tuple(special_tokens))
+
+
+def _is_plain(row: Row, names: tuple[str, ...]) -> bool:
+    """Whether this is a `prompt` and a `response` with nothing that needs a plan, as most such records are."""
+    prompt, response = row.get("prompt"), row.get("response")
+    if type(prompt) is not str or type(response) is not str or not response or prompt[:1] in "[{ \n":
+        return False
+    return _are_plain(names) and not isinstance(row.get("target"), str | list) and not holds_user(prompt, response)
+
+
+@functools.lru_cache(256)
+def _are_plain(names: tuple[str, ...]) -> bool:
+    return all(name in ("prompt", "response", "target") or not (suggestion(name) or could_be(name)) for name in names)
+
+
+def _named_in(notes: Notes, word: str) -> list[str]:
+    return sorted(key.removeprefix(f"{word}:") for key in notes if key.startswith(f"{word}:"))
+
+
+def _labels(notes: Notes) -> Counter[str]:
+    return Counter({trait: notes[f"label:{trait}"] for trait in _named_in(notes, "label")})
+
+
+def _is_binary(labels: Counter[str]) -> bool:
+    return Profile(labels["text"], {"label": labels}).is_binary("label")

@@ -2,9 +2,15 @@
 
 from dataclasses import dataclass
 
+from tokmill.core.base.settings import setting
 from tokmill.core.read.settings import ReadSettings
+from tokmill.core.schema.names import MAP_HELP, check_parts
 
 
 @dataclass(frozen=True, kw_only=True)
 class LayoutSettings(ReadSettings):
-    pass
+    map: dict[str, str] = setting({}, MAP_HELP)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_parts(self.map)

@@ -56,7 +56,8 @@ def _getter(columns: Collection[str], name: str) -> Callable[[Row], Any]:
 
 
 def _action(target: Any, flat: Any, actions: tuple[str, ...]) -> int:
-    if target not in (None, "") and not isinstance(target, dict):
+    target = None if isinstance(target, str) else target  # a text is a reply, which the layout reads
+    if not isinstance(target, dict | None):
         raise BadRecord(f"'target' must be an object such as {{\"action\": ...}}, not {excerpt(target)}")
     action = pick(target, "action") if target else flat
     if action in (None, ""):

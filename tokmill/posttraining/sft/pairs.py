@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tokmill.core.base.errors import BadRecord
 from tokmill.core.base.fields import Row
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Ragged, Texts
@@ -27,23 +26,22 @@ class PairEncoder:
     def __call__(self, batch: Batch) -> Examples:
         settings, tokenizer = self.settings, self.tokenizer
         parsed = list(batch.parse(self._pair))
-        filled = [(index, pair) for index, pair in parsed if pair[1] and (pair[0] or self.layout.is_text)]
+        filled = [(index, pair) for index, pair in parsed if pair[1] and pair[0] != ""]
         batch.count("empty", len(parsed) - len(filled))
 
-        prompts, responses = Texts.of(pair[0] for _, pair in filled), Texts.of(pair[1] for _, pair in filled)
+        prompts, responses = Texts.of(pair[0] or "" for _, pair in filled), Texts.of(pair[1] for _, pair in filled)
         before = _with_bos(tokenizer.encode(prompts, specials=True), tokenizer.leading_ids)
         after = tokenizer.encode(responses, specials=settings.response_specials == "parse")
         ids = Ragged.join([before, after, np.array([self.end_id], np.uint32)], id_dtype(tokenizer.highest_id))
         findings = {"special_text": holding(responses, tokenizer.special_tokens)}
         records = np.array([index for index, _ in filled], np.int64)
-        return Examples(records, responses if self.layout.is_text else prompts, ids, None, before.lengths - 1, findings)
+        openings = Texts.of(pair[0] or pair[1] for _, pair in filled) if 0 in prompts.lengths else prompts
+        return Examples(records, openings, ids, None, before.lengths - 1, findings)
 
-    def _pair(self, row: Row) -> tuple[str, str]:
+    def _pair(self, row: Row) -> tuple[str | None, str]:
+        """A plain text has no prompt."""
         fields = self.layout(row)
-        prompt, response = ("", fields["text"]) if "text" in fields else (fields["prompt"], fields["completion"])
-        if not isinstance(prompt, str):
-            raise BadRecord("the record has a system prompt, which needs a template; pass --chat-template chatml")
-        return prompt, response
+        return (None, fields["text"]) if "text" in fields else (fields["prompt"], fields["completion"])
 
 
 def _with_bos(prompts: Ragged, bos: Array) -> Ragged:

@@ -16,9 +16,9 @@ from tokmill.core.read.batch import Batch
 from tokmill.core.store.arrays import id_dtype
 from tokmill.posttraining.chat.findings import FINDINGS, KINDS
 from tokmill.posttraining.sft.examples import Examples
+from tokmill.posttraining.sft.layout import Layout
 from tokmill.posttraining.sft.notes import Notes, read_notes
 from tokmill.posttraining.sft.pairs import PairEncoder
-from tokmill.posttraining.sft.sampled import Sampled as Layout
 from tokmill.posttraining.sft.settings import AFTER_ENCODING, Settings
 
 FLAGS = (*KINDS, *FINDINGS)
@@ -75,14 +75,12 @@ class _Scan:
         settings, tokenizer = self.settings, self.tokenizer
         made: list[tuple[Batch, Callable[[Batch], Examples]]] = []
         if len(plain):
-            made.append(
-                (plain, PairEncoder(settings, tokenizer, self.layout.layout, tokenizer.end_id(settings.end_token)))
-            )
+            made.append((plain, PairEncoder(settings, tokenizer, self.layout, tokenizer.end_id(settings.end_token))))
         if len(chats):
             from tokmill.posttraining.sft.conversations import ConversationEncoder  # only they need Jinja
 
             assert self.templates is not None
-            made.append((chats, ConversationEncoder(settings, tokenizer, self.layout.layout, self.templates)))
+            made.append((chats, ConversationEncoder(settings, tokenizer, self.layout, self.templates)))
         encoded = [(np.searchsorted(batch.places, some.places), encoder(some)) for some, encoder in made]
         placed = [replace(examples, records=indexes[examples.records]) for indexes, examples in encoded]
         return Examples.merged(placed, id_dtype(tokenizer.highest_id))

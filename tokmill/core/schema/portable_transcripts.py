@@ -1,0 +1,96 @@
+"""Portable functions for conversations that are written out as one text, such as `Human: ... Assistant: ...`."""
+
+import re
+
+from tokmill.core.schema.portable import Turns, said
+
+Labels = list[tuple[str, int, int]]
+
+
+def labels_in(content: str, markup: bool = True) -> Labels:
+    """The role, start and end of each speaker's label, and with `markup` of each chat template's too."""
+    found: list[re.Match[str]] = []
+    if re.search(r":(?<=(?i:an|er|nt|se|on|em|ot|pt|ai|n>|t>):)", content):  # far quicker than the whole pattern
+        speakers = "human|user|assistant|bot|gpt|ai|system"
+        found += re.finditer(
+            rf"(?im:^[ \t]*({speakers}):|### ?({speakers}|instruction|response):|<(human|bot)>:)| (USER|ASSISTANT):",
+            content,
+        )
+    if markup and ("<|" in content or "<start_of_turn>" in content or "[INST]" in content):
+        roles = "system|user|assistant|model"
+        opening = r"<\|im_start\|>|<start_of_turn>|<\|start_header_id\|>"
+        found += re.finditer(
+            rf"(?:{opening})({roles})(?:<\|end_header_id\|>)?\n*|<\|({roles})\|>|\[(/?INST)\]", content
+        )
+    known = dict.fromkeys(("human", "user", "instruction", "inst"), "user") | {"system": "system"}
+    labels = [(known.get(each[each.lastindex or 0].lower(), "assistant"), *each.span()) for each in found]
+    return sorted(labels, key=lambda label: label[1])
+
+
+def replies_in(content: str) -> Labels:
+    """The labels of the assistant's turns that follow a user's. A text that has one is a transcript."""
+    labels = labels_in(content)
+    first = next((start for role, start, _ in labels if role == "user"), len(content))
+    return [label for label in labels if label[0] == "assistant" and label[1] > first]
+
+
+def last_exchange(content: str) -> tuple[str, str]:
+    """A transcript up to the assistant's last reply, and that reply."""
+    replies = replies_in(content)
+    if not replies:
+        raise ValueError("the text is no transcript of a user's and an assistant's turns, as the other texts are")
+    at = replies[-1][2]
+    end = next((start for _, start, _ in labels_in(content) if start >= at), None)
+    return content[:at], content[at:end].rstrip() if end else content[at:]
+
+
+def no_transcript(content: str) -> str:
+    if replies_in(content):
+        raise ValueError("the text is a transcript, whose user's turns would be trained on as the other texts are")
+    return content
+
+
+def transcript_turns(content: str) -> Turns:
+    labels = [("system", 0, 0), *labels_in(content)]
+    ends = [start for _, start, _ in labels[1:]] + [len(content)]
+    marks = r"(?:</?s>|<bos>|<end_of_turn>|<\|(?:im_end|end|eot_id|endoftext|begin_of_text)\|>)"
+    texts = (content[start:end].strip() for (_, _, start), end in zip(labels, ends, strict=True))
+    texts = (re.sub(rf"(?:{marks}\s*)+\Z", "", each).rstrip() for each in texts)
+    return [message for (role, _, _), each in zip(labels, texts, strict=True) for message in said(role, each)]
+
+
+def is_open(prompt: str) -> bool:
+    """Whether a prompt is a transcript that stops where the assistant is to speak."""
+    replies = replies_in(prompt) if prompt.rstrip().endswith((":", ">", "]", "assistant", "model")) else []
+    return bool(replies) and not prompt[replies[-1][2] :].strip()
+
+
+def holds_user(prompt: str, reply: str) -> bool:
+    """Whether a reply goes on with its prompt's transcript, and has a user's words in it."""
+    later = labels_in(prompt[-1:] + reply, markup=False)  # a reply may start in the middle of a line
+    earlier = labels_in(prompt, markup=False) if later else []
+    if not earlier or (prompt[: earlier[0][1]].strip() and not is_open(prompt)):
+        return bool(later) and not prompt.strip() and bool(replies_in(reply))
+    is_within_turn = earlier[-1][0] == "user" and bool(reply[: max(0, later[0][1] - 1)].strip(" \n#"))
+    return is_within_turn or any(role == "user" for role, _, _ in later)
+
+
+def own_words(prompt: str, *replies: str) -> tuple[str, ...]:
+    if prompt and any(holds_user(prompt, reply) for reply in replies):
+        raise ValueError("the reply has a user's turn in it, which would be trained on; end the prompt after that turn")
+    return prompt, *replies
+
+
+def recut(prompt: str, reply: str, *_: str) -> tuple[str, str]:
+    """A transcript that was cut in two, cut again at its last reply if a user speaks after the cut."""
+    return last_exchange(prompt + reply) if holds_user(prompt, reply) else (prompt, reply)
+
+
+def prompt_turns(prompt: str) -> Turns:
+    return transcript_turns(prompt) if is_open(prompt) else said("user", prompt)
+
+
+def as_turns(prompt: str, *replies: str) -> tuple[Turns, ...]:
+    """A prompt and its replies as messages. The space after a speaker's label is no part of a reply."""
+    is_transcript = is_open(prompt)
+    return prompt_turns(prompt), *(said("assistant", reply.strip() if is_transcript else reply) for reply in replies)

@@ -1,0 +1,166 @@
+"""The kind of a value, what else matters about it, and its type in a table."""
+
+import re
+from typing import Any
+
+from tokmill.core.schema import portable, portable_turns
+from tokmill.core.schema.portable_transcripts import labels_in, replies_in
+
+KINDS = ("turns", "text", "bool", "int", "float", "ids", "list", "object", "other")  # a tie goes to the earlier
+
+# A kind of plain value, "json" for what no one Arrow type holds unchanged, a list of one type, or an object's types.
+Type = str | list["Type"] | dict[str, "Type"] | None
+
+_NUMERAL = re.compile(r"\s*[-+]?\d+([.,]\d*)?\s*")
+_CHOICE = re.compile(r"(?:(?:model|response|answer|output|option)[ _-]?)?[ab012]|tie", re.IGNORECASE)
+_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ][\d:.+Z-]*)?")
+_JSON_MESSAGES = re.compile(r'\s*\[?\s*\{\s*"')
+_CONTENTS = ("content", "value", "tool_calls", "function_call", "refusal")
+_PLAIN_LABELS = ("true", "false", "1", "0", "1.0", "0.0")
+_PROSE = 60  # characters
+
+
+def sketch(value: Any) -> tuple[str, ...]:
+    """The value's kind, and those traits that are quick to see. Null has none."""
+    if isinstance(value, str):
+        if not value.lstrip().startswith(("[", "{")):
+            return ("text",) if value else ("blank",)
+        return (_JSON_MESSAGES.match(value) and _sketch_turns(value)) or ("text", "json")
+    if isinstance(value, list | dict):
+        if found := _sketch_turns(value):
+            return found
+        if isinstance(value, dict):
+            return ("object",)
+        return () if not value else ("ids",) if all(type(item) is int for item in value) else ("list",)
+    if value is None or value != value:
+        return ()
+    if isinstance(value, bool | int | float):
+        return ("other",) if isinstance(value, int) and value.bit_length() > 63 else (type(value).__name__,)
+    return ("text", "respelled") if isinstance(value, bytes) else ("other",)
+
+
+def traits(value: Any) -> tuple[str, ...]:
+    """The value's kind, then all else that matters about it."""
+    found = sketch(value)
+    if found[:1] == ("turns",):
+        return (*found, *_of_turns(value))
+    if found[:1] == ("text",) and isinstance(value, str):
+        return (*found, *_of_text(value))
+    return (*found, *_as_label(str(value))) if found in (("bool",), ("int",), ("float",)) else found
+
+
+def label_traits(value: Any, names: list[str]) -> tuple[str, ...]:
+    """Of a ClassLabel's number. Its classes count whether or not any row has them."""
+    name = portable.class_name(names, value)
+    if not isinstance(value, int) or name is None:
+        return () if name is None else traits(value)
+    sides = [("binary" in found) + ("false" in found) for found in map(_as_label, names)]
+    if sorted(sides) != [1, 2]:
+        return ("int", "scale")
+    return ("int", "binary", *["false"] * (sides[value] == 2), *["respelled"] * (sides != [2, 1]))
+
+
+def type_of(value: Any) -> Type:
+    if isinstance(value, list):
+        item: Type = None
+        for held in value:
+            item = common_type(item, type_of(held))
+        return "json" if item == "json" else [item]
+    if isinstance(value, dict):
+        types = {key: type_of(held) for key, held in sorted(value.items())}
+        return "json" if not types or "json" in types.values() else types
+    kind = "text" if isinstance(value, str) else (sketch(value) or ("",))[0]
+    return kind if kind in ("text", "bool", "int", "float") and not isinstance(value, bytes) else "json"
+
+
+def common_type(one: Type, other: Type) -> Type:
+    """The type that holds the values of both, with no key or null added to either."""
+    if one is None or other is None or one == other:
+        return other if one is None else one
+    if isinstance(one, list) and isinstance(other, list):
+        item = common_type(one[0], other[0])
+        return "json" if item == "json" else [item]
+    if isinstance(one, dict) and isinstance(other, dict) and one.keys() == other.keys():
+        types = {key: common_type(one[key], other[key]) for key in one}
+        return "json" if "json" in types.values() else types
+    return "json"
+
+
+def _of_text(value: str) -> list[str]:
+    found = ["date"] if len(value) <= 35 and _DATE.fullmatch(value) else []
+    if len(value) <= 12:
+        found += [*_as_label(value), *["choice"] * bool(_CHOICE.fullmatch(value))]
+    if len(value) > _PROSE and not value.startswith(("{", "[", "http")):
+        found.append("prose")
+    if labels_in(value):
+        found += ["speakers", *["transcript"] * bool(replies_in(value))]
+    return found
+
+
+def _as_label(word: str) -> tuple[str, ...]:
+    try:
+        is_true = portable.truth(word)
+    except ValueError:
+        return ("scale", *["below"] * ("-" in word)) if _NUMERAL.fullmatch(word) else ()
+    word = word.strip().lower()
+    number = {"0": ["zero"], "-1": ["negative", "below"]}.get(word.removesuffix(".0"), [])
+    return ("binary", *["false"] * (not is_true), *number, *["worded"] * (word not in _PLAIN_LABELS))
+
+
+def _messages(value: Any) -> tuple[Any, list[Any]]:
+    """The decoded value, and the messages that it would hold."""
+    held = portable.decoded(value)
+    listed = held.get("messages", [held]) if isinstance(held, dict) else held
+    return held, listed if isinstance(listed, list) else []
+
+
+def _sketch_turns(value: Any) -> tuple[str, ...]:
+    try:
+        held, listed = _messages(value)
+        first = portable.decoded(listed[0]) if listed else None
+    except ValueError:
+        return ()
+    if not isinstance(first, dict) or not ("role" in first or "from" in first) or first.keys().isdisjoint(_CONTENTS):
+        return ()
+    opening = _role(first)
+    if isinstance(value, str) and opening is None:  # such as the reply {"role": "admin", "content": ...}
+        return ()
+    found: tuple[str, ...] = ("turns", "json") if isinstance(value, str) else ("turns",)
+    if opening == "assistant":
+        found += ("opens_with_reply",)
+    if _role(listed[-1]) == "assistant":
+        found += ("ends_with_reply",)
+    if isinstance(held, dict) and "messages" in held and (held.get("tools") or held.get("functions")):
+        found += ("has_tools",)
+    return found
+
+
+def _role(message: Any) -> str | None:
+    try:
+        message = portable.decoded(message)
+        return portable_turns.role_of(message) if isinstance(message, dict) else None
+    except ValueError:
+        return None
+
+
+def _of_turns(value: Any) -> list[str]:
+    try:
+        held, listed = _messages(value)
+        messages, written = portable_turns.turns(held), [portable.decoded(message) for message in listed]
+    except ValueError:
+        return ["broken"]
+    found = {
+        "has_reply": any(message["role"] == "assistant" for message in messages),
+        "rich": any(len(message) > 2 for message in messages),
+        "muted": any("weight" in message for message in messages),
+        "mixed": isinstance(value, str)
+        or any(not isinstance(old.get("content", ""), str) for old in written)
+        or any(old.keys() not in ({"role", "content"}, {"from", "value"}) for old in written),
+        "respelled": not isinstance(value, list)
+        or any(
+            (old.get(key) or None) != (held or None)
+            for old, new in zip(written, messages, strict=True)
+            for key, held in new.items()
+        ),
+    }
+    return [trait for trait, holds in found.items() if holds]
