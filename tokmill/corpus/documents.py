@@ -1,15 +1,18 @@
 """A corpus as documents: the text of each record, its source, and whether it is held out."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
 
 import numpy as np
 
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.metrics import metric_key
-from tokmill.core.base.ragged import Texts
+from tokmill.core.base.ragged import Texts, offsets_of
 from tokmill.core.base.seeded_hash import draws, within
 from tokmill.core.read.batch import Batch, Columns
-from tokmill.core.read.template import TextTemplate
+from tokmill.core.read.files import InputFile
+from tokmill.core.read.template import TextTemplate, text_by_source
 
 
 @dataclass(frozen=True)
@@ -28,9 +31,14 @@ class Documents:
 
 @dataclass(frozen=True)
 class DocumentReader:
-    text: str
+    text: object  # the setting: `by_file` gives the reader of each file where it is set by source
     group: str | None = None
     source_column: str | None = None
+
+    def by_file(self, files: Sequence[InputFile]) -> dict[InputFile, "DocumentReader"]:
+        """The reader of each file, with its source's own text. `files` must be the whole input's, of every split."""
+        texts = text_by_source(self.text, (file.source for file in files))
+        return {file: replace(self, text=texts[file.source]) for file in files}
 
     @property
     def want(self) -> Columns:
@@ -44,6 +52,28 @@ class DocumentReader:
             groups = batch.columns[self.group]
             group_hashes = np.where(groups.lengths > 0, groups.hashes(), hashes)
         return Documents(texts, hashes, group_hashes, sources_of(batch, self.source_column))
+
+
+def runs_of(
+    readers: dict[InputFile, DocumentReader], files: Sequence[InputFile]
+) -> Iterator[tuple[DocumentReader, list[InputFile]]]:
+    """`files` in their order, in runs that have one reader."""
+    return ((reader, list(run)) for reader, run in groupby(files, readers.__getitem__))
+
+
+def rows_by_source(names: Sequence[str]) -> dict[str, Array]:
+    """The rows of each name, ascending, in time linear in the rows however many names there are."""
+    codes: dict[str, int] = {}
+    coded = np.fromiter((codes.setdefault(name, len(codes)) for name in names), np.int64, len(names))
+    rows = np.split(np.argsort(coded, kind="stable"), offsets_of(np.bincount(coded))[1:-1])
+    return dict(zip(codes, rows, strict=False))
+
+
+def source_rows(batch: Batch, column: str | None) -> dict[str, Array]:
+    """The rows of each source, by its name as written. A record with no value in `column` takes its file's source."""
+    if column is None:
+        return {batch.file.source: np.arange(len(batch))} if len(batch) else {}
+    return rows_by_source([name or batch.file.source for name in batch.columns[column].tolist()])
 
 
 def sources_of(batch: Batch, column: str | None) -> dict[str, Array]:

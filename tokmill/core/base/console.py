@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import NoReturn
 
-from tokmill.core.base.errors import TokmillError
+from tokmill.core.base.errors import TokmillError, for_terminal
 from tokmill.core.base.process import tune_process
 
 
@@ -34,7 +34,7 @@ def run_and_exit(action: Callable[[], int]) -> NoReturn:
         if os.environ.get("TOKMILL_DEBUG"):
             raise
         message, code = _explained(error)
-        print(f"error: {message}", file=sys.stderr)
+        print(f"error: {for_terminal(message)}", file=sys.stderr)
     gc.freeze()  # so that the interpreter does not search every object for garbage on its way out
     sys.exit(code)
 

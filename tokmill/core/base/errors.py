@@ -2,13 +2,20 @@
 
 import difflib
 import logging
+import re
 from collections.abc import Iterable
+
+# Control codes but for tab and line feed, and the marks that reverse the direction of what follows.
+_STEERING = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 class TokmillError(Exception):
     """Anything that tokmill refuses."""
 
     exit_code = 1
+
+    def __str__(self) -> str:
+        return for_terminal(super().__str__())
 
 
 class DataError(TokmillError):
@@ -32,7 +39,7 @@ def ensure(holds: object, broken: str) -> None:
 
 
 def warn(message: str) -> None:
-    logging.getLogger("tokmill").warning(message)
+    logging.getLogger("tokmill").warning(for_terminal(message))
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
@@ -46,6 +53,17 @@ def excerpt(value: object, width: int = 60) -> str:
     """A value for a message: quoted, short, and without control characters."""
     shown = repr(value[: width + 1] if isinstance(value, str | bytes | list) else value)
     return shown if len(shown) <= width else shown[:width] + "..."
+
+
+def some_of(names: Iterable[str], most: int = 5) -> str:
+    """The first few names, and how many more there are."""
+    listed = list(names)
+    return ", ".join(map(printable, listed[:most])) + (f" and {len(listed) - most:,} more" if listed[most:] else "")
+
+
+def for_terminal(lines: str) -> str:
+    """Lines to print, with an escape for each character that could steer a terminal. JSON stays the same JSON."""
+    return _STEERING.sub(lambda found: f"\\u{ord(found[0]):04x}", lines)
 
 
 def printable(text: str) -> str:

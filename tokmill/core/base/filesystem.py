@@ -6,6 +6,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, BinaryIO, cast
 from urllib.parse import quote, unquote, urlsplit
 
@@ -18,6 +19,11 @@ def is_url(location: str) -> bool:
 
 def is_http(location: str) -> bool:
     return location.startswith(("http://", "https://"))
+
+
+def local_path(named: str | os.PathLike[str]) -> Path:
+    """A path with `~` expanded. `Path.expanduser` raises on a name such as `~a.txt`."""
+    return Path(os.path.expanduser(named))
 
 
 def without_secrets(message: str) -> str:

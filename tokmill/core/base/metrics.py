@@ -2,9 +2,11 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import accumulate
 from typing import Any
+
+from tokmill.core.base.errors import DataError
 
 Metrics = dict[str, Any]
 
@@ -12,6 +14,15 @@ Metrics = dict[str, Any]
 def metric_key(name: str) -> str:
     """DVC joins nested keys with dots, and fails where two paths then collide."""
     return name.replace(".", "_")
+
+
+def source_keys(sources: Iterable[str]) -> dict[str, str]:
+    """Each source's key in metrics and settings. Two sources that would share one are refused."""
+    owners: dict[str, str] = {}
+    for source in sources:
+        if (other := owners.setdefault(key := metric_key(source), source)) != source:
+            raise DataError(f"the sources {other!r} and {source!r} would both be {key!r} in metrics; rename one")
+    return {source: key for key, source in owners.items()}
 
 
 def ratio(numerator: float, denominator: float) -> float | None:
@@ -51,3 +62,10 @@ def records_line(records: dict[str, int]) -> str:
     """{"read": 3, "kept": 2, "empty": 1} -> 'records: 3 read = 2 kept + 1 empty'."""
     parts = [f"{count:,} {reason}" for reason, count in records.items() if reason != "read"]
     return f"records: {records['read']:,} read = {' + '.join(parts)}"
+
+
+def input_lines(metrics: Metrics) -> str:
+    """How every summary starts: the records, and above them the files of each split where there are several."""
+    files = metrics.get("input_files", {})
+    parts = ", ".join(f"{count:,} {split.replace('_', ' ')}" for split, count in files.items())
+    return (f"files: {parts}\n" if sum(files.values()) > 1 else "") + records_line(metrics["records"])

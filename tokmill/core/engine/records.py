@@ -9,16 +9,15 @@ from tokmill.core.base.fields import Row, pick
 from tokmill.core.base.settings import build
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Batch, Rows
-from tokmill.core.read.files import list_files
+from tokmill.core.read.listing import list_input
 from tokmill.core.read.settings import ReadSettings
-from tokmill.core.read.splits import split_files
 
 
 class Records(Iterator[Row]):
     """An iterator over records, which also tells what `max_bad` has left out so far."""
 
     def __init__(self, settings: ReadSettings, split: str, columns: Sequence[str] | None) -> None:
-        self._reading = Reading(settings, split_files(settings.input, list_files(settings.input), split))
+        self._reading = Reading(settings, list_input(settings).split(split))
         self._columns = columns
         self._rows = self._read()
 

@@ -2,15 +2,27 @@
 
 import codecs
 from dataclasses import dataclass
+from typing import ClassVar, Literal
 
 from tokmill.core.base.errors import SettingsError
-from tokmill.core.base.settings import Size, path_setting, setting
+from tokmill.core.base.settings import Nested, Size, path_setting, setting
+from tokmill.core.read.chosen_splits import parse_splits
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
+    reads_documents: ClassVar[bool] = False  # its input is a corpus of sources, one of which may be called `dev`
+
+    splits: Nested | None = setting(
+        None, "which files are which split, such as train=train_sft,test=test_sft; `none` makes all train"
+    )
+    config: str | None = setting(None, "the config of a dataset card to read (default: the card's default)")
     encoding: str | None = setting(None, "the encoding of legacy text files, such as cp1250 (default: UTF-8)")
-    whole_files: bool = setting(False, "take each plain-text file as one document, not each line")
+    whole_files: bool = setting(False, "take each text file, of any suffix, as one document, not each line")
+    delimiter: str | None = setting(None, r"what parts a CSV's cells, such as ; or \t (default: as in its header)")
+    quoting: Literal["minimal", "none"] | None = setting(
+        None, "whether a CSV's cells may stand in quotes, or a quote is text like any other"
+    )
     max_bad: int = setting(0, "bad records to let through, each listed in rejects.jsonl", least=0, recorded=False)
     max_record: Size = setting(Size(256 * 2**20), "the largest record to accept", least=1, recorded=False)
     max_depth: int = setting(200, "the deepest nesting to accept in a record", least=1, most=800, recorded=False)
@@ -19,12 +31,20 @@ class ReadOptions:
     )
 
     def __post_init__(self) -> None:
+        parse_splits(self.splits)
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise SettingsError(f"delimiter must be one character, such as ; or \\t, not {self.delimiter!r}")
         if self.encoding is not None:
             try:
                 "".encode(codecs.lookup(self.encoding).name)
                 b" ".decode(self.encoding, "ignore")
             except (LookupError, ValueError):
                 raise SettingsError(f"unknown encoding {self.encoding!r}; try cp1250, iso8859-7 or utf-16") from None
+
+    @property
+    def separator(self) -> str | None:
+        """The delimiter as a character: a tab is hard to type in a shell."""
+        return "\t" if self.delimiter in ("\\t", "tab") else self.delimiter
 
 
 @dataclass(frozen=True, kw_only=True)

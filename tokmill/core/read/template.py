@@ -1,26 +1,39 @@
 """The `text` setting: a column, or a template over columns such as `{prompt}{response}<|end|>`."""
 
 import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import ClassVar
 
 import numpy as np
 
-from tokmill.core.base.errors import SettingsError
+from tokmill.core.base.errors import SettingsError, excerpt, some_of, warn
+from tokmill.core.base.metrics import metric_key
 from tokmill.core.base.ragged import Texts
-from tokmill.core.base.settings import setting
+from tokmill.core.base.settings import Nested, nested_pairs, setting
 from tokmill.core.read.batch import Batch
 from tokmill.core.read.settings import ReadSettings
 
 _PART = re.compile(r"(\{\{|\}\}|[^{}]+)|\{([^{}]+)\}|(.)", re.DOTALL)
+_ESCAPE = re.compile(r"\\(\\?[nt])")  # a shell passes `\n` on as two characters
+_ESCAPED = {"n": "\n", "t": "\t"}
+_PAIR = re.compile(r"([^={}\n]+)=(.+)", re.DOTALL)
+_REST = "*"
 
 
 class TextTemplate:
-    def __init__(self, template: str) -> None:
+    def __init__(self, template: object) -> None:
+        if not isinstance(template, str):
+            raise SettingsError(f"text must be a column or a template, not {excerpt(template)}; put it in quotes")
+        if re.search("[\ud800-\udfff]", template):
+            raise SettingsError(f"text {excerpt(template)} is not valid UTF-8; check your terminal's encoding")
         self._parts: list[str | bytes] = []  # a column's name, or literal text
         for literal, column, stray in _PART.findall(template if "{" in template else f"{{{template}}}"):
             if stray:
                 self._parts = []
                 break
+            literal = _ESCAPE.sub(lambda found: _ESCAPED.get(found[1], found[1]), literal)
             self._parts.append(column or {"{{": "{", "}}": "}"}.get(literal, literal).encode())
         self.columns = tuple(dict.fromkeys(part for part in self._parts if isinstance(part, str)))
         if not self.columns:
@@ -43,8 +56,64 @@ class TextTemplate:
 class TextSettings(ReadSettings):
     """For jobs that take one text from each record."""
 
-    text: str = setting("text", "the column of the text, or a template over columns: {prompt}{response}<|end|>")
+    reads_documents: ClassVar[bool] = True
+
+    text: Nested = setting(
+        "text",
+        "the column of the text, or a template over columns: {prompt}{response}<|end|>; SOURCE=... sets one source's",
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        TextTemplate(self.text)
+        for item in _items(self.text):
+            for template in nested_pairs(item).values() if isinstance(item, Mapping) else [item]:
+                TextTemplate(template)
+
+
+def text_by_source(text: object, sources: Iterable[str]) -> dict[str, str]:
+    """The column or template of each source. A name goes before a pattern, and a longer pattern before a shorter."""
+    sources = list(dict.fromkeys(sources))
+    rules: dict[str, str] = {}
+    for item in _items(text):
+        for name, template in _rules(item, sources, is_alone=item is text).items():
+            if rules.setdefault(name, template) != template:
+                whose = "the sources that it does not name" if name == _REST else repr(name)
+                raise SettingsError(
+                    f"text is both {rules[name]!r} and {template!r} for {whose}; the sources are {some_of(sources, 20)}"
+                )
+    chosen = {}
+    for source in sources:
+        fitting = [name for name in rules if _names(name, source)]
+        best = max(fitting, key=lambda name: (metric_key(name) == metric_key(source), len(name), name), default=_REST)
+        chosen[source] = rules.get(best, "text")
+    return chosen
+
+
+def _items(text: object) -> list[object]:
+    return list(text) if isinstance(text, list | tuple) else [text]
+
+
+def _rules(item: object, sources: list[str], is_alone: bool) -> dict[str, str]:
+    """In a text, `q={question}` is a rule only if a source is called q. Otherwise it is a template, for the rest."""
+
+    def is_known(name: str) -> bool:
+        return any(_names(name, source) for source in sources)
+
+    pairs = nested_pairs(item)
+    if isinstance(item, Mapping):
+        rules = {_REST if name in ("", "default") and not is_known(name) else name: pairs[name] for name in pairs}
+        if unknown := [name for name in rules if not is_known(name)]:
+            raise SettingsError(f"text names {unknown[0]!r}, which is no source; they are {some_of(sources, 20)}")
+        return rules
+    if len(pairs) > 1 and all(is_known(name or _REST) for name in pairs) and "{" not in pairs.get("", ""):
+        return {name or _REST: template for name, template in pairs.items()}
+    pair = _PAIR.fullmatch(str(item))
+    if pair and is_known(pair[1]):
+        return {pair[1]: pair[2]}
+    if pair and not is_alone:
+        warn(f"no source is called {pair[1]!r}, so {item!r} is the text of all sources that are not named")
+    return {_REST: str(item)}
+
+
+def _names(name: str, source: str) -> bool:
+    return metric_key(name) == metric_key(source) or fnmatchcase(metric_key(source), metric_key(name))

@@ -1,0 +1,152 @@
+"""Which files of a folder are data, and which are what Spark, `datasets`, people and tokmill leave beside it."""
+
+import json
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from tokmill.core.base.decoding import codec_of
+from tokmill.core.base.errors import DataError, some_of, warn
+from tokmill.core.base.filesystem import is_url, local_path, open_binary
+from tokmill.core.read.files import COMPRESSIONS, FORMATS, InputFile, kind_of
+from tokmill.core.read.settings import ReadOptions
+from tokmill.core.read.split_words import names_a_split
+from tokmill.core.read.stream import naming_faults
+from tokmill.core.read.walk import Tree, folder_and_base, folders_above
+
+KNOWN = (
+    f"tokmill reads {' '.join(FORMATS)}, the text ones also as {' '.join(COMPRESSIONS)}, "
+    "and with --whole-files any text file"
+)
+
+_BOOKKEEPING = re.compile(
+    r"""(^|/)(
+        (_temporary|_delta_log|_spark_metadata|_symlink_format_manifest)/  # Hadoop, Spark and Delta Lake
+        | (_SUCCESS|_(common_)?metadata|_(started|committed)_\w+|[^/]*_\$folder\$)$
+        | (dataset_(info|infos|dict)\.json|dummy_data\.zip|\.huggingface\.yaml)$  # datasets
+        | (?i:thumbs\.db|desktop\.ini)$
+    )""",
+    re.VERBOSE,
+)
+_SAVED_BY_DATASETS = re.compile(r"state\.json|cache-[0-9a-f]{16}(_\d+_of_\d+)?\.arrow")  # `map` leaves the caches
+_README_OR_LICENSE = re.compile(r"(readme|licen[cs]e)(\.(md|txt|text|rst))?", re.IGNORECASE)
+# Less sure, so they are named. In small letters `notice.txt` and `license_texts.txt` are data.
+_NOTE = re.compile(
+    r"""(README|LICEN[CS]ES?|COPYING|NOTICE|CHANGELOG|CITATION|AUTHORS|CONTRIBUTING|CODE_OF_CONDUCT|(MD5|SHA\d+)SUMS)
+        ([-_.].*)? | (?i:(readme|licen[cs]e)[-_.].*\.md) | requirements\.txt""",
+    re.VERBOSE,
+)
+_IGNORED_BY_DATASETS = re.compile(r"(^|/)(__[^/]*/|config\.json$)")
+# What is no document though it may hold no NUL: backups, unfinished downloads, pointers, checksums and PDF.
+_NO_DOCUMENT = re.compile(r"(~|\._COPYING_|\.(bak|orig|tmp|part|incomplete|dvc|lock|crc|md5|sha\d+|pdf))$", re.I)
+_HELD_RECORDS_UNSAID = ("convert", "download", "folds", "unpack")  # in manifests that lack the key `holds_records`
+
+
+def data_files(tree: Tree, options: ReadOptions, out: str | None) -> dict[str, str]:
+    """The format of each data file, by name, in sorted order. What is left out and could be data brings a warning."""
+    _check_delta_logs(tree)
+    ours = _our_own(tree, out)
+    spark = {folder for folder, base in map(folder_and_base, tree.sizes) if base.startswith(("part-", "_SUCCESS"))}
+    formats, left_out = {}, defaultdict(list)
+    for name in sorted(tree.sizes.keys() - ours, key=os.fsencode):
+        (folder, base), (format, compression) = folder_and_base(name), kind_of(name)
+        is_saved = f"{folder}dataset_info.json" in tree.sizes and _SAVED_BY_DATASETS.fullmatch(base)
+        if is_saved or _BOOKKEEPING.search(name):
+            continue
+        is_readme = _README_OR_LICENSE.fullmatch(base)
+        if is_readme and not (options.whole_files and folder):  # there it could be meant as a document
+            continue
+        is_note = is_readme or (format in ("text", None) and not compression and _NOTE.fullmatch(base))
+        if is_note or _IGNORED_BY_DATASETS.search(name) or _is_hidden_from_spark(name, spark):
+            left_out["notes or side files (to read one, rename it)"].append(name)
+        elif format or (options.whole_files and _is_text(tree, name, options.encoding)):
+            formats[name] = format or "text"
+        else:
+            left_out["unknown kinds of file"].append(name)
+    for what, names in left_out.items():
+        warn(f"{tree.root}: left out as {what}: {some_of(names)}")
+    if not formats:
+        raise DataError(f"{tree.root}: the folder holds no data file; {KNOWN}")
+    return formats
+
+
+def warn_of_likely_mistakes(tree: Tree, files: Sequence[InputFile], options: ReadOptions) -> None:
+    """Files that are read as they are asked to be, though that may not be what is meant."""
+    forms = defaultdict(list)
+    for file in files:
+        if kind_of(file.name)[0]:
+            forms[file.stem].append(file.name)
+    if twice := [" and ".join(names) for names in forms.values() if len(names) > 1]:
+        warn(f"{tree.root}: these are all read, so remove one if they hold the same records: {some_of(twice, 3)}")
+    texts = [file for file in files if file.format == "text" and not file.compression]
+    tables = {folder_and_base(file.name)[0] for file in files if file.format != "text"}
+    if cards := [f.name for f in texts if f.name.endswith(".md") and folder_and_base(f.name)[0] in tables]:
+        warn(f"{tree.root}: these are read as data too, so move them if they are notes: {some_of(cards)}")
+    texts = [file for file in texts if not names_a_split(file.stem.rpartition("/")[2])]
+    if options.whole_files or len(files) == 1:
+        return
+    for file in sorted(texts, key=lambda file: -file.size)[:3]:
+        with naming_faults(file), open_binary(file.location) as stored:
+            lines = stored.read(2**16).strip().splitlines()
+        if len(lines) > 3 and (len(texts) > 2 or b"" in lines or file.name.lower().endswith(".md")):
+            warn(
+                f"{tree.root}: each line of its {len(texts):,} text file(s), such as {file.name}, is read as a "
+                "document; if each file is one, pass --whole-files"
+            )
+            return
+
+
+def _is_hidden_from_spark(name: str, spark_folders: set[str]) -> bool:
+    """In a folder that it wrote, Spark reads nothing that starts with `_`, unless that is a partition: `_day=1`."""
+    steps = zip(folders_above(name), name.split("/"), strict=True)
+    return any(step.startswith("_") and "=" not in step and folder in spark_folders for folder, step in steps)
+
+
+def _is_text(tree: Tree, name: str, encoding: str | None) -> bool:
+    """As Git tells it: no NUL in the first 8,000 bytes."""
+    if _NO_DOCUMENT.search(name) or kind_of(name)[1]:
+        return False
+    head = tree.read(name, 8000)
+    return b"\0" not in head or codec_of(head, encoding)[0].startswith(("utf-16", "utf-32"))
+
+
+def _check_delta_logs(tree: Tree) -> None:
+    """A Delta table keeps the files of its old versions, and only its log tells them from the present ones."""
+    for name in sorted(tree.sizes):
+        table, is_log, base = f"/{name}".partition("/_delta_log/")
+        if is_log and re.fullmatch(r"\d{20}\.json", base):
+            is_pruned = f"{name.removesuffix(base)}{0:020}.json" not in tree.sizes
+            if is_pruned or re.search(rb'(?m)^\{"remove":', tree.read(name)):
+                raise DataError(
+                    f"{tree.root}{table}: is a Delta table whose files may hold rows that were since changed or "
+                    "deleted; write its present version as plain Parquet"
+                )
+
+
+def _our_own(tree: Tree, out: str | None) -> set[str]:
+    """What tokmill wrote there that is no data: a second run must read what the first one read."""
+    left_out: set[str] = set()
+    for folder, manifest in _our_manifests(tree):
+        not_data = ["manifest.json", "rejects.jsonl", *manifest.get("details", {}).get("not_data", [])]
+        left_out |= {folder + name for name in not_data}
+        here = None if is_url(tree.root) else Path(tree.root, folder).resolve()
+        is_out = out is not None and here == local_path(out).resolve()
+        if is_out or not manifest.get("holds_records", manifest["job"] in _HELD_RECORDS_UNSAID):
+            left_out |= {folder + output for output in manifest["outputs"]}
+            # Pointed straight at a tokenizer's folder with no other data, a job reads its held-out text.
+            if not is_out and not folder and not any(kind_of(other)[0] for other in tree.sizes.keys() - left_out):
+                left_out -= {"heldout.parquet"}
+    return left_out
+
+
+def _our_manifests(tree: Tree) -> Iterator[tuple[str, dict[str, Any]]]:
+    for name in tree.sizes:
+        folder, base = folder_and_base(name)
+        if base == "manifest.json" and b'"tokmill_format"' in tree.read(name, 64):
+            try:
+                yield folder, json.loads(tree.read(name))
+            except ValueError:
+                raise DataError(f"{tree.location(name)}: the manifest is damaged; make this folder again") from None

@@ -1,0 +1,22 @@
+"""The reader of each format."""
+
+from collections.abc import Iterator
+
+from tokmill.core.read import delimited, json_lines, plain_text, tables
+from tokmill.core.read.batch import Want
+from tokmill.core.read.files import InputFile
+from tokmill.core.read.settings import ReadSettings
+from tokmill.core.read.unit import Unit, UnitSize
+
+_READERS = {
+    "parquet": tables.parquet_units,
+    "arrow": tables.arrow_units,
+    "json": json_lines.units,
+    "csv": delimited.units,
+    "tsv": delimited.units,
+    "text": plain_text.units,
+}
+
+
+def units_of(file: InputFile, settings: ReadSettings, want: Want, size: UnitSize) -> Iterator[Unit]:
+    return _READERS[file.format](file, settings, want, size)

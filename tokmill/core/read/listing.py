@@ -1,0 +1,96 @@
+"""The files of an INPUT: which they are, in what order, and their formats, sources and splits."""
+
+import os
+from collections import Counter
+from dataclasses import dataclass, field
+
+from tokmill.core.base.errors import DataError, SettingsError, some_of, suggest, warn
+from tokmill.core.base.metrics import Metrics, source_keys
+from tokmill.core.read.assignment import assign
+from tokmill.core.read.cards import find_splits
+from tokmill.core.read.chosen_splits import own_splits
+from tokmill.core.read.data_files import KNOWN, data_files, warn_of_likely_mistakes
+from tokmill.core.read.files import SPLITS, InputFile, kind_of, stem_of
+from tokmill.core.read.settings import ReadSettings
+from tokmill.core.read.split_words import without_shard_number, without_split_word
+from tokmill.core.read.walk import walk
+
+
+@dataclass
+class Listing:
+    location: str
+    files: list[InputFile]  # all that are to be read, in sorted order
+    left_out: int = 0  # data files that the config or `splits` does not take
+    _own: dict[str, list[InputFile]] = field(default_factory=dict)  # by the dataset's own names, such as train_sft
+    _doubts: list[str] = field(default_factory=list)
+    _notes: list[str] = field(default_factory=list)
+
+    def by_split(self) -> dict[str, list[InputFile]]:
+        """The files of each split that is there, train first. Raises if any file's split is in doubt."""
+        if self._doubts:
+            raise DataError(self._doubts[0])
+        while self._notes:
+            warn(self._notes.pop(0))
+        return {split: found for split in SPLITS if (found := [file for file in self.files if file.split == split])}
+
+    def with_train(self) -> dict[str, list[InputFile]]:
+        """As `by_split`, for a job that needs a train split."""
+        splits = self.by_split()
+        if "train" not in splits:
+            raise DataError(
+                f"{self.location}: has {' and '.join(splits)} but no train split; add one, name one file, "
+                "or make all of it train with --splits none"
+            )
+        return splits
+
+    def split(self, name: str) -> list[InputFile]:
+        """One split's files: train, validation, test, or a name of the dataset's own such as train_sft."""
+        splits = self._own if self._doubts and name in self._own else self._own | self.by_split()
+        if name not in splits:
+            raise SettingsError(f"{self.location}: has no split {name!r}; {suggest(name, splits)}")
+        return splits[name]
+
+    def metrics(self) -> Metrics:
+        """How many files went to each split. `input_lines` shows it in a summary."""
+        counts = Counter(file.split for file in self.files) + Counter(left_out=self.left_out)
+        return {"input_files": {split: counts[split] for split in (*SPLITS, "left_out") if counts[split]}}
+
+
+def list_input(settings: ReadSettings, out: str | None = None) -> Listing:
+    """The data files of `settings.input`. `out` is the job's own folder, which is never its input."""
+    tree = walk(settings.input)
+    if tree.is_folder:
+        formats = data_files(tree, settings, out)
+    else:
+        formats = {name: kind_of(name)[0] or ("text" if settings.whole_files else "") for name in tree.sizes}
+        if not all(formats.values()):
+            raise DataError(f"{settings.input}: unknown kind of file; {KNOWN}")
+    found = find_splits(tree, list(formats), settings.config)
+    assignment = assign(found, settings)
+    if unchosen := [name for name in found if name not in assignment.splits]:
+        warn(f"{settings.input}: left out, as splits does not name them: {some_of(unchosen)}")
+
+    is_split = "train" in (splits := set(assignment.splits.values())) and len(splits - {None}) > 1
+    files = {}
+    for name in filter(assignment.splits.__contains__, found):
+        source = name.partition("/")[0] if "/" in name else without_shard_number(stem_of(name))
+        if is_split and (each := found[name]) and "/" not in each.family:
+            source = without_split_word(source)
+        kind = formats[name], kind_of(name)[1]
+        split = assignment.splits[name]
+        files[name] = InputFile(tree.location(name), _as_text(name), *kind, tree.sizes[name], _as_text(source), split)
+    if settings.reads_documents:
+        source_keys(file.source for file in files.values())
+    warn_of_likely_mistakes(tree, list(files.values()), settings)
+
+    is_declared = len(found) == 1 or all(each and each.is_declared for each in found.values())
+    own = own_splits(found) if settings.splits is None else {}
+    own_files = {split: [files[name] for name in own[split]] for split in own if is_declared or split not in SPLITS}
+    return Listing(
+        settings.input, list(files.values()), len(formats) - len(files), own_files, assignment.doubts, assignment.notes
+    )
+
+
+def _as_text(name: str) -> str:
+    """Whatever the locale; and a name that is no UTF-8 must still go into JSON."""
+    return os.fsencode(name).decode(errors="backslashreplace")

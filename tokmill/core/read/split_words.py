@@ -1,0 +1,101 @@
+"""The splits that the names of files and folders tell, by the words and separators of `datasets`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from tokmill.core.read.files import stem_of
+from tokmill.core.read.walk import folder_and_base
+
+WORDS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("validation", "valid", "dev", "val"), "validation"),
+    **dict.fromkeys(("test", "testing", "eval", "evaluation"), "test"),
+}
+SEPARATORS = "-._ 0123456789="  # with the `=` of Spark's `split=train`
+
+_WORD = re.compile(rf"(?<![^{SEPARATORS}/])({'|'.join(WORDS)})(?![^{SEPARATORS}/])", re.IGNORECASE | re.ASCII)
+_BARE = re.compile(r"(train|validation|valid|dev|val|test)", re.IGNORECASE | re.ASCII)
+_SHARDED = re.compile(r"(\w+(?:\.\w+)*)-\d{5}-of-\d{5}.*")
+_SHARD_NUMBER = re.compile(
+    r"(-\d{5}-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}.*"  # Spark's part-00000-<job's id>-c000.snappy
+    r"|(?<![-_.\d])([-_.]\d++(-of-\d++(-[0-9a-f]{8,})?)?)++)$"  # the Hub's -00000-of-00002-<hash>
+)
+
+
+@dataclass(frozen=True)
+class Found:
+    """What a dataset says of one file."""
+
+    splits: tuple[str, ...]  # by the dataset's own names; more than one is a doubt
+    family: str  # how the names start of the files that it is a split of
+    is_declared: bool = False  # by a card or by the Hub's layout, where a split may have any name
+    is_bare: bool = False  # its name, or a folder's, is the split's word and no more
+
+
+def names_a_split(name: str) -> bool:
+    return _WORD.search(name) is not None
+
+
+def role_of(split: str) -> str | None:
+    """Which of train, validation and test a dataset's own name stands for: 'test_sft' -> 'test'."""
+    roles = _roles(_WORD.finditer(split))
+    return roles[0] if len(roles) == 1 else None
+
+
+def without_shard_number(stem: str) -> str:
+    return _SHARD_NUMBER.sub("", stem) or stem
+
+
+def without_split_word(source: str) -> str:
+    """'wiki.train' -> 'wiki'. A name that is the word alone stays."""
+    found = _WORD.search(source)
+    parts = (source[: found.start()].rstrip("-._ ="), source[found.end() :].lstrip("-._ =")) if found else ()
+    return "_".join(part for part in parts if part.strip(SEPARATORS)) or source
+
+
+def by_names(names: Sequence[str]) -> dict[str, Found]:
+    """For each file whose path tells a split."""
+    words = {name: list(_WORD.finditer(stem_of(name))) for name in names}
+    if "train" not in _roles(word for each in words.values() for word in each):  # `Turing Test.txt` is a title
+        words = {name: [word for word in each if word[0].islower() or _is_bare(word)] for name, each in words.items()}
+    above = {name: [word for word in each if word.start() < name.rfind("/")] for name, each in words.items()}
+    # A folder such as `training_data/` says less than the `test.jsonl` in it, unless another folder is a split too.
+    folders_tell = len({roles[0] for each in above.values() if len(roles := _roles(each)) == 1}) > 1
+    found = {}
+    for name, each in words.items():
+        folders, own = above[name], each[len(above[name]) :]
+        telling = list(filter(_is_bare, folders)) or (folders if folders_tell and len(_roles(folders)) == 1 else own)
+        if telling := telling or folders:
+            family = name[: telling[0].start()].rstrip("-._ =")
+            found[name] = Found(_roles(telling), family, is_bare=_is_bare(telling[0]))
+    return found | _by_shard_names([name for name in names if not above[name]])
+
+
+def _by_shard_names(names: Iterable[str]) -> dict[str, Found]:
+    """The Hub's `data/train_sft-00000-of-00003.parquet`, where all before the number is the split's name."""
+    folders: dict[str, dict[str, str]] = defaultdict(dict)
+    for name in names:
+        folder, base = folder_and_base(name)
+        if sharded := _SHARDED.fullmatch(base):
+            folders[folder][name] = sharded[1]
+    found = {}
+    for folder, splits in folders.items():
+        distinct = set(splits.values())
+        roles = {role_of(split) for split in distinct} - {None}
+        # In another folder, only names such as `train_sft`: `wiki_train` and `law_train` are sources.
+        is_qualified = any(_WORD.match(split) and "_" in split for split in distinct) and roles != {"train"}
+        if roles and (is_qualified or f"/{folder}".endswith("/data/")):
+            found |= {name: Found((split,), folder, is_declared=True) for name, split in splits.items()}
+    return found
+
+
+def _roles(words: Iterable[re.Match[str]]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(WORDS[word[0].lower()] for word in words))
+
+
+def _is_bare(word: re.Match[str]) -> bool:
+    start = word.string.rfind("/", 0, word.start()) + 1
+    step, is_folder, _ = word.string[start:].partition("/")
+    return _BARE.fullmatch(step if is_folder else without_shard_number(step)) is not None

@@ -1,0 +1,72 @@
+"""Every file under a path or URL, but for hidden ones."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from tokmill.core.base.errors import DataError
+from tokmill.core.base.filesystem import is_url, list_url, local_path, open_binary, url_within
+
+CARD_BESIDE = ".huggingface.yaml"  # the one hidden file that `datasets` reads
+
+
+@dataclass(frozen=True)
+class Tree:
+    root: str
+    is_folder: bool
+    sizes: dict[str, int]  # by each file's name within the folder
+
+    def location(self, name: str) -> str:
+        return url_within(self.root, name) if self.is_folder else self.root
+
+    def read(self, name: str, most: int = -1) -> bytes:
+        try:
+            with open_binary(self.location(name)) as file:
+                return file.read(most)
+        except PermissionError:
+            raise DataError(f"{self.location(name)}: permission denied; make the file readable") from None
+
+
+def walk(location: str) -> Tree:
+    if is_url(location):
+        is_folder, found = list_url(location)
+        shown = (name for name in found if not (is_folder and any(map(_is_hidden, name.split("/")))))
+        return Tree(location, is_folder, {name: found[name].get("size") or 0 for name in shown})
+    path = local_path(location)
+    if not path.exists():
+        raise DataError(f"{location}: no such file or folder; check the path")
+    if path.is_dir():
+        return Tree(str(path), True, dict(_walk_folder(path, "", frozenset())))
+    if not path.is_file():
+        raise DataError(f"{location}: not a regular file; save the stream to a file first")
+    return Tree(os.path.expanduser(location), False, {path.name: path.stat().st_size})
+
+
+def folder_and_base(name: str) -> tuple[str, str]:
+    """'a/b/c.txt' -> ('a/b/', 'c.txt')."""
+    cut = name.rfind("/") + 1
+    return name[:cut], name[cut:]
+
+
+def folders_above(name: str) -> list[str]:
+    """'a/b/c.txt' -> ['', 'a/', 'a/b/']."""
+    return ["", *(name[: at + 1] for at, sign in enumerate(name) if sign == "/")]
+
+
+def _walk_folder(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[tuple[str, int]]:
+    if folder.resolve() in above:  # a link back up
+        return
+    for entry in os.scandir(folder):
+        if _is_hidden(entry.name):
+            continue
+        if entry.is_dir():
+            yield from _walk_folder(Path(entry.path), f"{prefix}{entry.name}/", above | {folder.resolve()})
+        elif entry.is_file():
+            yield prefix + entry.name, entry.stat().st_size
+        else:
+            raise DataError(f"{entry.path}: a broken link or not a regular file; restore or remove it")
+
+
+def _is_hidden(name: str) -> bool:
+    return (name.startswith((".", "~$")) and name != CARD_BESIDE) or name in ("__MACOSX", "__pycache__")
