@@ -41,9 +41,13 @@ class Bench:
         if name not in self.timings:
             runs = [measure(command, env) for _ in range(1 if slow else 1 + self.repeats)][-self.repeats :]
             timing = Timing(statistics.median(run.seconds for run in runs), max(run.megabytes for run in runs))
-            print(f"{name}: {timing.seconds:.2f} s, {timing.megabytes:.0f} MB", file=sys.stderr)
-            self.timings[name] = timing
+            self.note(name, timing)
         return self.timings[name]
+
+    def note(self, name, timing):
+        print(f"{name}: {timing.seconds:.2f} s, {timing.megabytes:.0f} MB", file=sys.stderr)
+        self.timings[name] = timing
+        return timing
 
     def report(self, what, value, *, at_least=None, at_most=None):
         met = (at_least is None or value >= at_least) and (at_most is None or value <= at_most)
@@ -57,14 +61,14 @@ class Bench:
         return out
 
 
-def measure(command, env=None):
+def measure(command, env=None, cwd=None):
     environment = {name: value for name, value in os.environ.items() if name not in _UNSET}
     environment |= {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_UPDATE_CHECK": "1", "TOKMILL_PARTS": "off"} | (
         env or {}
     )
     with tempfile.TemporaryFile() as log:
         started = time.perf_counter()
-        process = subprocess.Popen(list(map(str, command)), env=environment, stdout=log, stderr=log)
+        process = subprocess.Popen(list(map(str, command)), env=environment, cwd=cwd, stdout=log, stderr=log)
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - started
         process.returncode = os.waitstatus_to_exitcode(status)

@@ -30,7 +30,7 @@ CHOICES = {
         "special": [["<s>"], ["mill"]],
     },
     "sft": {
-        "context": [40, 2048],
+        "context": [2048, 75],
         "pack": [False, True],
         "holdout": [0, 0.2],
         "dedup": [False, True],
