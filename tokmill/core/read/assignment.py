@@ -32,9 +32,7 @@ def assign(found: Mapping[str, Found | None], settings: ReadSettings) -> Assignm
     others = {name: each for name, each in found.items() if name not in splits}
     if "train" not in chosen:  # it is what it would be without the others
         roles = {name: set(map(role_of, each.splits)) if each else {"train"} for name, each in others.items()}
-        others = {
-            name: each for name, each in others.items() if roles[name] == {"train"} or not roles[name] & {*chosen}
-        }
+        others = {name: each for name, each in others.items() if roles[name].isdisjoint(chosen)}
     elif {name for names in chosen.values() for name in names} <= own_splits(found).keys():
         touched = set(map(_top_folder, splits))  # a choice among one source's splits leaves other sources alone
         others = {name: each for name, each in others.items() if _top_folder(name) not in touched}
@@ -50,15 +48,15 @@ def _as_found(found: Mapping[str, Found | None], settings: ReadSettings) -> Assi
     named = {name: each for name, each in found.items() if each}
     unnamed = [name for name in found if name not in named]
     has_train = any(role_of(split) == "train" for each in named.values() for split in each.splits)
-    if unnamed and not has_train and settings.reads_documents:
-        if sources := [name for name, each in named.items() if each.is_bare and not each.family and "/" in name]:
-            folders = some_of(dict.fromkeys(map(_top_folder, sources)))
-            result.notes.append(
-                f"{where}: has no train split, so {folders} is taken as one more source and is trained on; "
-                f"--splits test={_top_folder(sources[0])} holds it out"
-            )
-            result.splits |= dict.fromkeys(sources, "train")
-            named = {name: each for name, each in named.items() if name not in result.splits}
+    sources = [name for name, each in named.items() if each.is_bare and not each.family and "/" in name]
+    if sources and unnamed and not has_train and settings.reads_documents:
+        folders = some_of(dict.fromkeys(map(_top_folder, sources)))
+        result.notes.append(
+            f"{where}: has no train split, so {folders} is taken as one more source and is trained on; "
+            f"--splits test={_top_folder(sources[0])} holds it out"
+        )
+        result.splits |= dict.fromkeys(sources, "train")
+        named = {name: each for name, each in named.items() if name not in result.splits}
     _place_named(named, result, where)
     _place_unnamed(unnamed, named, has_train, result, where)
     if len(folds := {fold[0] for name in named if (fold := re.match(r"fold_\d+/", name))}) > 1:

@@ -17,6 +17,8 @@ from tokmill.core.read.files import InputFile
 
 Parsed = TypeVar("Parsed")
 
+_MOST_COLUMNS = 1000  # to remember for messages: some files have keys of their own in every record
+
 
 @dataclass(frozen=True)
 class Columns:
@@ -63,6 +65,18 @@ class Tally:
     counts: Counter[str] = field(default_factory=Counter)  # "kept", and each reason for leaving a record out
     rejects: list[Reject] = field(default_factory=list)
     found: dict[str, None] = field(default_factory=dict)  # column names, in order
+    blank: Counter[str] = field(default_factory=Counter)  # for each needed column, the records with nothing in it
+    instead: dict[str, dict[str, None]] = field(default_factory=dict)  # and the keys of those that lack it altogether
+
+    def add(self, other: "Tally") -> None:
+        self.read += other.read
+        self.counts.update(other.counts)
+        self.rejects += other.rejects
+        self.found |= other.found
+        self.blank.update(other.blank)
+        for name, keys in other.instead.items():
+            if len(known := self.instead.setdefault(name, {})) < _MOST_COLUMNS:
+                known |= keys
 
 
 @dataclass
@@ -139,7 +153,9 @@ def of_columns(
     file: InputFile, lines: Array, columns: dict[str, Texts], found: Sequence[str], ids: Texts | None = None
 ) -> Batch:
     """A batch with no bad record."""
-    return Batch(file, lines, np.arange(len(lines)), Tally(len(lines), found=dict.fromkeys(found)), columns, ids=ids)
+    blank = Counter({name: int(np.count_nonzero(texts.lengths == 0)) for name, texts in columns.items()})
+    tally = Tally(len(lines), found=dict.fromkeys(found), blank=blank)
+    return Batch(file, lines, np.arange(len(lines)), tally, columns, ids=ids)
 
 
 def of_records(file: InputFile, records: Sequence[tuple[int, Row | Reject]], want: Want) -> Batch:
@@ -152,7 +168,7 @@ def of_records(file: InputFile, records: Sequence[tuple[int, Row | Reject]], wan
         if isinstance(row, Reject):
             tally.rejects.append(row)
             continue
-        if not row.keys() <= tally.found.keys() and len(tally.found) < 1000:
+        if not row.keys() <= tally.found.keys() and len(tally.found) < _MOST_COLUMNS:
             tally.found.update(dict.fromkeys(row))
         try:
             good.append(from_row(row) if from_row else row)
@@ -162,8 +178,7 @@ def of_records(file: InputFile, records: Sequence[tuple[int, Row | Reject]], wan
         lines.append(line)
         places.append(place)
     for name in want.needed:
-        if "." in name and any(_has(row, name) for _, row in records):
-            tally.found[name] = None
+        _note_lack(name, [row for _, row in records if isinstance(row, dict)], tally)
     batch = Batch(file, np.array(lines, np.int64), np.array(places, np.int64), tally)
     if isinstance(want, Columns):
         batch.columns = {name: Texts.of(cells[at] for cells in good) for at, name in enumerate(want.names)}
@@ -174,9 +189,23 @@ def of_records(file: InputFile, records: Sequence[tuple[int, Row | Reject]], wan
     return batch
 
 
-def _has(row: Row | Reject, name: str) -> bool:
+def _note_lack(name: str, rows: list[Row], tally: Tally) -> None:
+    """Count the rows with nothing under `name`, and note what they may have in its place."""
+    blank = [row for row in rows if row.get(name) in (None, "") and not _has(row, name)]
+    if len(blank) < len(rows) and ("." in name or len(tally.found) >= _MOST_COLUMNS):
+        tally.found[name] = None
+    tally.blank[name] = len(blank)
+    lacking = [row for row in blank if name not in row and name.partition(".")[0] not in row]
+    if lacking:
+        usual = next((row for row in rows if _has(row, name)), {})
+        keys = (key for row in lacking for key, held in row.items() if held and isinstance(held, str | list | dict))
+        others = [key for key in dict.fromkeys(keys) if key not in usual]
+        tally.instead[name] = dict.fromkeys(others[:_MOST_COLUMNS])
+
+
+def _has(row: Row, name: str) -> bool:
     try:
-        return isinstance(row, dict) and pick(row, name) is not None
+        return pick(row, name) not in (None, "")
     except BadRecord:
         return True
 

@@ -33,7 +33,7 @@ class _Config(msgspec.Struct):
     default: str = "false"
 
 
-def find_splits(tree: Tree, names: Sequence[str], config: str | None) -> Declared:
+def find_splits(tree: Tree, names: Sequence[str], config: str) -> Declared:
     """The files to read, and what is said of each. A card speaks for its own folder, and names for the rest."""
     cards: dict[str, list[_Config]] = {}
     within: dict[str | None, list[str]] = defaultdict(list)
@@ -47,7 +47,7 @@ def find_splits(tree: Tree, names: Sequence[str], config: str | None) -> Declare
         else:
             within[None].append(name)
     known = [each.config_name for configs in cards.values() for each in configs]
-    asked = [] if config in (None, "default") else str(config).split("+")
+    asked = [] if config == "default" else config.split("+")
     if unknown := [name for name in asked if not any(fnmatchcase(each, name) for each in known)]:
         choices = f"its configs are {some_of(known, 40)}" if known else "it has no dataset card with `configs`"
         raise SettingsError(f"{tree.root}: has no config {unknown[0]!r}; {choices}")

@@ -40,7 +40,7 @@ def choose(chosen: dict[str, list[str]], found: Mapping[str, Found | None], wher
         if not (names := names or own.get(WORDS.get(wanted, ""), [])):
             has = f"its splits are {some_of(own, 20)}, and " if own else ""
             raise SettingsError(
-                f"{where}: has no split, folder or file {wanted!r}, which splits names; {has}its files are {some_of(found)}"
+                f"{where}: has no split, folder or file {wanted!r}; {has}its files are {some_of(found)}"
             )
         for name in names:
             if splits.setdefault(name, split) != split:

@@ -16,7 +16,7 @@ class ReadOptions:
     splits: Nested | None = setting(
         None, "which files are which split, such as train=train_sft,test=test_sft; `none` makes all train"
     )
-    config: str | None = setting(None, "the config of a dataset card to read (default: the card's default)")
+    config: str = setting("default", "which config of the input's dataset card to read; join several with +")
     encoding: str | None = setting(None, "the encoding of legacy text files, such as cp1250 (default: UTF-8)")
     whole_files: bool = setting(False, "take each text file, of any suffix, as one document, not each line")
     delimiter: str | None = setting(None, r"what parts a CSV's cells, such as ; or \t (default: as in its header)")
