@@ -150,13 +150,14 @@ def test_hf_drops_what_would_change_the_ids(tmp_path, trained):
     tokenizer.enable_truncation(3)
     tokenizer.model.dropout = 0.5
     tokenizer.save(str(tmp_path / "tokenizer.json"))
-    config = {"tokenizer_class": "GPT2Tokenizer", "pad_token": "<absent>", "model_max_length": 4096}
+    config = {"tokenizer_class": "GPT2Tokenizer", "pad_token": "<new>", "model_max_length": 4096}
     (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
     (tmp_path / "chat_template.jinja").write_text("{{ messages[0].content }}")
     tokmill.export(tmp_path, format="hf", out=tmp_path / "out")
     theirs = in_transformers(tmp_path / "out")
     assert theirs(TEXTS)["input_ids"] == ids_of(trained("cl100k"), TEXTS)
-    assert (len(theirs), theirs.model_max_length, theirs.chat_template) == (900, 4096, "{{ messages[0].content }}")
+    assert (len(theirs), theirs.model_max_length, theirs.chat_template) == (901, 4096, "{{ messages[0].content }}")
+    assert theirs.pad_token_id == in_transformers(tmp_path).pad_token_id == 900
 
 
 def test_pretrained_saves_a_hub_tokenizer(tmp_path):

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -57,15 +56,9 @@ def summary(metrics: Metrics) -> str:
 
 
 def _for_transformers(tokenizer: Tokenizer) -> dict[str, bytes]:
-    # A model's own class would impose its pipeline, and a role's token that is not an added one would be made one.
     config = {"tokenizer_class": "PreTrainedTokenizerFast", "clean_up_tokenization_spaces": False}
-    config |= tokenizer.harmless_config
-    added = {token.content for token in tokenizer.added.values()}
-    config |= {key: token for key, token in tokenizer.named_tokens.items() if token in added}
-    model, stored = tokenizer.files[MODEL], json.loads(tokenizer.files[MODEL])
-    if stored.get("truncation") or stored.get("padding") or stored["model"].get("dropout") or model[:1] != b"{":
-        model = tokenizer.reference(specials=True).to_str().encode()
-    return tokenizer.files | {MODEL: model, CONFIG: json_bytes(config)}
+    files = {MODEL: tokenizer.portable_json, CONFIG: json_bytes(config | tokenizer.portable_config)}
+    return files | tokenizer.template_files
 
 
 def _for_tiktoken(tokenizer: Tokenizer) -> dict[str, bytes]:

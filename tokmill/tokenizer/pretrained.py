@@ -22,7 +22,8 @@ def run(settings: Settings) -> Metrics:
         tokenizer = load_published(settings.source)
         for name, content in tokenizer.files.items():
             folder.write_bytes(name, content)
-        return folder.finish({"vocab_size": tokenizer.vocab_size}, tokenizer=tokenizer.identity)
+        details = {"commit": tokenizer.commit} if tokenizer.commit else None
+        return folder.finish({"vocab_size": tokenizer.vocab_size}, tokenizer=tokenizer.identity, details=details)
 
 
 def summary(metrics: Metrics) -> str:

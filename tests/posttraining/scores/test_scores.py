@@ -1,4 +1,5 @@
 import json
+import pickle
 import statistics
 
 import numpy as np
@@ -16,6 +17,7 @@ from tests.posttraining.scores.scored import BERT, ROBERTA, rating
 from tests.resealing import faults_once_resealed
 from tests.support import folder_bytes, multi_script, write_jsonl
 from tokmill import DataError, SettingsError
+from tokmill.posttraining.scores.job import JOB
 
 
 @pytest.fixture
@@ -202,3 +204,37 @@ def test_the_axis_corpus_gives_the_features_of_auto_tokenizer(corpora, polish_to
         assert [features for features, _ in dataset] == [wanted[pair] for pair in pairs]
         given = [[row["summary"]["axes"][axis] or mean for axis, mean in dataset.label2mean.items()] for row in rows]
         assert np.allclose(dataset.labels * 10, given)
+
+
+def test_a_named_axis_that_a_split_calls_otherwise_is_refused(small_tokenizer, tmp_path, caplog):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/train.csv").write_text("post,tldr,q\na mill,mill,4\na sack,sack,\n")
+    (tmp_path / "in/test.csv").write_text("post,tldr,quality\nflour,flour,7\n")
+    flat = {"context_column": "post", "summary_column": "tldr", "axes": "q"}
+    flat |= {"tokenizer": small_tokenizer, "out": tmp_path / "out"}
+    with pytest.raises(DataError, match=r"the test split has no column 'q', only .*'quality'"):
+        tokmill.scores(tmp_path / "in", **flat)
+
+    (tmp_path / "in/test.csv").write_text("post,tldr,q\nflour,flour,\n")
+    told = JOB.summary(tokmill.scores(tmp_path / "in", **flat))
+    assert told.count("1 labels filled with a mean") == 2 and "the test split has no score for 'q'" in caplog.text
+    items = list(tokmill.SummaryScores(tmp_path / "out", with_mask=True))
+    batch = tokmill.ScoreCollator(small_tokenizer, return_tensors="np")(items)
+    assert batch["label_mask"].tolist() == [[True], [False]]
+
+
+def test_a_loader_gives_the_data_that_it_opened_or_stops(scores, tmp_path):
+    scores([rating("The first.")])
+    opened = tokmill.SummaryScores(tmp_path / "out")
+    features, for_a_worker = opened[0][0], pickle.dumps(opened)
+    scores([rating("The first.")])
+    assert pickle.loads(for_a_worker)[0][0] == features
+
+    scores([rating("Another one altogether.")])
+    assert opened[0][0] == features
+    with pytest.raises(DataError, match="has changed since it was opened"):
+        pickle.loads(for_a_worker)
+    opened = tokmill.SummaryScores(tmp_path / "out")
+    (tmp_path / "out/train-ids.npy").write_bytes(b"")
+    with pytest.raises(DataError, match="has changed since it was opened"):
+        opened[0]

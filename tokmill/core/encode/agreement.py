@@ -83,13 +83,13 @@ def agreed(reference: Any, text: str, vocabulary: dict[str, int], added: dict[in
     merges, results = _merges(stored.merges)
     fields = {"vocab": stored.vocab, "merges": merges, "byte_fallback": model.byte_fallback}
     normalizers, steps = normalizer_steps(reference), splitting_steps(reference)
-    document = {"model": {"type": "BPE", "ignore_merges": model.ignore_merges, **fields}}
+    document: dict[str, Any] = {"model": {"type": "BPE", "ignore_merges": model.ignore_merges, **fields}}
     suspect, free_id = _suspect_tokens(added, reference.normalizer), max(ids) + 1
 
     if model.byte_fallback:
         _check_byte_fallback(model, vocabulary, normalizers, steps, stored.merges, results)
-        pipeline = {"type": "Sequence", "normalizers": normalizers}, next(iter(steps), None)
-        document |= dict(zip(("normalizer", "pre_tokenizer"), pipeline, strict=True))
+        document["normalizer"] = {"type": "Sequence", "normalizers": normalizers}
+        document["pre_tokenizer"] = steps[0] if steps else None
         return Agreed(document, False, False, False, suspect, free_id)
 
     kinds = [step["type"] for step in normalizers]

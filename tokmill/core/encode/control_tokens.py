@@ -10,7 +10,7 @@ from typing import Any
 
 import tokenizers
 
-# No pipeline leaves a space within a word and has a special token in its vocabulary, so no text reaches such a name.
+# Two noncharacters between spaces: no word of a text ends so.
 _OUT_OF_REACH = " \U0010ffff \U0010fffe"
 
 

@@ -24,17 +24,6 @@ COMPOSABLE = 2  # NFC may change or move it
 _JOINT = "\U0010ffff"
 _JOINT_BYTES = np.frombuffer(_JOINT.encode(), np.uint8)
 
-_PROBES = (
-    "",
-    "Hello world, it's 1234567 o'clock. I'LL WE'VE don't camelCase HTTPServer x86_64",
-    " lead  two   three\t\ttabs \n\n  \r\n\r\nend \n",
-    "zażółć gęślą jaźń; Ἐν ἀρχῇ ἦν ὁ λόγος· привет, мир",
-    "猫が好き。中文，한국어 مرحبا ١٢٣٤ 👍🏽 ½²\u00a0\u2003\u0085\x1c\x00",
-    "नमस्ते दुनिया สวัสดี e\u0301\u0323x",
-    'path/to//file.py\n/next ...!!! ===\n\n{"a": [1.5, -20]}',
-    " ",
-)
-
 
 class FastEncoder:
     def __init__(self, form: Agreed, added: dict[int, Any]) -> None:
@@ -102,13 +91,6 @@ class FastEncoder:
                 document = msgspec.json.encode(self._form.document | {"added_tokens": added})
                 self._engines[specials] = gigatoken.Tokenizer.from_json(document)
             return self._engines[specials]
-
-
-def probe_texts(added: dict[int, Any]) -> Texts:
-    """Texts that tell apart the split patterns, and the ways of matching added tokens, that there are."""
-    tokens = [token.content for token in added.values()]
-    around = [f"a {token} b{token}{token}\n{token}" for token in tokens[:40] + tokens[40:][-40:]]
-    return Texts.of([*_PROBES, *around])
 
 
 @functools.cache

@@ -58,8 +58,10 @@ class Cutter:
         return None
 
     def _is_safe(self, left: str, right: str) -> bool:
-        near = self._normalized(left + right)
-        if any(token in left + right or self._normalized(token) in near for token in self._added):
+        reach = max(map(len, self._added), default=0) + 8
+        near = left[-reach:] + right[:reach]
+        normalized = self._normalized(near)
+        if any(token in near or self._normalized(token) in normalized for token in self._added):
             return False
         return self._words(left) + self._words(right) == self._words(left + right)
 

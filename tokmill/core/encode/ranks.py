@@ -8,11 +8,22 @@ from typing import Any
 import tokenizers
 
 from tokmill.core.base.errors import DataError, first_line
-from tokmill.core.encode.fast import probe_texts
 from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.core.text.byte_alphabet import SYMBOLS, token_bytes, token_text
 from tokmill.core.text.patterns import PATTERNS
 from tokmill.core.text.tokenizer_json import empty_byte_level_bpe, pre_tokenizer_for, pre_tokenizer_steps
+
+# Texts that tell apart the split patterns that there are.
+_PROBES = (
+    "",
+    "Hello world, it's 1234567 o'clock. I'LL WE'VE don't camelCase HTTPServer x86_64",
+    " lead  two   three\t\ttabs \n\n  \r\n\r\nend \n",
+    "zażółć gęślą jaźń; Ἐν ἀρχῇ ἦν ὁ λόγος· привет, мир",
+    "猫が好き。中文，한국어 مرحبا ١٢٣٤ 👍🏽 ½²\u00a0\u2003\u0085\x1c\x00",
+    "नमस्ते दुनिया สวัสดี e\u0301\u0323x",
+    'path/to//file.py\n/next ...!!! ===\n\n{"a": [1.5, -20]}',
+    " ",
+)
 
 
 @dataclass(frozen=True)
@@ -90,7 +101,8 @@ def _pattern(document: dict[str, Any]) -> str:
 
 def _probe(result: Ranked, reference: tokenizers.Tokenizer) -> None:
     """The two libraries have regular expressions of different dialects."""
-    texts = probe_texts(reference.get_added_tokens_decoder()).tolist()
+    tokens = list(result.specials)
+    texts = [*_PROBES, *(f"a {token} b{token}{token}\n{token}" for token in tokens[:40] + tokens[40:][-40:])]
     words = [[word for word, _ in reference.pre_tokenizer.pre_tokenize_str(text)] for text in texts]
     # With each word a token and no merges to hide a difference, tiktoken shows how it splits.
     known = dict.fromkeys([*SYMBOLS, *chain.from_iterable(words)])

@@ -88,8 +88,8 @@ class Tokenizer:
         text = self._recheck.differing(texts, ids, encode, lambda theirs: specials | ~fast.holding_specials(theirs))
         if text is not None:
             raise DataError(
-                f"{self.label}: gigatoken and `tokenizers` give different ids for {excerpt(text, 100)}, which is a fault "
-                f"of tokmill's; please report it, and run again with {NO_FAST_PATH}=1"
+                f"{self.label}: gigatoken and `tokenizers` give different ids for {excerpt(text, 100)}, "
+                f"which is a fault of tokmill's; please report it, and run again with {NO_FAST_PATH}=1"
             )
         return ids
 

@@ -2,11 +2,12 @@
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from tokmill.core.base.errors import DataError
+from tokmill.core.base.errors import DataError, excerpt, warn
+from tokmill.core.base.fields import plain_name
 from tokmill.core.base.job import Job
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.metrics import Metrics, metric_key, picked, records_line, rounded
@@ -29,6 +30,7 @@ class _Split:
     scores: Array
     contexts_cut: int = 0
     summaries_cut: int = 0
+    columns: dict[str, None] = field(default_factory=dict)
 
 
 def run(settings: Settings) -> Metrics:
@@ -45,6 +47,8 @@ def run(settings: Settings) -> Metrics:
         splits = {name: _read(name, files[name], spools[name], reading, settings, encoder) for name in files}
         reading.require_kept("each needs a context and a summary")
         means = _means(splits[fit].scores, fit, settings)
+        for name, split in splits.items():
+            _check_scored(name, split, means, settings)
         metrics: Metrics = {
             "records": reading.records(),
             "label2idx": {metric_key(axis): index for index, axis in enumerate(means)},
@@ -61,7 +65,8 @@ def summary(metrics: Metrics) -> str:
     labels = ", ".join(f"{axis} (mean {mean:.3g})" for axis, mean in metrics["label2mean"].items())
     lines = [
         f"  {split}: {each['examples']:,} examples; "
-        f"{each['contexts_cut']:,} contexts and {each['summaries_cut']:,} summaries cut"
+        f"{each['contexts_cut']:,} contexts and {each['summaries_cut']:,} summaries cut; "
+        f"{each['null_scores']:,} labels filled with a mean"
         for split in SPLITS
         if (each := metrics.get(split))
     ]
@@ -75,7 +80,8 @@ def _read(
     parts = [split.scores]
     work = functools.partial(encode_ratings, settings, encoder)
     for done in reading.map(work, Rows(needed=(settings.summary_column,)), files, label=name):
-        pairs, scores = done.value
+        pairs, scores, columns = done.value
+        split.columns |= dict.fromkeys(columns)
         split.ids.append(pairs.ids)
         split.types.append(pairs.types)
         split.contexts_cut += int(pairs.first_cut.sum())
@@ -95,6 +101,20 @@ def _means(scores: Array, fit: str, settings: Settings) -> dict[str, float]:
             "in summary.axes or in a column of that name; change axes or fit_split"
         )
     return {axis: math.fsum(column) / len(column) for axis, column in given.items() if len(column)}
+
+
+def _check_scored(name: str, split: _Split, means: dict[str, float], settings: Settings) -> None:
+    """A named axis needs its column in each split. Within `summary.axes`, a null score may be left out."""
+    present, is_nested = set(map(plain_name, split.columns)), any(c.startswith("summary.axes") for c in split.columns)
+    for axis, column in zip(settings.candidate_axes, split.scores.T, strict=True):
+        if axis not in means or not len(column) or not np.isnan(column).all():
+            continue
+        if settings.axes and not is_nested and plain_name(axis) not in present:
+            raise DataError(
+                f"{settings.input}: the {name} split has no column {axis!r}, only {excerpt(list(split.columns), 200)}; "
+                "rename the column there, or add it empty if the split has no scores"
+            )
+        warn(f"the {name} split has no score for {axis!r}, so all those labels are the fitting split's mean")
 
 
 def _write_meta(

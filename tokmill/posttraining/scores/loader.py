@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,43 +9,56 @@ import numpy as np
 from tokmill.core.base.errors import DataError, SettingsError, suggest
 from tokmill.core.base.kernel import Array
 from tokmill.core.store.batches import as_tensors
-from tokmill.core.store.manifest import open_output
+from tokmill.core.store.opened import Opened
 
 _PADDINGS = {True: "longest", False: "do_not_pad"} | {name: name for name in ("longest", "max_length", "do_not_pad")}
 
 
 class SummaryScores:
-    """`scores[i]` is `(features, labels)`: lists as a tokenizer gives them, and a float32 label for each axis."""
+    """`scores[i]` is `(features, labels)`: lists as a tokenizer gives them, and a float32 label for each axis.
 
-    def __init__(self, folder: str | os.PathLike[str], split: str = "train") -> None:
-        self.folder, self.split = Path(folder), split
-        details = open_output(folder, "scores")["details"]
-        if split not in details["splits"]:
-            raise DataError(f"{folder}: has no split {split!r}; {suggest(split, details['splits'])}")
+    With `with_mask`, the features also hold `label_mask`, which is false where a label stands in for a null score.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str], split: str = "train", *, with_mask: bool = False) -> None:
+        self.__setstate__((Opened.of(folder, "scores"), split, with_mask))
+
+    def __getstate__(self) -> tuple[Opened, str, bool]:
+        return self._opened, self.split, self._with_mask
+
+    def __setstate__(self, state: tuple[Opened, str, bool]) -> None:
+        self._opened: Opened = state[0]
+        self.split: str = state[1]
+        self._with_mask: bool = state[2]
+        self.folder, details = self._opened.folder, self._opened.manifest["details"]
+        if self.split not in details["splits"]:
+            raise DataError(f"{self.folder}: has no split {self.split!r}; {suggest(self.split, details['splits'])}")
         self.label2mean: dict[str, float] = details["label2mean"]  # of the scores, before they are scaled
         self.label2idx = {axis: index for index, axis in enumerate(self.label2mean)}
-        self._ids = np.load(self.folder / f"{split}-ids.npy", mmap_mode="r")
-        with np.load(self.folder / f"{split}-meta.npz") as meta:
-            self._lengths, self._types = meta["lengths"], meta.get("token_type_ids")
-            self.labels: Array = meta["labels"]
-            self.label_mask: Array = meta["label_mask"]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return SummaryScores, (self.folder, self.split)
+        self._ids, meta = self._opened.map_npy(f"{self.split}-ids.npy"), self._opened.load_npz(f"{self.split}-meta.npz")
+        self._lengths, self._types = meta["lengths"], meta.get("token_type_ids")
+        self.labels: Array = meta["labels"]
+        self.label_mask: Array = meta["label_mask"]
 
     def __len__(self) -> int:
         return len(self._lengths)
 
     def __getitem__(self, index: int) -> tuple[dict[str, list[int]], Array]:
+        self._opened.check()
         length = int(self._lengths[index])
         features = {"input_ids": self._ids[index, :length].tolist()}
         if self._types is not None:
             features["token_type_ids"] = self._types[index, :length].tolist()
+        if self._with_mask:
+            features["label_mask"] = self.label_mask[index].tolist()
         return features | {"attention_mask": [1] * length}, self.labels[index].copy()
 
 
 class ScoreCollator:
-    """Pads items as `tokenizer.pad` does, and adds `labels`. It takes a TOKENIZER or a `transformers` tokenizer."""
+    """Pads items as `tokenizer.pad` does, and adds `labels`, and `label_mask` where the items have it.
+
+    It takes a TOKENIZER or a `transformers` tokenizer.
+    """
 
     def __init__(
         self,
@@ -82,6 +94,8 @@ class ScoreCollator:
             for name, table in batch.items():
                 table[row, start : start + length] = each[name]
         batch["labels"] = np.array([np.asarray(labels) for _, labels in items], np.float32)
+        if any("label_mask" in each for each in features):
+            batch["label_mask"] = np.array([each["label_mask"] for each in features], bool)
         return as_tensors(batch, self._return_tensors)
 
     def _width(self, lengths: list[int]) -> int:

@@ -1,8 +1,6 @@
 """Two texts as one sequence, cut and marked as `tokenizers` does it, and padded as `transformers` does."""
 
 import functools
-import json
-import re
 import threading
 from dataclasses import dataclass
 from typing import Any
@@ -14,16 +12,11 @@ import xxhash
 from tokmill.core.base.errors import SettingsError
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Ragged, Texts, offsets_of
-from tokmill.core.encode.tokenizer import MODEL, Tokenizer
+from tokmill.core.encode.tokenizer import Tokenizer
 
 _MARKERS = {"first": 2**32 - 2, "second": 2**32 - 1}  # ids that no vocabulary has
 _REMEMBERED_TEXTS = 2**15
 _REMEMBERED_IDS = 2**23
-# A class of `transformers` decides this, and many folders name only the class.
-_CLASSES_WITH_TYPES = re.compile(
-    "(Albert|Bert|BertJapanese|Canine|ConvBert|Deberta|DebertaV2|Electra|FNet|Funnel|LayoutLM|Lxmert|MobileBert"
-    "|RemBert|RoFormer|SqueezeBert|XLNet)Tokenizer(Fast)?"
-)
 
 
 @dataclass(frozen=True)
@@ -56,11 +49,8 @@ class PairEncoder:
     @property
     def has_types(self) -> bool:
         """Whether the model takes `token_type_ids`. With no word on it, BERT's template is the sign."""
-        config = self._tokenizer.config
-        if isinstance(names := config.get("model_input_names"), list):
+        if isinstance(names := self._tokenizer.config.get("model_input_names"), list):
             return "token_type_ids" in names
-        if isinstance(named := config.get("tokenizer_class"), str):
-            return _CLASSES_WITH_TYPES.fullmatch(named) is not None
         last_id, last_type = self._template[-1]
         return last_type != 0 and last_id not in _MARKERS.values()
 
@@ -96,12 +86,9 @@ class PairEncoder:
 
 
 def padding_id(tokenizer: Tokenizer) -> int | None:
-    """The pad token, or else the EOS. BERT and RoBERTa name theirs only in `transformers`' code."""
-    if tokenizer.pad_id is not None:
-        return tokenizer.pad_id
-    saved = (json.loads(tokenizer.files[MODEL]).get("padding") or {}).get("pad_token")
+    """The pad token, or else the EOS. A tokenizer.json with no other file names neither, so usual names count."""
     usual = [token for token in ("[PAD]", "<pad>") if token in tokenizer.special_tokens]
-    for token in (saved, *usual, tokenizer.named_token("eos"), "</s>"):
+    for token in (tokenizer.named_token("pad"), *usual, tokenizer.named_token("eos"), "</s>"):
         if token in tokenizer.vocabulary:
             return tokenizer.vocabulary[token]
     return None

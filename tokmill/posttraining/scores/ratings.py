@@ -1,6 +1,7 @@
 """One unit's records as encoded pairs and their scores."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -19,17 +20,31 @@ class _Rating(NamedTuple):
     context: str
     summary: str
     scores: list[float]
+    row: Row
 
 
-def encode_ratings(settings: Settings, encoder: PairEncoder, batch: Batch) -> tuple[Pairs, Array]:
-    """The scores have a column for each candidate axis, and NaN for null."""
+class Ratings(NamedTuple):
+    pairs: Pairs
+    scores: Array  # a column for each candidate axis, and NaN for null
+    columns: list[str]  # the names that the records have, where an axis has no score
+
+
+def encode_ratings(settings: Settings, encoder: PairEncoder, batch: Batch) -> Ratings:
     parsed = [rating for _, rating in batch.parse(lambda row: _rating(row, settings))]
     ratings = [rating for rating in parsed if rating.summary]
     batch.count("kept", len(ratings))
     batch.count("empty", len(parsed) - len(ratings))
     pairs = encoder.encode([rating.context for rating in ratings], [rating.summary for rating in ratings])
     scores = np.array([rating.scores for rating in ratings], np.float64)
-    return pairs, scores.reshape(len(ratings), len(settings.candidate_axes))
+    scores = scores.reshape(len(ratings), len(settings.candidate_axes))
+    looked_at = ratings if np.isnan(scores).all(axis=0).any() else ()
+    return Ratings(pairs, scores, list(dict.fromkeys(name for rating in looked_at for name in _columns(rating.row))))
+
+
+def _columns(row: Row) -> Iterator[str]:
+    """With the names within an object, at any depth."""
+    for name, value in row.items():
+        yield from (f"{name}.{inner}" for inner in _columns(value)) if isinstance(value, dict) else (name,)
 
 
 def _rating(row: Row, settings: Settings) -> _Rating:
@@ -39,7 +54,7 @@ def _rating(row: Row, settings: Settings) -> _Rating:
             raise BadRecord(f"{group!r} must be an object, not {excerpt(held)}{advice}")
     summary = as_text(pick(row, settings.summary_column), settings.summary_column)
     scores = [_score(row, axis, settings.scale) for axis in settings.candidate_axes]
-    return _Rating(_context(row, settings.context_column), summary, scores)
+    return _Rating(_context(row, settings.context_column), summary, scores, row)
 
 
 def _context(row: Row, columns: tuple[str, ...]) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 from tokmill.core.base.fields import Row
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Ragged, Texts
+from tokmill.core.encode.continuation import encode_after
 from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.core.read.batch import Batch
 from tokmill.core.store.arrays import id_dtype
@@ -31,7 +32,7 @@ class PairEncoder:
 
         prompts, responses = Texts.of(pair[0] or "" for _, pair in filled), Texts.of(pair[1] for _, pair in filled)
         before = _with_bos(tokenizer.encode(prompts, specials=True), tokenizer.leading_ids)
-        after = tokenizer.encode(responses, specials=settings.response_specials == "parse")
+        after = encode_after(tokenizer, prompts, responses, specials=settings.response_specials == "parse")
         ids = Ragged.join([before, after, np.array([self.end_id], np.uint32)], id_dtype(tokenizer.highest_id))
         findings = {"special_text": holding(responses, tokenizer.special_tokens)}
         records = np.array([index for index, _ in filled], np.int64)

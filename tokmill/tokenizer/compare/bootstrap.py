@@ -8,6 +8,7 @@ from tokmill.core.base.kernel import Array
 from tokmill.core.base.seeded_hash import draws
 
 DRAWS = 1000
+FEW_DOCUMENTS = 30  # fewer give an interval that is too narrow
 MOST_ROWS = 2**15
 
 

@@ -9,27 +9,28 @@ Without `detailed` it only counts tokens, which gives the lengths, `gini` and th
 
 import functools
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress, islice
 
 import numpy as np
 
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.metrics import Metrics, ratio, rounded
 from tokmill.core.base.ragged import Texts
-from tokmill.core.encode.tokenizer import MODEL, Tokenizer
+from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.core.engine.ordered import thread_map
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Batch, Columns
 from tokmill.core.read.template import TextTemplate
-from tokmill.core.store.manifest import MANIFEST, is_ours, read_manifest
 from tokmill.corpus.documents import sources_of
 from tokmill.tokenizer.compare import samples as evaluate_samples
 from tokmill.tokenizer.compare.bootstrap import Rows, ratio_interval, resampled_sums
-from tokmill.tokenizer.compare.meter import Detail, Meter
+from tokmill.tokenizer.compare.evidence import Seen, seen_by
+from tokmill.tokenizer.compare.meter import Meter, Totals
 from tokmill.tokenizer.compare.spread import gini, renyi_efficiency
 from tokmill.tokenizer.compare.word_spans import word_spans, words_and_chars
-from tokmill.tokenizer.count.corpus import SEEN
 from tokmill.tokenizer.report.figures import FEWER
 
 SOURCE = "source"
@@ -41,13 +42,16 @@ _PIECE_BYTES = 2**19
 @dataclass(frozen=True)
 class _Source:
     sizes: Array  # as in _SIZES
-    tokens: Array  # by tokenizer
-    unknown: Array
+    counts: Array  # a row a tokenizer, as in `Measured.counts`
     samples: list[evaluate_samples.Candidate]
 
     def __add__(self, other: "_Source") -> "_Source":
         samples = evaluate_samples.best_of(self.samples, other.samples)
-        return _Source(self.sizes + other.sizes, self.tokens + other.tokens, self.unknown + other.unknown, samples)
+        return _Source(self.sizes + other.sizes, self.counts + other.counts, samples)
+
+    @property
+    def tokens(self) -> Array:
+        return self.counts[:, 0]
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,7 @@ class _Part:
     sources: dict[str, _Source]
     tokens: Array  # a row a document, a column a tokenizer
     hashes: Array
-    details: list[Detail | None]
+    totals: list[Totals]
 
 
 class Evaluation:
@@ -67,39 +71,46 @@ class Evaluation:
         self._sources: dict[str, _Source] = {}
         self._tokens = Rows(len(tokenizers))
         self._lengths_by_power = np.zeros((len(tokenizers), 64), np.int64)
-        self._details: dict[int, Detail] = {}
-        trained = {at: _trained_on(meter.tokenizer) for at, meter in enumerate(self._meters)} if detailed else {}
-        self._trained_on = {at: hashes for at, hashes in trained.items() if hashes is not None}
+        self._totals = [Totals(np.zeros(tokenizer.highest_id + 1, np.int64)) for tokenizer in tokenizers.values()]
+        known = {at: seen_by(meter.tokenizer) for at, meter in enumerate(self._meters)}
+        self._trained_on = {at: seen for at, seen in known.items() if seen is not None}
         self._seen = dict.fromkeys(self._trained_on, 0)
 
-    def read(self, reading: Reading, text: str = "text", source_column: str = SOURCE) -> None:
-        """The documents of an input. It may lack the column `source`, but no other that is named."""
-        template = TextTemplate(text)
+    def read(self, reading: Reading, text: str = "text", source_column: str = SOURCE, *, unseen: bool = False) -> None:
+        """The documents of an input. It may lack the column `source`, but no other that is named.
+
+        With `unseen`, a document that any of the tokenizers was trained on is left out.
+        """
+        template, seen = TextTemplate(text), list(self._trained_on.values()) if unseen else []
         by_file = not source_column or (source_column == SOURCE and SOURCE in template.columns)
         labels = () if by_file else (source_column,)
         want = Columns(template.columns, labels, () if source_column == SOURCE else labels, text_setting=True)
-        work = functools.partial(_measure_batch, self._meters, template, None if by_file else source_column)
+        work = functools.partial(_measure_batch, self._meters, template, None if by_file else source_column, seen)
         for done in reading.map(work, want, label="measuring"):
             self._add(done.value)
 
-    def read_heldout(self, parquet: bytes) -> None:
+    def read_heldout(self, parquet: bytes, *, unseen: bool = False) -> None:
         """The documents of a `heldout.parquet` that is in memory."""
         import pyarrow as pa
         import pyarrow.parquet as pq
 
-        units = []
+        units, seen = [], list(self._trained_on.values()) if unseen else []
         for batch in pq.ParquetFile(pa.BufferReader(parquet)).iter_batches(use_threads=False):
-            names, first = np.array(batch[SOURCE].to_pylist(), object), 0
-            for piece in Texts.from_arrow(batch["text"]).pieces(_PIECE_BYTES):
-                within, first = names[first : first + len(piece)], first + len(piece)
-                units.append((piece, {name: within == name for name in dict.fromkeys(within)}))
+            texts = Texts.from_arrow(batch["text"])
+            kept = ~_known_to(seen, texts)
+            names = compress(batch[SOURCE].to_pylist(), kept)
+            for piece in texts.take(kept).pieces(_PIECE_BYTES):
+                rows = defaultdict(list)
+                for row, name in enumerate(islice(names, len(piece))):
+                    rows[name].append(row)
+                units.append((piece, {name: np.array(some) for name, some in rows.items()}))
         for part in thread_map(lambda unit: _measure(self._meters, *unit), units, self._workers):
             self._add(part)
 
     def metrics(self, baseline: str | None = None) -> Metrics:
         """`baseline` names one of the tokenizers."""
-        nothing = np.zeros(len(self._names), np.int64)
-        whole = sum(self._sources.values(), _Source(np.zeros(len(_SIZES), np.int64), nothing, nothing, []))
+        nothing = _Source(np.zeros(len(_SIZES), np.int64), np.zeros((len(self._names), 3), np.int64), [])
+        whole = sum(self._sources.values(), nothing)
         base = None if baseline is None else self._names.index(baseline)
         intervals = [{}] * len(self._names) if base is None else self._intervals(base)
         tokenizers = {
@@ -123,6 +134,11 @@ class Evaluation:
         tokens = {name: meter.tokens(texts) for name, meter in zip(self._names, self._meters, strict=True)}
         return [(source, {name: rows[at] for name, rows in tokens.items()}) for at, (source, _) in enumerate(chosen)]
 
+    def superwords(self) -> dict[str, list[tuple[bytes, int]]]:
+        """For each tokenizer that has any, its tokens that span several words, commonest first, with their counts."""
+        found = (meter.superwords(totals.uses) for meter, totals in zip(self._meters, self._totals, strict=True))
+        return {name: tokens for name, tokens in zip(self._names, found, strict=True) if tokens}
+
     def histogram(self, name: str) -> list[tuple[int, int]]:
         """For each power of two, the documents that have from so many tokens up to the next."""
         counts = np.trim_zeros(self._lengths_by_power[self._names.index(name)], "b").tolist()
@@ -134,37 +150,36 @@ class Evaluation:
         self._tokens.add(part.tokens)
         for counts, lengths in zip(self._lengths_by_power, part.tokens.T, strict=True):
             counts += np.bincount(np.frexp(lengths)[1], minlength=len(counts))
-        for at, detail in enumerate(part.details):
-            if detail is not None:
-                self._details[at] = self._details[at] + detail if at in self._details else detail
-        for at, known in self._trained_on.items():
-            found = np.searchsorted(known, part.hashes, "right") - np.searchsorted(known, part.hashes)
-            self._seen[at] += int(np.count_nonzero(found))
+        self._totals = [earlier + later for earlier, later in zip(self._totals, part.totals, strict=True)]
+        for at, seen in self._trained_on.items():
+            self._seen[at] += int(np.count_nonzero(seen.holds(part.hashes)))
 
     def _lengths(self, source: _Source, at: int, base: int | None) -> Metrics:
-        (_, words, chars, size), tokens = source.sizes.tolist(), int(source.tokens[at])
+        (_, words, chars, size), (tokens, unknown, lost) = source.sizes.tolist(), source.counts[at].tolist()
+        losses = {"unknown_share": ratio(unknown, tokens), "lost_bytes": lost, "lost_share": ratio(lost, size)}
         return {
             "tokens": tokens,
             "tokens_per_word": ratio(tokens, words),
             "tokens_per_char": ratio(tokens, chars),
             "bytes_per_token": ratio(size, tokens),
-            **({"unknown_share": ratio(int(source.unknown[at]), tokens)} if self._detailed else {}),
+            **(losses if self._detailed else {}),
             **({} if base is None else {FEWER: ratio(int(source.tokens[base]), tokens)}),
         }
 
     def _detail(self, whole: _Source, at: int) -> Metrics:
-        if at not in self._details:
+        totals, meter, (documents, words, _, _) = self._totals[at], self._meters[at], whole.sizes.tolist()
+        if meter.spelling is None:
             return {}
-        detail, meter, (documents, words, _, _) = self._details[at], self._meters[at], whole.sizes.tolist()
-        assert meter.spelling is not None
+        seen = self._seen.get(at)
+        is_partial = seen is not None and seen < documents and not self._trained_on[at].complete
         return {
-            "continued_words": ratio(detail.continued_words, words),
-            "renyi_efficiency": rounded(renyi_efficiency(detail.uses, meter.tokenizer.vocab_size)),
+            "continued_words": ratio(totals.continued_words, words),
+            "renyi_efficiency": rounded(renyi_efficiency(totals.uses, meter.tokenizer.vocab_size)),
             # Six decimals would leave a short text's share of a large vocabulary with two digits.
-            "vocab_used": round(int(np.count_nonzero(detail.uses)) / max(meter.tokenizer.vocab_size, 1), 9),
-            "split_characters": ratio(int(detail.uses[meter.spelling.partial].sum()), int(whole.tokens[at])),
-            "round_trip": ratio(detail.round_trips, documents),
-            "seen_documents": self._seen.get(at),
+            "vocab_used": round(int(np.count_nonzero(totals.uses)) / max(meter.tokenizer.vocab_size, 1), 9),
+            "split_characters": ratio(int(totals.uses[meter.spelling.partial].sum()), int(whole.tokens[at])),
+            "round_trip": ratio(totals.round_trips, documents),
+            **({"seen_documents": None, "seen_documents_at_least": seen} if is_partial else {"seen_documents": seen}),
         }
 
     def _intervals(self, base: int) -> list[Metrics]:
@@ -175,33 +190,32 @@ class Evaluation:
         return [{f"{FEWER}_low": rounded(low), f"{FEWER}_high": rounded(high)} for low, high in bounds]
 
 
-def _trained_on(tokenizer: Tokenizer) -> Array | None:
-    """The sorted hashes of the documents that it was trained on, where that was done here."""
-    folder = tokenizer.folder
-    if folder is not None and is_ours((above := folder.resolve().parent) / MANIFEST):  # a sweep's sizes share theirs
-        folder = above if f"{tokenizer.name}/{MODEL}" in read_manifest(above)["outputs"] else folder
-    if folder is None or not is_ours(folder / MANIFEST) or SEEN not in read_manifest(folder)["outputs"]:
-        return None
-    hashes: Array = np.load(folder / SEEN, mmap_mode="r")
-    return hashes
+def _known_to(seen: Sequence[Seen], texts: Texts) -> Array:
+    known = np.zeros(len(texts), bool)
+    for each in seen:
+        known |= each.holds(texts.hashes())
+    return known
 
 
-def _measure_batch(meters: Sequence[Meter], template: TextTemplate, column: str | None, batch: Batch) -> _Part:
+def _measure_batch(
+    meters: Sequence[Meter], template: TextTemplate, column: str | None, seen: Sequence[Seen], batch: Batch
+) -> _Part:
     texts = template.render(batch)
     texts = texts.take(batch.drop("empty", texts.lengths == 0))
+    if seen:
+        texts = texts.take(batch.drop("seen", _known_to(seen, texts)))
     batch.count("kept", len(batch))
     return _measure(meters, texts, sources_of(batch, column))
 
 
-def _measure(meters: Sequence[Meter], texts: Texts, masks: dict[str, Array]) -> _Part:
+def _measure(meters: Sequence[Meter], texts: Texts, rows_of: Mapping[str, Array]) -> _Part:
     (words, chars), hashes = words_and_chars(texts), texts.hashes()
     spans = word_spans(texts, int(words.sum())) if any(meter.spelling for meter in meters) else None
     measured = [meter.measure(texts, spans) for meter in meters]
     sizes = np.column_stack([np.ones_like(words), words, chars, texts.lengths])
-    tokens, unknown = np.column_stack([m.tokens for m in measured]), np.column_stack([m.unknown for m in measured])
-    sources = {}
-    for name, mask in masks.items():
-        if len(rows := np.flatnonzero(mask)):
+    counts, every_row, sources = np.stack([m.counts for m in measured], axis=1), np.arange(len(texts)), {}
+    for name, chosen in rows_of.items():
+        if len(rows := every_row[chosen]):
             samples = evaluate_samples.candidates(texts, hashes, rows)
-            sources[name] = _Source(sizes[rows].sum(0), tokens[rows].sum(0), unknown[rows].sum(0), samples)
-    return _Part(sources, tokens, hashes, [m.detail for m in measured])
+            sources[name] = _Source(sizes[rows].sum(0), counts[rows].sum(0), samples)
+    return _Part(sources, counts[:, :, 0], hashes, [m.totals for m in measured])

@@ -14,9 +14,12 @@ from tokmill.core.store.single import output_file
 from tokmill.tokenizer.compare.evaluation import Evaluation
 from tokmill.tokenizer.compare.naming import load_named
 from tokmill.tokenizer.compare.settings import Settings, StageSettings
-from tokmill.tokenizer.report.figures import FEWER, MANY_UNKNOWN
+from tokmill.tokenizer.report.cautions import cautions
+from tokmill.tokenizer.report.figures import FEWER
 from tokmill.tokenizer.report.page import REPORT, is_report, report_html
 from tokmill.tokenizer.report.terminal import tables
+
+_MANY_SOURCES = 1000
 
 PLOTS = (
     Plot("fertility.csv", "tokens_per_word", "source", "Fertility by source", "bar_horizontal"),
@@ -47,9 +50,15 @@ def _compare(settings: Settings | StageSettings, arguments: Sequence[str], html:
         evaluation = Evaluation(tokenizers, workers=settings.workers)
         evaluation.read(reading, settings.text, settings.source_column)
         reading.require_kept()
-        metrics = evaluation.metrics(baseline) | {"records": reading.records()}
-        _warn_of_flattery(metrics)
-        report = report_html(metrics, baseline, evaluation.sentences()) if page or folder else b""
+        metrics: Metrics = evaluation.metrics(baseline) | {"records": reading.records()}
+        for caution in cautions(metrics):
+            warn(caution)
+        if (count := len(metrics["tokenizers"][baseline]["sources"])) > _MANY_SOURCES:
+            where = f"column {settings.source_column!r}" if settings.source_column else "files and folders"
+            warn(f"the input's {where} gave {count:,} sources, each with its own figures; see --source-column")
+        report = b""
+        if page or folder:
+            report = report_html(metrics, baseline, evaluation.sentences(), evaluation.superwords())
         if page:
             page.write_bytes(report)
         if folder:
@@ -69,17 +78,6 @@ def _fertility(metrics: Metrics) -> list[tuple[str, float]]:
         for source, figures in tokenizer["sources"].items()
         if figures["tokens_per_word"] is not None
     )
-
-
-def _warn_of_flattery(metrics: Metrics) -> None:
-    for name, figures in metrics["tokenizers"].items():
-        if seen := figures["seen_documents"]:
-            warn(
-                f"{name} was trained on {seen:,} of these {metrics['text']['documents']:,} documents, "
-                "which flatters it; measure on its heldout.parquet"
-            )
-        if (figures["unknown_share"] or 0) >= MANY_UNKNOWN:
-            warn(f"{figures['unknown_share']:.1%} of the tokens of {name} are its unknown token, so it looks cheap")
 
 
 def headline(metrics: Metrics) -> Metrics:

@@ -2,39 +2,47 @@
 
 import functools
 from dataclasses import dataclass
-from itertools import chain
-from typing import Any
+from itertools import chain, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tokmill.core.base.kernel import Array
-from tokmill.core.base.ragged import Ragged, Texts
-from tokmill.core.encode.spelling import spelling_of
+from tokmill.core.base.ragged import Ragged, Texts, offsets_of
+from tokmill.core.encode.spelling import bytes_of, spelling_of
 from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.tokenizer.compare.tiktoken_baseline import counting_encoder
 from tokmill.tokenizer.compare.word_spans import Spans, continued_words, token_spans, word_spans, words_and_chars
 
 _TRACED_BYTES = 2**18  # with offsets, `tokenizers` holds some hundred times the text that it is given
+_CONTEXT = 8  # tokens that are decoded before a piece of a text, as a decoder treats the first apart
+_SPACES = np.array([byte in b" \t\n\r" for byte in range(256)])
 
 
 @dataclass(frozen=True)
-class Detail:
-    """What takes more than counting tokens. It adds up over batches."""
+class Totals:
+    """It adds up over batches. Without detail, only the uses are counted."""
 
     uses: Array  # of each id
-    continued_words: int
-    round_trips: int
+    continued_words: int = 0
+    round_trips: int = 0
 
-    def __add__(self, other: "Detail") -> "Detail":
+    def __add__(self, other: "Totals") -> "Totals":
         continued = self.continued_words + other.continued_words
-        return Detail(self.uses + other.uses, continued, self.round_trips + other.round_trips)
+        return Totals(self.uses + other.uses, continued, self.round_trips + other.round_trips)
 
 
 @dataclass(frozen=True)
 class Measured:
-    tokens: Array  # of each text
-    unknown: Array
-    detail: Detail | None
+    counts: Array  # a row a text: its tokens, the unknown ones among them, and its lost bytes
+    totals: Totals
+
+
+class _Traced(NamedTuple):
+    ids: Ragged
+    lost: Array  # bytes, of each text
+    continued_words: int
+    round_trips: int
 
 
 class Meter:
@@ -48,51 +56,91 @@ class Meter:
 
     def measure(self, texts: Texts, words: Spans | None) -> Measured:
         """`words` are those of `texts`, and needed for detail."""
+        counts = np.zeros((len(texts), 3), np.int64)
         if self.spelling is None or words is None:
-            return Measured(self.encode(texts).lengths, np.zeros(len(texts), np.int64), None)
-        ids, continued, round_trips = self._spell(texts, words) if self.spelling.literal else self._trace(texts)
-        unknown = np.zeros(len(texts), np.int64)
-        if self.spelling.unknown_id is not None:
-            unknown = np.diff(np.searchsorted(np.flatnonzero(ids.values == self.spelling.unknown_id), ids.offsets))
-        uses = np.bincount(ids.values, minlength=self.tokenizer.highest_id + 1)
-        return Measured(ids.lengths, unknown, Detail(uses, continued, round_trips))
+            traced = _Traced(self.encode(texts), counts[:, 2], 0, 0)
+        else:
+            traced = self._spell(texts, words) if self.spelling.literal else self._trace(texts, words)
+            if self.spelling.unknown_id is not None:
+                counts[:, 1] = _count(traced.ids.values == self.spelling.unknown_id, traced.ids.offsets)
+        counts[:, 0], counts[:, 2] = traced.ids.lengths, traced.lost
+        uses = np.bincount(traced.ids.values, minlength=self.tokenizer.highest_id + 1)
+        return Measured(counts, Totals(uses, traced.continued_words, traced.round_trips))
 
     def tokens(self, texts: Texts) -> list[list[bytes]]:
-        spelled = (self.spelling or spelling_of(self.tokenizer)).tokens
-        return [[spelled.row(id).tobytes() for id in row.tolist()] for row in self.encode(texts).rows()]
+        spelled = bytes_of(self.tokenizer)
+        return [list(map(spelled, row.tolist())) for row in self.encode(texts).rows()]
 
-    def _spell(self, texts: Texts, words: Spans) -> tuple[Ragged, int, int]:
+    def superwords(self, uses: Array) -> list[tuple[bytes, int]]:
+        """The tokens in use that span several words, commonest first, each with its count."""
+        spelled, found = bytes_of(self.tokenizer), []
+        for id in np.argsort(-uses, kind="stable")[: np.count_nonzero(uses)].tolist():
+            text = (token := spelled(id)).decode(errors="ignore")
+            if len(text.split()) > 1 and any(map(str.isalpha, text)):
+                found.append((token, int(uses[id])))
+        return found
+
+    def _spell(self, texts: Texts, words: Spans) -> _Traced:
         """Where a text is its tokens' bytes end to end, their spans follow from the ids, and it decodes to itself."""
         assert self.spelling is not None
-        ids = self.encode(texts)
+        ids, lost = self.encode(texts), np.zeros(len(texts), np.int64)
         spans, exact = token_spans(texts, ids, self.spelling.tokens)
         continued = round_trips = 0
         if not exact.all():
             spans.ends[np.repeat(~exact, ids.lengths)] = 0
-            _, continued, round_trips = self._trace(texts.take(~exact))
+            others = texts.take(~exact)
+            their_words = word_spans(others, int(words_and_chars(others)[0].sum()))
+            _, lost[~exact], continued, round_trips = self._trace(others, their_words)
         continued += continued_words(words, spans, ids.values, self.spelling.blank)
-        return ids, continued, round_trips + int(exact.sum())
+        return _Traced(ids, lost, continued, round_trips + int(exact.sum()))
 
-    def _trace(self, texts: Texts) -> tuple[Ragged, int, int]:
-        """The same for any tokenizer, from the offsets and the decoder of `tokenizers`."""
+    def _trace(self, texts: Texts, words: Spans) -> _Traced:
+        """The same for any tokenizer, from the offsets and the decoder of `tokenizers`. Long texts go in pieces."""
         assert self.spelling is not None
-        reference = self.tokenizer.reference(specials=False)
-        parts, continued, round_trips = [Ragged.from_lists([])], 0, 0
-        for part in texts.pieces(_TRACED_BYTES):
-            strings = part.tolist()
+        reference, (pieces, firsts) = self.tokenizer.reference(specials=False), self.tokenizer.cutter.cut(texts)
+        parts, lost, bounds, done = [Ragged.from_lists([])], [np.zeros(0, np.int64)], [np.zeros((2, 0), np.int64)], 0
+        for part in pieces.pieces(_TRACED_BYTES):
             with self.tokenizer.naming_faults():
-                encodings = reference.encode_batch(strings, add_special_tokens=False)
-            rows = [encoding.ids for encoding in encodings]
-            ids, (words, chars) = Ragged.from_lists(rows), words_and_chars(part)
-            bounds = chain.from_iterable(chain.from_iterable(encoding.offsets for encoding in encodings))
-            in_chars = np.fromiter(bounds, np.int64, 2 * len(ids.values)).reshape(-1, 2).T
+                encodings = reference.encode_batch(part.tolist(), add_special_tokens=False)
+            parts.append(ids := Ragged.from_lists([encoding.ids for encoding in encodings]))
+            offsets = chain.from_iterable(chain.from_iterable(encoding.offsets for encoding in encodings))
+            in_chars = np.fromiter(offsets, np.int64, 2 * len(ids.values)).reshape(-1, 2).T
             char_starts = np.append(np.flatnonzero(part.values & 0xC0 != 0x80), len(part.values))
-            starts, ends = np.ascontiguousarray(char_starts[in_chars + np.repeat(chars.cumsum() - chars, ids.lengths)])
-            spans = word_spans(part, int(words.sum()))
-            continued += continued_words(spans, Spans(starts, ends), ids.values, self.spelling.blank)
-            round_trips += sum(map(str.__eq__, strings, reference.decode_batch(rows, skip_special_tokens=False)))
-            parts.append(ids)
-        return Ragged.stack(parts), continued, round_trips
+            in_bytes = char_starts[in_chars + np.repeat(np.searchsorted(char_starts, part.offsets[:-1]), ids.lengths)]
+            lost.append(self._lost_bytes(part, ids.values, in_bytes))
+            bounds.append(in_bytes + done)
+            done += len(part.values)
+        ids, spans = Ragged.stack(parts), Spans(*np.ascontiguousarray(np.concatenate(bounds, axis=1)))
+        return _Traced(
+            Ragged(ids.values, ids.offsets[firsts]),
+            np.diff(offsets_of(np.concatenate(lost))[firsts]),
+            continued_words(words, spans, ids.values, self.spelling.blank),
+            int(np.count_nonzero(_count(~self._decoding_back(pieces, ids, firsts), firsts) == 0)),
+        )
+
+    def _lost_bytes(self, texts: Texts, ids: Array, bounds: Array) -> Array:
+        """Those under an unknown token or, where it has no such token, under none. Whitespace is not counted."""
+        assert self.spelling is not None
+        starts, ends = bounds if self.spelling.drops else bounds[:, ids == self.spelling.unknown_id]
+        size = len(texts.values) + 1
+        covered = np.cumsum(np.bincount(starts, minlength=size) - np.bincount(ends, minlength=size))[:-1] > 0
+        return _count((covered != self.spelling.drops) & ~_SPACES[texts.values], texts.offsets)
+
+    def _decoding_back(self, pieces: Texts, ids: Ragged, firsts: Array) -> Array:
+        """True for each piece that its ids decode to. `firsts` has the piece at which each text starts."""
+        decode = functools.partial(self.tokenizer.reference(specials=True).decode, skip_special_tokens=False)
+        text_starts = np.repeat(ids.offsets[firsts[:-1]], np.diff(firsts))
+        leads = np.maximum(ids.offsets[:-1] - _CONTEXT, text_starts).tolist()
+        same = [
+            decode(ids.values[lead:end].tolist()) == decode(ids.values[lead:start].tolist()) + str(text, "utf-8")
+            for text, lead, (start, end) in zip(pieces.views(), leads, pairwise(ids.offsets.tolist()), strict=True)
+        ]
+        return np.array(same, bool)
+
+
+def _count(flags: Array, offsets: Array) -> Array:
+    """How many are true in each row."""
+    return np.diff(np.searchsorted(np.flatnonzero(flags), offsets))
 
 
 @functools.lru_cache(8)

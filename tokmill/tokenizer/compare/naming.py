@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tokmill.core.base.errors import SettingsError
 from tokmill.core.base.metrics import metric_key
-from tokmill.core.encode.sources import load_tokenizer
+from tokmill.core.encode.sources import load_tokenizer, split_revision
 from tokmill.core.encode.tokenizer import Tokenizer
 
 _NAMED = re.compile(r"([^=/]+)=(.+)", re.DOTALL)
@@ -29,11 +29,11 @@ def load_named(arguments: Sequence[str], baseline: str) -> tuple[dict[str, Token
         base = next((entry for entry in entries if entry.name == _key(baseline)), None)
     entries.append(base or _entry(baseline))
 
-    claims = Counter(name for name, _ in {(entry.name, entry.tokenizer.sha256) for entry in entries})
+    claims = Counter(name for name, _ in {(entry.name, entry.tokenizer.fingerprint) for entry in entries})
     tokenizers: dict[str, Tokenizer] = {}
     for entry in entries:
         name = entry.name if entry.chosen or claims[entry.name] == 1 else _with_parent(entry)
-        if tokenizers.setdefault(name, entry.tokenizer).sha256 != entry.tokenizer.sha256:
+        if tokenizers.setdefault(name, entry.tokenizer).fingerprint != entry.tokenizer.fingerprint:
             raise SettingsError(
                 f"{tokenizers[name].label} and {entry.tokenizer.label} are both called {entry.name!r}; "
                 "tell them apart with --tokenizer NAME=PATH"
@@ -42,7 +42,8 @@ def load_named(arguments: Sequence[str], baseline: str) -> tuple[dict[str, Token
 
 
 def _entry(argument: str) -> _Entry:
-    if not Path(argument).expanduser().exists() and (named := _NAMED.fullmatch(argument)):
+    paths = Path(argument).expanduser(), *(split_revision(argument) or ())[:1]
+    if not any(path.exists() for path in paths) and (named := _NAMED.fullmatch(argument)):
         return _Entry(_key(named[1]), True, load_tokenizer(named[2]))
     tokenizer = load_tokenizer(argument)
     return _Entry(_key(tokenizer.name), False, tokenizer)
@@ -50,7 +51,9 @@ def _entry(argument: str) -> _Entry:
 
 def _with_parent(entry: _Entry) -> str:
     """data/extensions/polish beside data/tokenizers/polish is `extensions/polish`."""
-    parent = (entry.tokenizer.folder or Path(entry.tokenizer.label)).parent.name
+    tokenizer = entry.tokenizer
+    at_revision = None if Path(tokenizer.label).exists() else split_revision(tokenizer.label)
+    parent = (at_revision[0] if at_revision else tokenizer.folder or Path(tokenizer.label)).parent.name
     return _key(f"{parent}/{entry.name}") if parent else entry.name
 
 

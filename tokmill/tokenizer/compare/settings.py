@@ -18,7 +18,8 @@ class Shared(TextSettings):
 @dataclass(frozen=True, kw_only=True)
 class Settings(Shared):
     tokenizer: tuple[str, ...] = path_setting(
-        "a tokenizer.json, a folder with one, a Hub id or a tiktoken name; NAME=TOKENIZER names it. May be repeated"
+        "a tokenizer.json, a folder with one, either as PATH@REV in a commit or an experiment, a Hub id or a tiktoken "
+        "name; NAME=TOKENIZER names it. May be repeated"
     )
     baseline: str = setting("gpt2", "the tokenizer to measure against, or the name of one of the others", path=True)
     html: str | None = setting(None, "write a report to this file", recorded=False, param=False)

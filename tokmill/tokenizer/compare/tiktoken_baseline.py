@@ -17,7 +17,7 @@ _GPT2_SHA256 = "8414cab924d8b9b33013f0d221c5862f365ee9be39c5c2bfae8a5a9e970478a6
 
 
 def counting_encoder(tokenizer: Tokenizer) -> Callable[[Texts], Ragged]:
-    if tokenizer.sha256 != _GPT2_SHA256:
+    if tokenizer.fingerprint != _GPT2_SHA256:
         return tokenizer.encode
     return functools.partial(_through_tiktoken, _gpt2_encoding(tokenizer), tokenizer)
 

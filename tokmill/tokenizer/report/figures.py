@@ -6,7 +6,6 @@ from tokmill.core.base.metrics import Metrics
 
 FEWER = "fewer_tokens_than_baseline"
 MOST_SOURCES = 30
-MANY_UNKNOWN = 0.01  # a share of unknown tokens that is worth a warning
 
 
 class Column(NamedTuple):
@@ -28,7 +27,8 @@ LENGTHS = (
 QUALITIES = (
     Column("continued_words", "cut words", ".1%", "Words cut into two or more tokens."),
     Column("split_characters", "part chars", ".1%", "Tokens that hold only part of a character."),
-    Column("unknown_share", "unknown", ".1%", "Tokens that are the unknown token, which loses text."),
+    Column("unknown_share", "unknown", ".1%", "Tokens that are the unknown token."),
+    Column("lost_share", "lost", ".1%", "Bytes of the text that became the unknown token, or no token."),
     Column("round_trip", "round trip", ".1%", "Documents that decode to exactly themselves."),
     Column("vocab_used", "vocab used", ".1%", "Ids that occur. It grows with the text."),
     Column("renyi_efficiency", "Rényi", ".3f", "How evenly the whole vocabulary is used, from 0 to 1 (α = 2.5)."),

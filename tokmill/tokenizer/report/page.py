@@ -2,7 +2,7 @@
 
 Any job that has an `Evaluation`, detailed or not, can write one. `baseline` names one of its tokenizers:
 
-    folder.write_bytes(REPORT, report_html(evaluation.metrics(baseline), baseline, evaluation.sentences()))
+    report_html(evaluation.metrics(baseline), baseline, evaluation.sentences(), evaluation.superwords())
 """
 
 from collections.abc import Sequence
@@ -11,15 +11,22 @@ from typing import Any
 
 from tokmill.core.base.metrics import Metrics
 from tokmill.tokenizer.report import charts, figures
+from tokmill.tokenizer.report.cautions import cautions
 from tokmill.tokenizer.report.figures import FEWER
 from tokmill.tokenizer.report.tokens import displayed, is_right_to_left
 
 REPORT = "report.html"
 
 _MARK = b'<meta name="generator" content="tokmill report">'
+_SUPERWORDS_SHOWN = 40
 
 
-def report_html(metrics: Metrics, baseline: str, sentences: Sequence[tuple[str, dict[str, list[bytes]]]]) -> bytes:
+def report_html(
+    metrics: Metrics,
+    baseline: str,
+    sentences: Sequence[tuple[str, dict[str, list[bytes]]]],
+    superwords: dict[str, list[tuple[bytes, int]]] | None = None,
+) -> bytes:
     import jinja2
 
     ranking, (sources, other_sources) = figures.ranked(metrics), figures.largest_sources(metrics)
@@ -46,6 +53,8 @@ def report_html(metrics: Metrics, baseline: str, sentences: Sequence[tuple[str, 
         other_sources=other_sources,
         fertility=charts.source_bars(ranking, sources),
         curve=charts.curve(ranking),
+        cautions=list(cautions(metrics)),
+        superwords=[_superwords(name, tokens, ranking[name]["tokens"]) for name, tokens in (superwords or {}).items()],
         qualities=[column for column in figures.QUALITIES if column.key in ranking[best]],
         sentences=[_sentence(source, tokens, list(ranking)) for source, tokens in sentences],
     )
@@ -55,6 +64,11 @@ def report_html(metrics: Metrics, baseline: str, sentences: Sequence[tuple[str, 
 def is_report(path: Path) -> bool:
     with path.open("rb") as file:
         return _MARK in file.read(256)
+
+
+def _superwords(name: str, tokens: list[tuple[bytes, int]], total: int) -> dict[str, Any]:
+    commonest = [(displayed(token), count) for token, count in tokens[:_SUPERWORDS_SHOWN]]
+    return {"name": name, "commonest": commonest, "share": sum(count for _, count in tokens) / total}
 
 
 def _sentence(source: str, tokens: dict[str, list[bytes]], names: list[str]) -> dict[str, Any]:

@@ -26,12 +26,10 @@ def tables(metrics: Metrics) -> str:
         qualities.append([name, *(column.of(figures) for column in QUALITIES)])
     parts = [f"text: {text_line(metrics)}", _aligned(lengths), _aligned(qualities)]
     if len(sources) > 1:
-        rows = [
-            [source, *(shown(figures["sources"][source]["tokens_per_word"], ".3f") for figures in ranking.values())]
-            for source in sources
-        ]
         more = f"\nand {others:,} smaller sources; --json lists all" if others else ""
-        parts.append(_aligned([["tokens/word", *ranking], *rows]) + more)
+        if any(figures.get("lost_bytes") for figures in ranking.values()):
+            parts.append(_by_source(ranking, sources, "lost bytes", "lost_share", ".1%"))
+        parts.append(_by_source(ranking, sources, "tokens/word", "tokens_per_word", ".3f") + more)
     return "\n\n".join(parts)
 
 
@@ -45,6 +43,11 @@ def size_table(metrics: Metrics) -> str:
         rows.append([*(column.of(figures) for column in LENGTHS), shown(saved, ".1%"), f"{source} {fertility:.3f}"])
         before = figures["tokens"]
     return f"held out: {text_line(metrics)}\n\n{_aligned(rows)}"
+
+
+def _by_source(ranking: dict[str, Metrics], sources: list[str], title: str, key: str, form: str) -> str:
+    rows = [[source, *(shown(each["sources"][source][key], form) for each in ranking.values())] for source in sources]
+    return _aligned([[title, *ranking], *rows])
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> str:

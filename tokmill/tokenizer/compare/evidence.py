@@ -1,0 +1,46 @@
+"""What tokmill keeps beside a tokenizer that it trained: the documents that it saw, and some that it did not."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from tokmill.core.base.kernel import Array
+from tokmill.core.encode.sources import HELDOUT, SEEN
+from tokmill.core.encode.tokenizer import MODEL, Tokenizer
+from tokmill.core.store.manifest import MANIFEST, is_ours, read_manifest
+
+
+@dataclass(frozen=True)
+class Seen:
+    hashes: Array  # sorted, as `Texts.hashes` gives them
+    complete: bool  # not so where it extends a tokenizer whose text is unknown
+
+    def holds(self, hashes: Array) -> Array:
+        found: Array = np.searchsorted(self.hashes, hashes, "right") > np.searchsorted(self.hashes, hashes)
+        return found
+
+
+def seen_by(tokenizer: Tokenizer) -> Seen | None:
+    """The documents that it was trained on, or None where nothing is known of them."""
+    if (path := _beside(tokenizer, SEEN)) is None:
+        return None
+    details = read_manifest(path.parent).get("details") or {}
+    return Seen(np.load(path, mmap_mode="r"), "extends" not in details or details.get("seen_complete", False))
+
+
+def heldout_of(tokenizer: Tokenizer) -> bytes | None:
+    """Its `heldout.parquet`."""
+    path = _beside(tokenizer, HELDOUT)
+    return None if path is None else path.read_bytes()
+
+
+def _beside(tokenizer: Tokenizer, name: str) -> Path | None:
+    if tokenizer.folder is None:
+        return None
+    own = tokenizer.folder.resolve()
+    for folder, model in ((own, MODEL), (own.parent, f"{own.name}/{MODEL}")):  # a sweep's sizes share theirs
+        outputs = read_manifest(folder)["outputs"] if is_ours(folder / MANIFEST) else {}
+        if name in outputs and outputs.get(model, {}).get("sha256") == tokenizer.sha256:
+            return folder / name
+    return None
