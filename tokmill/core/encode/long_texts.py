@@ -10,7 +10,7 @@ import numpy as np
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Texts
 from tokmill.core.encode.agreement import SPLITS, normalizer_steps, splitting_steps
-from tokmill.core.text.patterns import PATTERNS
+from tokmill.core.text.patterns import PATTERNS, SUPERWORD_PATTERNS
 
 PIECE_BYTES = 2**16
 _MARGIN = 256  # characters on each side of a cut that are looked at
@@ -20,7 +20,12 @@ _TRIES = 4
 _PLACES = [re.compile(place) for place in (r"(?<=[^\W\d_])(?= )", r"(?<=\S)(?=\s)|(?<=\n)(?=\S)", r"(?<=\w)(?=\W)")]
 _PLACES.append(re.compile("(?<=[\u4e00-\u9fff])(?=[\u4e00-\u9fff])"))
 # The regular expressions that are known to look no further than the words next to a place.
-_LOCAL = {" {2,}", *PATTERNS.values(), *(regex for regexes in SPLITS for regex in regexes)}
+_LOCAL = {
+    " {2,}",
+    *PATTERNS.values(),
+    *SUPERWORD_PATTERNS.values(),
+    *(regex for regexes in SPLITS for regex in regexes),
+}
 
 
 class Cutter:

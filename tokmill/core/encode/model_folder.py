@@ -8,11 +8,13 @@ from typing import Any
 
 import tokenizers
 
+from tokmill.core.base.decoding import decode
 from tokmill.core.base.errors import DataError, excerpt, first_line
 
 MODEL = "tokenizer.json"
 CONFIG = "tokenizer_config.json"
 CHAT_TEMPLATE = "chat_template.jinja"
+HELDOUT, SEEN = "heldout.parquet", "seen.npy"  # beside a tokenizer that tokmill trained
 
 _MODEL_CONFIG = "config.json"
 _TOKENS_MAP = "special_tokens_map.json"
@@ -114,7 +116,7 @@ class ModelFolder:
         return GENERIC_CLASS if is_misnamed or named == "PreTrainedTokenizer" else named
 
     def _text(self, name: str) -> str:
-        return file_text(self._files[name], f"{self._label}: its {name}")
+        return decode(self._files[name], f"{self._label}/{name}")
 
     def _json(self, name: str) -> dict[str, Any]:
         try:
@@ -122,13 +124,6 @@ class ModelFolder:
         except (ValueError, AttributeError, RecursionError) as error:
             cause = f" ({first_line(error)})" if isinstance(error, ValueError) else ""
             raise DataError(f"{self._label}: its {name} is no JSON object{cause}; mend or remove it") from None
-
-
-def file_text(content: bytes, label: str) -> str:
-    try:
-        return content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise DataError(f"{label} is not UTF-8, at byte {error.start:,}; save it as UTF-8") from None
 
 
 def template_files(files: dict[str, bytes]) -> dict[str, bytes]:

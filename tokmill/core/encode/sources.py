@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tokmill.core.base.errors import DataError, first_line
 from tokmill.core.base.hub import model_snapshot
-from tokmill.core.encode.model_folder import FILES, MODEL
+from tokmill.core.encode.model_folder import FILES, HELDOUT, MODEL, SEEN
 from tokmill.core.encode.ranks import Ranked
 from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.core.store.manifest import MANIFEST, is_ours, open_output
@@ -18,7 +18,6 @@ from tokmill.core.text.patterns import PATTERNS
 
 GPT2 = "openai-community/gpt2@607a30d783dfa663caf39e06633721c8d4cfcd7e"
 TIKTOKEN_NAMES = ("gpt2", "cl100k_base", "o200k_base")
-HELDOUT, SEEN = "heldout.parquet", "seen.npy"  # beside a tokenizer that tokmill trained
 
 _HUB_ID = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@(.+))?")
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import tokenizers
 
+from tokmill.core.base.decoding import decode
 from tokmill.core.base.errors import DataError, SettingsError, excerpt, first_line, warn
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Ragged, Texts
@@ -206,7 +207,7 @@ class Tokenizer:
         return within_reach(self._references[True], self.special_tokens)
 
     def _saved_json(self) -> str:
-        return model_folder.file_text(self.files[MODEL], f"{self.label}: not a tokenizer.json, as it")
+        return decode(self.files[MODEL], self.label)
 
     def _load(self, text: str) -> Any:
         try:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from tokmill.core.base.kernel import Array
-from tokmill.core.encode.sources import HELDOUT, SEEN
+from tokmill.core.encode.model_folder import HELDOUT, SEEN
 from tokmill.core.encode.tokenizer import MODEL, Tokenizer
 from tokmill.core.store.manifest import MANIFEST, is_ours, read_manifest
 
