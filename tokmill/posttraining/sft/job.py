@@ -139,14 +139,16 @@ def _figures(
     splits: dict[str, Split], chosen: dict[str, Chosen], inputs: dict[str, InputSplit]
 ) -> tuple[Metrics, Metrics]:
     """For `tokenization.json`, and for the metrics. What gave no example counts in the split that it was read from."""
-    figures, counted, in_train = {}, {}, chosen["train"].column("hashes")
+    figures, counted, in_train = {}, {}, np.sort(chosen["train"].column("hashes"))
     for name, split in splits.items():
         rejected, untrained = (inputs[name].rejected, inputs[name].nothing_to_train) if name in inputs else ([], 0)
         own, audit = split.figures()
         figures[name] = own | {"rejected": rejected}
         counted[name] = own | {"rejected": len(rejected), "nothing_to_train": untrained} | audit
-        if name != "train":
-            counted[name]["copies_in_train"] = int(np.isin(chosen[name].column("hashes"), in_train).sum())
+        if name != "train":  # `numpy.isin` would sort train again, and import `numpy.ma`
+            hashes = chosen[name].column("hashes")
+            nearest = in_train.take(np.searchsorted(in_train, hashes), mode="clip")
+            counted[name]["copies_in_train"] = int(np.count_nonzero(nearest == hashes))
     return figures, counted
 
 

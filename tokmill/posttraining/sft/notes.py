@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Collection
-from itertools import compress
+from itertools import repeat
 from operator import methodcaller
 from typing import Any, NamedTuple
 
@@ -34,41 +34,42 @@ def read_notes(batch: Batch, actions: tuple[str, ...], group: str | None) -> tup
     columns = set[str]().union(*batch.rows)
     target, flat, weight = (_getter(columns, name) for name in _NAMES)
 
-    def notes(row: Row) -> tuple[int, float, str]:
-        label = as_label(pick(row, group), group) if group else ""
-        return _action(target(row), flat(row), actions), _weight(weight(row)), label
+    def notes(rows: list[Row]) -> Notes:
+        numbers = map(_action, map(target, rows), map(flat, rows), repeat(actions))
+        weights = [1.0 if value is None else _weight(value) for value in map(weight, rows)]
+        groups = Texts.of(as_label(pick(row, group), group) for row in rows) if group else None
+        return Notes(np.fromiter(numbers, "<i4"), np.array(weights, "<f4"), groups)
 
-    parsed = dict(batch.parse(notes))
-    if len(parsed) < len(batch):
-        good = np.isin(np.arange(len(batch)), list(parsed))
-        rows = list(compress(batch.rows, good))
-        batch = dataclasses.replace(batch, lines=batch.lines[good], places=batch.places[good], rows=rows)
-    numbers, weights, labels = zip(*parsed.values(), strict=True) if parsed else ((), (), ())
-    return batch, Notes(np.array(numbers, "<i4"), np.array(weights, "<f4"), Texts.of(labels) if group else None)
+    try:
+        return batch, notes(batch.rows)
+    except BadRecord:
+        good = [index for index, _ in batch.parse(lambda row: notes([row]))]
+    rows = [batch.rows[index] for index in good]
+    return dataclasses.replace(batch, lines=batch.lines[good], places=batch.places[good], rows=rows), notes(rows)
 
 
 def _getter(columns: Collection[str], name: str) -> Callable[[Row], Any]:
     """`pick` is slow where a field is absent, and only needed where a column spells its name otherwise."""
-    alike = [column for column in columns if plain_name(column) == plain_name(name)]
-    if not alike:
-        return lambda row: None
-    return methodcaller("get", name) if alike == [name] else functools.partial(pick, name=name)
+    respelled = any(column != name and plain_name(column) == plain_name(name) for column in columns)
+    return functools.partial(pick, name=name) if respelled else methodcaller("get", name)
 
 
 def _action(target: Any, flat: Any, actions: tuple[str, ...]) -> int:
-    target = None if isinstance(target, str) else target  # a text is a reply, which the layout reads
-    if not isinstance(target, dict | None):
+    if isinstance(target, dict):
+        action = (target.get("action") or pick(target, "action")) if target else flat
+    elif target is None or isinstance(target, str):  # a text is a reply, which the layout reads
+        action = flat
+    else:
         raise BadRecord(f"'target' must be an object such as {{\"action\": ...}}, not {excerpt(target)}")
-    action = pick(target, "action") if target else flat
-    if action in (None, ""):
-        return -1
-    if action not in actions:
+    if action in actions and action:
+        return actions.index(action)
+    if action not in (None, ""):
         raise BadRecord(f"the action {excerpt(action)} is none of {', '.join(actions)}; add it to actions")
-    return actions.index(action)
+    return -1
 
 
 def _weight(value: Any) -> float:
-    weight = None if value is None else as_number(value, "sample_weight")
+    weight = as_number(value, "sample_weight")
     if weight is not None and not 0 <= weight <= _HIGHEST_WEIGHT:
         raise BadRecord(f"'sample_weight' must be 0 or more, and fit in a float32, unlike {weight}")
     return 1.0 if weight is None else weight

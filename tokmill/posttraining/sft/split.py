@@ -74,7 +74,7 @@ class Split:
         self._write_npy("mask", bool, self._masks(), False)
 
     def _write_npy(self, kind: str, dtype: Any, blocks: Iterable[Ragged], pad: int) -> str:
-        step = self._block_rows
+        step = 8 * self._block_rows
         cut = (rows.between(at, min(at + step, len(rows))) for rows in blocks for at in range(0, len(rows), step))
         padded = (rows.padded(self.width, pad) for rows in cut)
         return write_npy(self._folder, f"{self._name}-{kind}.npy", dtype, (self.rows, self.width), padded)
