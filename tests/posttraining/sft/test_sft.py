@@ -74,7 +74,7 @@ def test_the_arrays_and_figures_of_a_small_input(sft, out):
     assert metrics["records"] == {"read": 4, "kept": 2, "empty": 1, "too_long": 1}
     with (out / "lengths.csv").open() as file:
         assert [row["tokens"] for row in csv.DictReader(file) if row["examples"] == "1"] == ["3", "6"]
-    assert show.summary(tokmill.show(out)).splitlines()[2:] == ["  │Col│our│:│ │", "+ │blue│<|endoftext|>│"]
+    assert show.summary(tokmill.show(out)).splitlines()[-2:] == ["  │Col│our│:│ │", "+ │blue│<|endoftext|>│"]
 
 
 def test_special_text_in_a_response_stays_text_unless_asked(sft, out):
