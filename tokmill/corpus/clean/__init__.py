@@ -1,0 +1,1 @@
+"""`tokmill clean`: filter, deduplicate and decontaminate a corpus."""

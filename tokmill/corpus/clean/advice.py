@@ -1,0 +1,85 @@
+"""Warnings: what took over half of a source, its likely cause, and the remedy."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from tokmill.core.base.errors import printable
+from tokmill.corpus.clean.limits import ENGLISH_STOP_WORDS, Rules
+from tokmill.corpus.clean.measure.signals import OF_SPACED_WORDS
+from tokmill.corpus.clean.survey import Survey
+from tokmill.corpus.clean.verdicts import BENCHMARK, EMPTY, EXACT_COPY, LANGUAGE, NEAR_COPY, STRIPPED, Verdicts, step_of
+
+_NAMED = 3  # sources in one warning
+_ALL_RULES = "the rules together"
+_BY_LANGUAGE = ("min_stop_words", "min_word_length", "max_word_length", "min_letter_words", _ALL_RULES)
+_CAUSES = {
+    EMPTY: "The text may be in another column; name it with --text",
+    STRIPPED: "Its documents have no line of their own; raise --repeated-lines",
+    BENCHMARK: "It may be the benchmark itself, or share a template with it; name the items with --against-text",
+    EXACT_COPY: "It may have been added twice, or --text may name a field that records share; else use --dedup none",
+    NEAR_COPY: "Its documents may come from one template; raise --similarity, or try --repeated-lines or --dedup exact",
+    "max_mojibake": "It was decoded in the wrong encoding when it was made; export it again, or check --encoding",
+    "max_unreadable": "Its letters were lost when it was decoded, or it is no text; export it again, or check --encoding",
+    "min_words": "Its records are short; if a file is one document, use --whole-files",
+}
+_OF_LAYOUT = "It may be no prose: tables, verse, code, or lines that are broken as in print"
+
+
+def warnings_of(verdicts: Verdicts, survey: Survey, others: list[str]) -> list[str]:
+    """`others` are the sources that hold conversations. Sources with the same trouble share a warning."""
+    shares: dict[tuple[str, str], list[str]] = {}
+    for source, records in sorted(survey.records.items()):
+        for what, count in _heavy(records, verdicts.beyond[source]):
+            advice = _advice(what, verdicts.rules[source], survey.languages[source])
+            shares.setdefault((what, advice), []).append(f"{count / records.total():.0%} of {source}")
+    found = []
+    for (what, advice), each in shares.items():
+        verb = "drop" if what == _ALL_RULES else "drops"
+        source = each[0].partition(" of ")[2] if len(each) == 1 else "SOURCE"
+        found.append(f"{what} {verb} {_listed(each)}. {advice.replace('SOURCE', source)}")
+    unspaced = [
+        f"{count:,} of {source}"
+        for source, count in sorted(verdicts.unspaced.items())
+        if 2 * count > survey.records[source].total()
+        and any(limit[4:] in OF_SPACED_WORDS for limit in verdicts.rules[source].limits)
+    ]
+    if unspaced:
+        found.append(
+            f"limits on words, but for their number, pass text that is written without spaces: {_listed(unspaced)}"
+        )
+    if others:
+        found.append(
+            f"--rules and --repeated-lines are for documents, and leave conversations alone: {_listed(others)}"
+        )
+    return list(map(printable, found))
+
+
+def _heavy(records: Counter[str], beyond: Counter[str]) -> Iterator[tuple[str, int]]:
+    """Each limit counts with all that it would drop alone, as an earlier one may hide it."""
+    half = records.total() / 2
+    own = {reason: count for reason, count in records.items() if reason not in ("kept", "bad")}
+    heavy = {reason: count for reason, count in (own | beyond).items() if count > half}
+    yield from heavy.items()
+    by_rules = sum(count for reason, count in own.items() if step_of(reason) == "rules")
+    if by_rules > half and not heavy:
+        yield _ALL_RULES, by_rules
+
+
+def _advice(what: str, rules: Rules, languages: Counter[str]) -> str:
+    spoken = max(sorted(languages), key=languages.__getitem__, default="en")
+    if what == LANGUAGE:
+        return f"Its commonest language is {spoken}; if that is wanted, add it to --language"
+    if what != _ALL_RULES and step_of(what) != "rules":
+        return _CAUSES.get(what, "That is a reason of your filter; see its examples in report.html")
+    remedy = "--rules SOURCE=basic" if what == _ALL_RULES else f"--rules SOURCE.{what}=off"
+    if what in _BY_LANGUAGE and spoken != "en" and rules.stop_words == ENGLISH_STOP_WORDS:
+        english = "stop words" if what == "min_stop_words" else "limits"
+        return f"The {english} are for English, and its language is {spoken}; give --rules its FineWeb-2 file, or basic"
+    if what == "min_stop_words" and spoken != "en":
+        return f"Its language is {spoken}; if the stop words are of another, give its own FineWeb-2 file, or {remedy}"
+    cause = _CAUSES.get(what, _OF_LAYOUT if rules.preset != "basic" else "It may be no text")
+    return f"{cause}. Choose a limit from report.html, or add {remedy}"
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more sources" if len(names) > _NAMED else "")

@@ -1,0 +1,62 @@
+"""The changes that `clean` makes to a text: repeated lines go, and personal data is masked.
+
+They are made before a text is measured, so that what is judged is what is written.
+"""
+
+import contextlib
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tokmill.core.base.kernel import Array
+from tokmill.core.base.ragged import Texts
+from tokmill.corpus.clean.measure.lines import lines_of
+from tokmill.corpus.clean.redaction import KINDS, redacted
+
+EDITS = (*KINDS, "lines")  # what is counted of each record
+
+
+@dataclass(frozen=True)
+class Editor:
+    redact: tuple[str, ...] = ()
+    lines: Array | None = None  # the sorted hashes of the lines to strip
+
+    def texts(self, texts: Texts) -> tuple[Texts, Array]:
+        """The edited texts, and for each a row of EDITS."""
+        counts = np.zeros((len(texts), len(EDITS)), np.int32)
+        if self.lines is not None and len(self.lines) and len(texts):
+            texts, counts[:, -1] = _stripped(texts, self.lines)
+        if self.redact and len(texts):
+            masked, counts[:, :-1] = zip(*(redacted(text, self.redact) for text in texts.tolist()), strict=True)
+            texts = Texts.of(masked)
+        return texts, counts
+
+    def value(self, value: Any, counts: Array, *, is_typed: bool) -> Any:
+        """A value of any depth with its personal data masked. In a typed column a number cannot become a mask."""
+        if isinstance(value, dict):
+            return {key: self.value(held, counts, is_typed=is_typed) for key, held in value.items()}
+        if isinstance(value, list | tuple):
+            return type(value)(self.value(held, counts, is_typed=is_typed) for held in value)
+        if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+            with contextlib.suppress(ValueError, RecursionError):  # JSON in a text must stay JSON
+                before, edited = counts.sum(), self.value(json.loads(value), counts, is_typed=False)
+                return json.dumps(edited, ensure_ascii=False) if counts.sum() > before else value
+        if isinstance(value, str) or (isinstance(value, int) and not is_typed and 10**11 <= value < 10**19):
+            text, found = redacted(str(value), self.redact)
+            if any(found):
+                counts[:-1] += found
+                return text
+        return value
+
+
+def _stripped(texts: Texts, repeated: Array) -> tuple[Texts, Array]:
+    lines = lines_of(texts)
+    gone = repeated.take(np.searchsorted(repeated, lines.hashes), mode="clip") == lines.hashes
+    owners, starts, ends = lines.texts[~gone], lines.starts[~gone], lines.ends[~gone]
+    # Each line that stays takes its line break along, but for a text's last.
+    lengths = ends - starts + (owners == np.append(owners[1:], -1))
+    kept = Texts.from_runs(texts.values, starts, lengths)
+    offsets = kept.offsets[np.searchsorted(owners, np.arange(len(texts) + 1))]
+    return Texts(kept.values, offsets), np.bincount(lines.texts[gone], minlength=len(texts))

@@ -1,0 +1,202 @@
+"""Drop junk, copies, other languages and benchmark items from a corpus, and say why each record went.
+
+Each file is measured once, to a stored part. The verdicts are decided from those measures, and then each file is
+written again with the records that stay.
+"""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tokmill.core.base.errors import DataError, printable, warn
+from tokmill.core.base.filesystem import sha256_of
+from tokmill.core.base.job import Job, Stage
+from tokmill.core.base.metrics import Metrics, metric_key, picked, records_line
+from tokmill.core.engine.ordered import thread_map
+from tokmill.core.engine.parts import scan
+from tokmill.core.engine.reading import Reading
+from tokmill.core.read.files import InputFile, is_split
+from tokmill.core.store.arrays import ParquetFile
+from tokmill.core.store.folder import Folder, output_folder
+from tokmill.core.store.manifest import MANIFEST, is_ours, read_manifest
+from tokmill.corpus.clean import rules
+from tokmill.corpus.clean.advice import warnings_of
+from tokmill.corpus.clean.card import CARD, card_of
+from tokmill.corpus.clean.editing import EDITS, Editor
+from tokmill.corpus.clean.ledger import Ledger
+from tokmill.corpus.clean.limits import PRESETS, rules_by_source
+from tokmill.corpus.clean.measure import language
+from tokmill.corpus.clean.measure.benchmarks import read_benchmarks
+from tokmill.corpus.clean.repeated_lines import find_repeated
+from tokmill.corpus.clean.report.page import REPORT, report_html, shown_records
+from tokmill.corpus.clean.scanning import Scanner
+from tokmill.corpus.clean.settings import FOLDER, Settings, StageSettings
+from tokmill.corpus.clean.shapes import Documents, shape_of
+from tokmill.corpus.clean.survey import REMOVED, Survey
+from tokmill.corpus.clean.user_filter import Filtered, run_filter
+from tokmill.corpus.clean.verdicts import Verdicts, step_of
+from tokmill.corpus.clean.writing import write_outputs
+
+_SOURCES_SHOWN = 12
+
+
+def run(settings: Settings) -> Metrics:
+    reading = Reading(settings)
+    files = _held_out_first(reading.files)
+    by_source = rules_by_source(settings.rules, sorted({metric_key(file.source) for file in files}), settings.locate)
+    languages = [language.label_of(code) for codes in settings.language for code in codes.replace(",", " ").split()]
+    paths = list(map(settings.locate, settings.against))
+    benchmarks = read_benchmarks(paths, settings.against_text) if paths else None
+    _spare_earlier_data(settings)
+    with output_folder("clean", settings) as folder:
+        shapes = list(thread_map(lambda file: shape_of(file, settings, settings.text), files, settings.workers))
+        source, filtered = reading, list[Filtered]()
+        if settings.filter:
+            filtered = run_filter(reading, settings, dict(zip(files, shapes, strict=True)), folder.scratch)
+            source = Reading(dataclasses.replace(settings, encoding=None), [each.file for each in filtered])
+            source.store = None
+        read = [each.file for each in filtered] or files
+        scanner = Scanner(
+            shapes=dict(zip(read, shapes, strict=True)),
+            stop_words={file: by_source[metric_key(file.source)].stop_words for file in read},
+            editor=Editor(tuple(sorted(set(settings.redact)))),
+            all_languages=bool(languages),
+            benchmarks=benchmarks and benchmarks.index,
+        )
+        if settings.repeated_lines:
+            scanner = _with_repeated_lines(scanner, source.again(), settings, filtered, folder)
+        ledger = _ledger(Ledger(scan(source, scanner.measuring(), folder.scratch, read, label="measuring")), filtered)
+        if not len(ledger.reasons):
+            reading.require_kept()
+        verdicts = Verdicts(ledger, files, by_source, benchmarks)
+        verdicts.decide(settings, languages, folder.scratch)
+        return _finish(settings, reading, source, scanner, verdicts, folder)
+
+
+def _held_out_first(files: Sequence[InputFile]) -> list[InputFile]:
+    """Of several copies the first stays, so that nothing held out is trained on."""
+    ranks = {"test": -2, "validation": -1} if is_split(files) else {}
+    return sorted(files, key=lambda file: ranks.get(file.split or "", 0))
+
+
+def _spare_earlier_data(settings: Settings) -> None:
+    out = Path(settings.out).expanduser()
+    if settings.dry_run and is_ours(out / MANIFEST) and read_manifest(out).get("holds_records"):
+        raise DataError(f"{settings.out}: holds data, which a dry run would replace by a report; choose another --out")
+
+
+def _ledger(ledger: Ledger, filtered: Sequence[Filtered]) -> Ledger:
+    """With the filter's verdicts, and the rows of the raw files."""
+    for file, each in enumerate(filtered):
+        for name in each.names[1:]:
+            if step_of(name) != "filter" and name != "empty":
+                raise DataError(f"filter: {name!r} is a reason of tokmill's own; name yours otherwise, as my_{name}")
+        ledger.lines[ledger.span(file)] = each.lines
+        ledger.reasons[ledger.span(file)] = np.array(list(map(ledger.code, each.names)))[each.reasons]
+    return ledger
+
+
+def _with_repeated_lines(
+    scanner: Scanner, reading: Reading, settings: Settings, filtered: Sequence[Filtered], folder: Folder
+) -> Scanner:
+    files = [file for file, shape in scanner.shapes.items() if isinstance(shape, Documents)]
+    if not files:
+        return scanner
+    parts = scan(reading, scanner.listing_lines(), folder.scratch, files, label="counting lines")
+    ledger = _ledger(Ledger(parts), [each for each in filtered if isinstance(scanner.shapes[each.file], Documents)])
+    similarity = settings.similarity if settings.dedup == "near" else None
+    lines = find_repeated(ledger, settings.repeated_lines or 0, similarity, folder.scratch)
+    return dataclasses.replace(scanner, editor=dataclasses.replace(scanner.editor, lines=lines))
+
+
+def _finish(
+    settings: Settings, reading: Reading, source: Reading, scanner: Scanner, verdicts: Verdicts, folder: Folder
+) -> Metrics:
+    removed = None if settings.dry_run else ParquetFile(folder.path(REMOVED))
+    survey = Survey.of(verdicts, removed)
+    if removed:
+        removed.close()
+    metrics = survey.metrics(reading) | _further_metrics(settings, scanner, verdicts, survey)
+    shown = shown_records(verdicts, survey)
+    output = write_outputs(verdicts, scanner, source.settings, folder, shown, dry_run=settings.dry_run)
+
+    chats = [name for name, each in metrics["sources"].items() if each.get("conversations")]
+    unjudged = [
+        name for name in chats if settings.repeated_lines or verdicts.rules[name].limits not in (PRESETS["basic"], {})
+    ]
+    warnings = warnings_of(verdicts, survey, unjudged)
+    if not metrics["records"]["kept"]:
+        warnings.append(f"no record is left; {REPORT} shows why")
+    folder.write_bytes(REPORT, report_html(settings, metrics, verdicts, survey, output.texts, warnings))
+    if not settings.dry_run:
+        card, unlisted = card_of(output.files)
+        folder.write_bytes(CARD, card)
+        if unlisted:
+            warn(
+                f"`datasets` reads a folder in one format, so it will miss {printable(unlisted[0])}"
+                + f" and {len(unlisted) - 1:,} more" * (len(unlisted) > 1)
+                + f"; {CARD} says how to load those. tokmill reads them all"
+            )
+    reading.warn_of_rejects()
+    for warning in warnings:
+        warn(warning)
+    details = {
+        "rules": {name: {"preset": each.preset, **each.limits} for name, each in verdicts.rules.items()},
+        "against": verdicts.benchmarks.files if verdicts.benchmarks else {},
+        "filter": settings.filter
+        and {Path(settings.filter).name: sha256_of(Path(settings.locate(settings.filter_file)).expanduser())},
+        "warnings": warnings,
+        "not_data": [REPORT] if settings.dry_run else [CARD, REMOVED, REPORT],
+        "origins": output.origins,
+    }
+    return folder.finish(metrics, reading, details=details, holds_records=not settings.dry_run)
+
+
+def _further_metrics(settings: Settings, scanner: Scanner, verdicts: Verdicts, survey: Survey) -> Metrics:
+    edits, metrics = dict(zip(EDITS, survey.edits.tolist(), strict=True)), dict[str, object]()
+    if settings.language:
+        metrics["languages"] = dict(sorted(sum(survey.languages.values(), Counter[str]()).items()))
+    if verdicts.benchmarks:
+        metrics["benchmarks"] = verdicts.benchmarks.metrics(verdicts.leaked)
+    if scanner.editor.lines is not None:
+        metrics["repeated_lines"] = {"distinct": len(scanner.editor.lines), "stripped": edits["lines"]}
+    if settings.redact:
+        metrics["redacted"] = {kind: edits[kind] for kind in scanner.editor.redact}
+    return metrics
+
+
+def summary(metrics: Metrics) -> str:
+    sizes, sources = metrics["bytes"], metrics["sources"]
+    lines = [records_line(metrics["records"]), f"text: {sizes['read']:,} bytes read, {metrics['written_bytes']:,} kept"]
+    for name, each in list(sources.items())[:_SOURCES_SHOWN]:
+        records = each["records"]
+        kind = f", {each['conversations']:,} read as conversations" if "conversations" in each else ""
+        if len(sources) > 1 or kind:
+            lines.append(f"  {printable(name)}: {records['kept']:,} of {records['read']:,} kept{kind}")
+    if len(sources) > _SOURCES_SHOWN:
+        lines.append(f"  and {len(sources) - _SOURCES_SHOWN:,} more sources")
+    for name, each in metrics.get("benchmarks", {}).items():
+        skipped = f"; {each['too_short']:,} fields are too short to look for" if each["too_short"] else ""
+        lines.append(f"{printable(name)}: {each['leaked']:,} of {each['items']:,} items leaked{skipped}")
+    if each := metrics.get("repeated_lines"):
+        lines.append(f"repeated lines: {each['distinct']:,} different ones, stripped {each['stripped']:,} times")
+    if each := metrics.get("redacted"):
+        lines.append("masked: " + ", ".join(f"{count:,} {kind}" for kind, count in each.items()))
+    return "\n".join(lines)
+
+
+JOB = Job(
+    name="clean",
+    about=__doc__,
+    settings=Settings,
+    run=run,
+    summary=summary,
+    section="cleaned",
+    stage=Stage(StageSettings, run, summary),
+    headline=picked("records.kept", "kept_share"),
+    shared_folder=FOLDER,
+    rules=rules.faults,
+)

@@ -1,0 +1,59 @@
+"""The verdict on every record, in a few bytes each. All else stays in the parts, and is read a unit at a time."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from tokmill.core.base.errors import DataError
+from tokmill.core.base.kernel import Array
+from tokmill.core.base.ragged import offsets_of
+from tokmill.core.engine.part_file import Chunk
+from tokmill.core.engine.parts import Part
+
+KEPT = 0
+_MOST_REASONS = 1000
+
+
+class Ledger:
+    """Records are numbered through all files, in the order in which the first of several copies is chosen."""
+
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self.parts = parts
+        none = np.zeros(0, np.int64)
+        lines = [np.concatenate([none, *(chunk["lines"] for chunk in part.chunks("lines"))]) for part in parts]
+        self.starts = offsets_of(list(map(len, lines)))
+        if self.starts[-1] >= 2**31:
+            raise DataError(f"{self.starts[-1]:,} records are more than one run can compare; clean them in several")
+        self.lines = np.concatenate(lines)
+        self.names = ["kept"]
+        self.reasons = np.zeros(len(self.lines), np.uint16)  # among `names`
+
+    def span(self, file: int) -> slice:
+        return slice(int(self.starts[file]), int(self.starts[file + 1]))
+
+    def file_of(self, record: int) -> int:
+        return int(np.searchsorted(self.starts, record, "right")) - 1
+
+    def chunks(self, *names: str, files: Sequence[int] | None = None) -> Iterator[tuple[int, slice, Chunk]]:
+        """Each unit's file, its records, and these of its entries."""
+        for file in range(len(self.parts)) if files is None else files:
+            start = int(self.starts[file])
+            for chunk in self.parts[file].chunks("empty", *names):
+                end = start + len(chunk["empty"])
+                yield file, slice(start, end), chunk
+                start = end
+
+    def kept(self, records: slice = slice(None)) -> Array:
+        kept: Array = self.reasons[records] == KEPT
+        return kept
+
+    def code(self, reason: str) -> int:
+        if reason not in self.names:
+            if len(self.names) == _MOST_REASONS:
+                raise DataError(f"the filter gives about {_MOST_REASONS} different reasons; keep values out of them")
+            self.names.append(reason)
+        return self.names.index(reason)
+
+    def drop(self, reason: str, records: slice, mask: Array) -> None:
+        """A record keeps the first reason that it is given."""
+        self.reasons[records][mask & self.kept(records)] = self.code(reason)

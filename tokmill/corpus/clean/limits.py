@@ -1,0 +1,164 @@
+"""The `rules` setting: a published set of limits on the signals, and changes to it, for all sources or for one."""
+
+import math
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tokmill.core.base.errors import SettingsError, excerpt, first_line, suggest
+from tokmill.core.base.kernel import Array
+from tokmill.core.base.metrics import metric_key
+from tokmill.core.base.settings import nested_pairs
+from tokmill.corpus.clean.measure.signals import SIGNALS
+
+LIMITS = tuple(f"{bound}_{signal}" for signal in SIGNALS for bound in ("min", "max"))
+ENGLISH_STOP_WORDS = ("the", "be", "to", "of", "and", "that", "have", "with")
+
+_GOPHER = {
+    **{"min_words": 50, "max_words": 100_000, "min_word_length": 3, "max_word_length": 10, "max_hashes": 0.1},
+    **{"max_ellipses": 0.1, "max_bullet_lines": 0.9, "max_ellipsis_lines": 0.3, "min_letter_words": 0.8},
+    **{"min_stop_words": 2, "max_repeated_lines": 0.3, "max_repeated_paragraphs": 0.3},
+    **{"max_repeated_line_chars": 0.2, "max_repeated_paragraph_chars": 0.2},
+    **{"max_top_2gram": 0.2, "max_top_3gram": 0.18, "max_top_4gram": 0.16},
+    **{f"max_repeated_{size}grams": (20 - size) / 100 for size in range(5, 11)},
+}
+_FINEWEB = {
+    "min_punctuated_lines": 0.12,
+    "max_short_lines": 0.67,
+    "max_repeated_line_chars": 0.01,
+    "max_line_breaks": 0.3,
+}
+PRESETS: dict[str, dict[str, float]] = {
+    "basic": {"max_mojibake": 0.3, "max_unreadable": 0.02, "max_encoded": 0.5, "max_repetition": 0.7},
+    "gopher": _GOPHER,
+    "fineweb": _GOPHER | _FINEWEB,
+    "none": {},
+}
+
+# The keys of a FineWeb-2 settings file, and what that pipeline turns off.
+_FINEWEB2 = {
+    "dup_line_frac": "max_repeated_lines",
+    "line_punct_thr": "min_punctuated_lines",
+    "max_avg_word_length": "max_word_length",
+    "min_avg_word_length": "min_word_length",
+    "max_non_alpha_words_ratio": "min_letter_words",
+    "new_line_ratio": "max_line_breaks",
+}
+_FINEWEB2_OFF = ("max_repeated_paragraphs", "max_repeated_paragraph_chars", "max_short_lines")
+_SETTINGS_FILE = (".yml", ".yaml")
+_OFF = ("off", "none", "null", "false", "no")
+
+
+@dataclass(frozen=True)
+class Rules:
+    preset: str
+    limits: dict[str, float]  # in the order of LIMITS
+    stop_words: tuple[str, ...]
+
+    def broken(self, signals: Array) -> dict[str, Array]:
+        """For each limit, a mask of the texts that are beyond it."""
+        masks = {}
+        for name, limit in self.limits.items():
+            values = signals[:, column_of(name)]
+            masks[name] = values < np.float32(limit) if name.startswith("min") else values > np.float32(limit)
+        return masks
+
+
+def column_of(limit: str) -> int:
+    return LIMITS.index(limit) // 2
+
+
+def is_share(signal: str) -> bool:
+    return SIGNALS[signal].startswith("the share")
+
+
+def parse(setting: object) -> dict[str, dict[str, Any]]:
+    """What is set for each source, and under '' for all: a `preset`, `stop_words`, and limits, of which None is off."""
+    parsed: dict[str, dict[str, Any]] = {"": {}}
+    for key, value in nested_pairs(setting).items():
+        source, _, name = key.rpartition(".")
+        if name not in (*LIMITS, "preset", "stop_words"):
+            if key and not _names_preset(value):
+                raise SettingsError(
+                    f"rules: unknown limit {name!r}; {suggest(name, (*LIMITS, 'preset', 'stop_words'))}"
+                )
+            source, name = key, "preset"
+        parsed.setdefault(metric_key(source), {})[name] = _checked(name, value)
+    return parsed
+
+
+def rules_by_source(setting: object, sources: Collection[str], locate: Callable[[str], str]) -> dict[str, Rules]:
+    """A source with a preset of its own takes none of the changes that are for all. `locate` finds a settings file."""
+    parsed = parse(setting)
+    for source in sorted(parsed.keys() - {"", *sources}):
+        raise SettingsError(f"rules: there is no source {source!r}; {suggest(source, sources)}")
+    rules = {}
+    for source in ("", *(source for source in sources if source in parsed)):
+        given = parsed[source] if "preset" in parsed[source] else parsed[""] | parsed[source]
+        preset = given.get("preset", "basic")
+        values = (dict(PRESETS[preset]) if preset in PRESETS else _settings_file(locate(preset))) | given
+        limits = {name: values[name] for name in LIMITS if values.get(name) is not None}
+        for signal in SIGNALS:
+            if limits.get(f"min_{signal}", 0) > limits.get(f"max_{signal}", math.inf):
+                raise SettingsError(f"rules: min_{signal} is above max_{signal}, so nothing could stay; change one")
+        rules[source] = Rules(Path(preset).name, limits, values.get("stop_words", ENGLISH_STOP_WORDS))
+    return {source: rules.get(source, rules[""]) for source in sources}
+
+
+def _names_preset(value: Any) -> bool:
+    return isinstance(value, str) and (value.strip() in PRESETS or value.strip().endswith(_SETTINGS_FILE))
+
+
+def _checked(name: str, value: Any) -> Any:
+    if name == "preset":
+        if not _names_preset(value):
+            advice = suggest(str(value), [*PRESETS, "a FineWeb-2 settings file such as pol_Latn.yml"])
+            raise SettingsError(f"rules: {excerpt(value)} is no set of rules; {advice}")
+        return value.strip()
+    if name == "stop_words":
+        words = value.replace(",", " ").split() if isinstance(value, str) else value
+        if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
+            raise SettingsError(
+                f"rules: stop_words must be words, not {excerpt(value)}; for their number, min_stop_words"
+            )
+        return tuple(words)
+    written = str(value).strip().lower()
+    if written in _OFF:
+        return None
+    try:
+        limit = float(written.removesuffix("%")) / (100 if written.endswith("%") else 1)
+    except ValueError:
+        limit = math.nan
+    if not 0 <= limit < math.inf or (limit > 1 and is_share(name[4:])):
+        kind = "a share such as 0.3 or 30%" if is_share(name[4:]) else "a number from 0"
+        raise SettingsError(f"rules: {name} must be {kind}, or off; not {excerpt(value)}")
+    return int(limit) if limit.is_integer() else limit
+
+
+def _settings_file(path: str) -> dict[str, Any]:
+    """The limits of FineWeb-2's pipeline for one language. Its `language_score` is of another model, and is not used."""
+    import yaml
+
+    try:
+        # As text, so that the stop words `no` and `on` stay words.
+        given = yaml.load(Path(path).expanduser().read_bytes(), yaml.BaseLoader)
+        if not isinstance(given, Mapping):
+            raise ValueError("it holds no keys")
+        values: dict[str, Any] = {limit: given[key] for key, limit in _FINEWEB2.items()}
+        values |= {f"max_top_{int(size)}gram": share for size, share in given["top_n_grams"]}
+        values |= {f"max_repeated_{int(size)}grams": share for size, share in given["dup_n_grams"]}
+        # There a limit of 0 is off, and a share may lie outside 0 to 1.
+        numbers = {name: max(0.0, float(value)) for name, value in values.items() if name in LIMITS}
+        own = {name: value or None for name, value in numbers.items()} | {"max_repeated_line_chars": 0.1}
+        stop_words = _checked("stop_words", given["stopwords"])
+    except OSError as error:
+        raise SettingsError(f"rules: {path}: {error.strerror}; check the path") from None
+    except (yaml.YAMLError, ValueError, TypeError, KeyError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
+        raise SettingsError(
+            f"rules: {path} is no FineWeb-2 settings file ({cause}); take one from its configs/"
+        ) from None
+    return PRESETS["fineweb"] | dict.fromkeys(_FINEWEB2_OFF) | own | {"stop_words": stop_words}

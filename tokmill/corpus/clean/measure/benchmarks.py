@@ -1,0 +1,232 @@
+"""The items of benchmarks, and which of them a text holds."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from tokmill.core.base.errors import DataError, warn
+from tokmill.core.base.kernel import Array, kernel
+from tokmill.core.base.metrics import Metrics, metric_key
+from tokmill.core.base.ragged import Ragged, Texts
+from tokmill.core.engine.reading import Reading
+from tokmill.core.read.batch import Batch, Columns, Rows
+from tokmill.core.read.settings import ReadSettings
+from tokmill.core.read.template import TextTemplate
+from tokmill.corpus.clean.measure.characters import IDEOGRAPH, UNSPACED, kinds
+from tokmill.corpus.clean.measure.shingles import gram, words_of
+
+GRAM = 8  # words; an item with fewer is too short to look for
+LEAST_MATCH = 13  # words, or all of a shorter item: one run of 8 is shared by chance
+COMMON = 256  # a run of words in more items than this is a template's, however large the benchmark
+LETTERS_A_WORD = {IDEOGRAPH: 1.5, UNSPACED: 3.0}
+
+
+@dataclass(frozen=True)
+class Item:
+    benchmark: str
+    where: str  # its file, row and field
+    text: str
+
+
+@dataclass(frozen=True)
+class Index:
+    """The 8-grams of all items. A *place* is a word's index among the words of all items."""
+
+    grams: Array  # sorted
+    places: Array  # of each gram's first word
+    slots: Array  # where the grams with each value of the top bits start
+    owners: Array  # of each place: its item, or -1 for a word that most items share
+    sizes: Array  # of each item, in words of its own
+    needed: Array  # how many of those a text must cover
+
+    @property
+    def identity(self) -> str:
+        return xxhash.xxh3_128_hexdigest(b"".join(array.tobytes() for array in vars(self).values()))
+
+    def search(self, words: Ragged) -> tuple[Ragged, Array]:
+        """The items that each text holds, and the share of the first one's words that it covers."""
+        room, grams = len(words) + 64, grams_of(words)
+        while True:
+            stamps, tallies = np.zeros(len(self.owners), np.int32), np.zeros((len(self.sizes), 2), np.int32)
+            items, ends = np.empty(room, np.int32), np.zeros(len(words) + 1, np.int64)
+            covered = np.zeros(len(words), np.float32)
+            own = (self.grams, self.places, self.slots, 65 - len(self.slots).bit_length(), self.owners, self.needed)
+            found = _search(grams.values, grams.offsets, *own, stamps, tallies, items, ends, covered)
+            if found <= room:
+                held = Ragged(items[:found], ends)
+                covered[held.lengths > 0] /= self.sizes[items[ends[:-1][held.lengths > 0]]]
+                return held, covered
+            room = found
+
+
+@dataclass(frozen=True)
+class Benchmarks:
+    items: list[Item]
+    index: Index
+    counts: dict[str, Counter[str]]  # by benchmark: items, too_short and shared
+    files: dict[str, str]  # the SHA-256 of each
+
+    def metrics(self, leaked: Array) -> Metrics:
+        """`leaked` is a mask over the items."""
+        found = Counter(self.items[at].benchmark for at in np.flatnonzero(leaked))
+        return {name: {"leaked": found[name], **counts} for name, counts in self.counts.items()}
+
+
+def read_benchmarks(paths: Sequence[str], templates: Sequence[str]) -> Benchmarks:
+    items: list[Item] = []
+    counts: dict[str, Counter[str]] = {}
+    files: dict[str, str] = {}
+    found: list[tuple[Ragged, Array, Array, Array]] = []
+    for path in dict.fromkeys(paths):
+        reading = Reading(ReadSettings(input=path))
+        name = _name(path, counts)
+        counts[name] = tally = Counter(items=0, too_short=0, shared=0)
+        for file in reading.files:
+            label = file.name if file.location == path else f"{name}/{file.name}"
+            fields = list(_fields(reading, file, templates))
+            words, own, sizes, needed = _prepared([text for *_, text in fields], [record for record, *_ in fields])
+            usable = needed > 0
+            shared = int((~usable & (2 * sizes < words.lengths)).sum())
+            tally.update(items=int(usable.sum()), shared=shared, too_short=int((~usable).sum()) - shared)
+            items += [Item(name, f"{label}:{fields[at][1]}", fields[at][2]) for at in np.flatnonzero(usable)]
+            found.append((words.take(usable), own[np.repeat(usable, words.lengths)], sizes[usable], needed[usable]))
+        files |= {f"{name}/{file}": sha256 for file, sha256 in reading.inputs().items()}
+        if not tally["items"]:
+            raise DataError(
+                f"{path}: holds no item to look for: a text of {GRAM} words or more that most records do not share. "
+                "Check the file, or join its fields with --against-text '{question} {answer}'"
+            )
+        if templates and tally["too_short"]:
+            warn(f"{path}: {tally['too_short']:,} item(s) have fewer than {GRAM} words, and are not looked for")
+    words, own, sizes, needed = zip(*found, strict=True)  # type: ignore[assignment]
+    return Benchmarks(items, _indexed(Ragged.stack(words), *map(np.concatenate, (own, sizes, needed))), counts, files)  # type: ignore[arg-type]
+
+
+def grams_of(words: Ragged) -> Ragged:
+    """At each word, the hash of the 8-gram that starts there, or 0 where the text ends too soon."""
+    grams = np.zeros(len(words.values), np.uint64)
+    _hash_grams(words.values, words.offsets, grams)
+    return Ragged(grams, words.offsets)
+
+
+def _name(path: str, taken: dict[str, Any]) -> str:
+    """By its file or folder; where two have one name, also by the folder above."""
+    parts = PurePosixPath(path).parts or (path,)
+    name = parts[-1].partition(".")[0] or "benchmark"
+    choices = (name, "_".join([*parts[-2:-1], name]), f"{name}_{len(taken) + 1}")
+    return next(metric_key(choice) for choice in choices if metric_key(choice) not in taken)
+
+
+def _fields(reading: Reading, file: Any, templates: Sequence[str]) -> Iterator[tuple[int, str, str]]:
+    """Each text with its record's number, row and field. A record that repeats an earlier one is left out."""
+    rendered = {template: TextTemplate(template) for template in templates}
+
+    def texts(batch: Batch) -> list[tuple[int, tuple[tuple[str, str], ...]]]:
+        if not rendered:
+            records = [tuple(pair for key, value in row.items() for pair in _texts(key, value)) for row in batch.rows]
+        else:
+            columns = [[(name, text) for text in each.render(batch).tolist()] for name, each in rendered.items()]
+            records = list(zip(*columns, strict=True))
+        return list(zip(batch.lines.tolist(), records, strict=True))
+
+    columns = tuple(dict.fromkeys(name for template in rendered.values() for name in template.columns))
+    seen: set[tuple[str, ...]] = set()
+    for done in reading.map(texts, Columns(columns) if columns else Rows(), [file], label="benchmarks"):
+        for line, record in done.value:
+            if (whole := tuple(text for _, text in record if len(text) > 2 * GRAM or not text.isascii())) not in seen:
+                seen.add(whole)
+                yield from ((len(seen), f"{line} {name}", text) for name, text in record if text)
+
+
+def _texts(name: str, value: Any) -> Iterator[tuple[str, str]]:
+    if isinstance(value, str):
+        yield name, value
+    elif isinstance(value, dict | list):
+        for key, held in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _texts(f"{name}.{key}", held)
+
+
+def _prepared(texts: list[str], records: list[int]) -> tuple[Ragged, Array, Array, Array]:
+    """The texts' words, a mask of those that are an item's own, and each item's size and needed words (0: no item)."""
+    words = words_of(Texts.of(texts))
+    grams, item_of = grams_of(words).values, np.repeat(np.arange(len(words)), words.lengths)
+    starts = np.flatnonzero(grams)
+    shared = np.zeros(len(starts), bool)
+    for holders, most in (
+        (np.array(records, np.int64), max(1, len(set(records)) // 2)),
+        (np.unique(Texts.of(texts).hashes(), return_inverse=True)[1], COMMON),
+    ):
+        shared |= _holders(grams[starts], holders[item_of[starts]]) > most
+    own = np.ones(len(grams), bool)
+    for ahead in range(GRAM):
+        own[starts[shared] + ahead] = False
+    sizes = np.bincount(item_of[own], minlength=len(words))
+    # An ideograph is less than a word, and a URL is no more than one.
+    worth = np.minimum(1, np.array(list(map(_word_count, texts))) / np.maximum(words.lengths, 1))
+    needed = np.maximum(sizes // 2 + 1, np.minimum(sizes, np.ceil(LEAST_MATCH / np.maximum(worth, 1e-9))))
+    return words, own, sizes, np.where(sizes * worth > GRAM - 1e-6, needed, 0).astype(np.int64)
+
+
+def _holders(grams: Array, holders: Array) -> Array:
+    """For each gram, how many different holders have it."""
+    distinct, numbers = np.unique(grams, return_inverse=True)
+    pairs = np.unique(numbers << 32 | holders)
+    return np.bincount(pairs >> 32, minlength=len(distinct))[numbers]
+
+
+def _word_count(text: str) -> float:
+    if text.isascii():
+        return len(text.split())
+    found = np.bincount(kinds()[np.frombuffer(text.encode("utf-32-le"), "<u4")], minlength=UNSPACED + 1)
+    return len(text.split()) + float(sum(found[kind] / letters for kind, letters in LETTERS_A_WORD.items()))
+
+
+def _indexed(words: Ragged, own: Array, sizes: Array, needed: Array) -> Index:
+    grams, before = grams_of(words).values, np.append(0, np.cumsum(own))
+    places = np.flatnonzero(grams)
+    places = places[before[places + GRAM] > before[places]]
+    places = places[np.argsort(grams[places], kind="stable")]
+    bits = len(places).bit_length() + 2  # so that most look-ups end at an empty slot
+    lowest = np.arange(2**bits, dtype=np.uint64) << np.uint64(64 - bits)
+    slots = np.append(np.searchsorted(grams[places], lowest), len(places)).astype(np.int32)
+    owners = np.where(own, np.repeat(np.arange(len(words)), words.lengths), -1).astype(np.int32)
+    return Index(grams[places], places, slots, owners, sizes, needed)
+
+
+@kernel
+def _hash_grams(words: Array, offsets: Array, grams: Array) -> int:
+    for row in range(len(offsets) - 1):
+        for at in range(offsets[row], offsets[row + 1] - GRAM + 1):
+            grams[at] = gram(words, at, GRAM, np.uint64(0)) | np.uint64(1)
+    return 0
+
+
+@kernel
+def _search(
+    sought: Array, offsets: Array, grams: Array, places: Array, slots: Array, shift: int, owners: Array, needed: Array,
+    stamps: Array, tallies: Array, items: Array, ends: Array, covered: Array,
+) -> int:  # fmt: skip
+    """A stamp is the last text that covered a word. A tally is an item's last text, and its words covered there."""
+    found = 0
+    for row in range(len(offsets) - 1):
+        for key in sought[offsets[row] : offsets[row + 1]]:
+            slot = np.int64(key >> np.uint64(shift))
+            for entry in range(slots[slot], slots[slot + 1]):
+                for place in range(places[entry], places[entry] + GRAM * (grams[entry] == key)):
+                    item = owners[place]
+                    if item >= 0 and stamps[place] != row + 1:
+                        tallies[item, 1] = tallies[item, 1] + 1 if tallies[item, 0] == row + 1 else 1
+                        stamps[place] = tallies[item, 0] = row + 1
+                        if tallies[item, 1] == needed[item]:
+                            if found < len(items):
+                                items[found] = item
+                            found += 1
+        if ends[row] < found <= len(items):
+            covered[row] = tallies[items[ends[row]], 1]
+        ends[row + 1] = found
+    return found

@@ -1,0 +1,132 @@
+"""The signals that count single characters: what is no text, and text that was decoded in the wrong encoding."""
+
+import functools
+
+import numpy as np
+
+from tokmill.core.base.kernel import Array, kernel
+from tokmill.core.base.ragged import Texts
+from tokmill.core.base.utf8 import code_point
+
+COUNTS = ("hashes", "ellipses", "unreadable", "beyond_ascii", "mojibake", "encoded")
+_HASHES, _ELLIPSES, _UNREADABLE, _BEYOND_ASCII, _MOJIBAKE, _ENCODED = range(6)
+
+ENCODINGS = ("latin-1", "cp1252", "cp1250", "iso8859-2", "cp1251", "cp1253")  # in which UTF-8 is read by mistake
+STRAY_SIGNS = "£¥¯±³¶¹¼¿"  # Polish letters, read as Western European ones
+ACCENTED_RUN = 4  # so many of À to ÿ in a row are Cyrillic or Greek, read likewise
+ENCODED_RUN = 48  # bytes
+BASE64_SIGNS, HEX_SIGNS = "+/=_-", "x%\\, \n\r"
+
+_TABLED = 0x2200  # every character of those encodings comes before it
+_HASH, _POINT, _ELLIPSIS, _REPLACEMENT = map(ord, "#.…\ufffd")
+_DIGIT, _CAPITAL, _SMALL, _IN_BASE64, _IN_HEX = 1, 2, 4, 8, 16
+
+
+def count_junk(texts: Texts) -> dict[str, Array]:
+    counts = np.zeros((len(texts), len(COUNTS)), np.int64)
+    _count(texts.values, texts.offsets, _roles(), _alphabets(), counts)
+    return dict(zip(COUNTS, counts.T, strict=True))
+
+
+@functools.cache
+def _roles() -> Array:
+    """A bit for each encoding in which a character's byte goes on a UTF-8 sequence (column 0) or starts one that has
+    1, 2 or 3 more bytes. Column 4 marks the stray signs, and the last row is of U+FFFD."""
+    roles = np.zeros((_TABLED + 2, 5), np.uint8)
+    for bit, encoding in enumerate(ENCODINGS):
+        for column, span in enumerate((range(0x80, 0xC0), range(0xC2, 0xE0), range(0xE0, 0xF0), range(0xF0, 0xF5))):
+            roles[list(map(ord, bytes(span).decode(encoding, "ignore"))), column] |= 1 << bit
+    roles[0x80:0xA0, 0] = roles[-1, 0] = 255  # what becomes of a byte that the encoding lacks
+    roles[list(map(ord, STRAY_SIGNS)), 4] = 1
+    return roles
+
+
+@functools.cache
+def _alphabets() -> Array:
+    flags = np.zeros(256, np.uint8)
+    for first, last, flag in (("0", "9", _DIGIT | _IN_HEX), ("A", "Z", _CAPITAL), ("a", "z", _SMALL)):
+        flags[ord(first) : ord(last) + 1] = flag | _IN_BASE64
+    flags[list(BASE64_SIGNS.encode())] |= _IN_BASE64
+    flags[list(f"abcdefABCDEF{HEX_SIGNS}".encode())] |= _IN_HEX
+    return flags
+
+
+@kernel
+def _count(data: Array, offsets: Array, roles: Array, alphabets: Array, counts: Array) -> int:
+    for row in range(len(offsets) - 1):
+        text, own = data[offsets[row] : offsets[row + 1]], counts[row]
+        hashes = controls = 0
+        for at in range(len(text)):
+            hashes += text[at] == _HASH
+            controls += (text[at] < 9) | ((text[at] > 13) & (text[at] < 32))
+        own[_HASHES], own[_UNREADABLE] = hashes, controls
+        _count_beyond_ascii(text, roles, alphabets, own)
+        own[_ENCODED] = max(_encoded(text, alphabets, _IN_BASE64), _encoded(text, alphabets, _IN_HEX))
+    return 0
+
+
+def _count_beyond_ascii(text: Array, roles: Array, alphabets: Array, own: Array) -> None:
+    at = accented = accented_end = 0
+    while at < len(text):
+        byte = text[np.uint64(at)]
+        if byte < 0x80:
+            at += 1
+            if byte == _POINT and at + 1 < len(text) and text[at] == _POINT and text[at + 1] == _POINT:
+                own[_ELLIPSES] += 1
+                at += 2
+            continue
+        start = at
+        point, at = code_point(text, at)
+        more, end = _sequence(text, point, at, roles)
+        own[_BEYOND_ASCII] += 1 + more
+        if more:
+            own[_MOJIBAKE] += 1 + more
+            at = end
+        elif 0xC0 <= point <= 0xFF:
+            accented, accented_end = accented + 1 if accented_end == start else 1, at
+            own[_MOJIBAKE] += ACCENTED_RUN if accented == ACCENTED_RUN else accented > ACCENTED_RUN
+        elif point < 0xC0 and roles[point, 4]:
+            own[_MOJIBAKE] += start > 0 and at < len(text) and _is_letter(text[start - 1], alphabets) and (
+                _is_letter(text[at], alphabets) or point == 0xB9
+            )  # fmt: skip
+        else:
+            own[_ELLIPSES] += point == _ELLIPSIS
+            own[_UNREADABLE] += point == _REPLACEMENT or point < 0xA0
+
+
+def _is_letter(byte: int, alphabets: Array) -> bool:
+    return bool(byte >= 0x80 or alphabets[byte] & (_SMALL | _CAPITAL) != 0)
+
+
+def _sequence(text: Array, lead: int, at: int, roles: Array) -> tuple[int, int]:
+    """How many characters after `lead` complete a UTF-8 sequence with it in some encoding, and where they end."""
+    encodings = 255
+    if lead < _TABLED and roles[lead, 1] | roles[lead, 2] | roles[lead, 3]:
+        for more in range(1, 4):
+            if at == len(text) or not encodings:
+                break
+            point, at = code_point(text, at)
+            encodings &= roles[min(point, _TABLED) + (point == _REPLACEMENT), 0]
+            if encodings & roles[lead, more]:
+                return more, at
+    return 0, at
+
+
+def _encoded(text: Array, alphabets: Array, alphabet: int) -> int:
+    """The bytes in long runs of an alphabet, in which digits, capitals and small letters keep changing places."""
+    total = start = 0
+    while start + ENCODED_RUN <= len(text):
+        at = start + ENCODED_RUN - 1
+        while at >= start and alphabets[text[at]] & alphabet:  # from the far end, so that prose is mostly skipped
+            at -= 1
+        if at >= start:
+            start = at + 1
+            continue
+        at, changes, last = start, 0, 0
+        while at < len(text) and alphabets[text[at]] & alphabet:
+            kind = alphabets[text[at]] & (_DIGIT | _CAPITAL | _SMALL)
+            changes, last, at = changes + (kind != 0 and kind != last), kind or last, at + 1
+        per = 3 if alphabet == _IN_BASE64 else 6
+        total += (at - start) * (changes * per >= at - start)
+        start = at + 1
+    return total

@@ -1,0 +1,110 @@
+"""A text as words, whatever their case, spacing and punctuation; as shingles of five words; and as their MinHash."""
+
+import functools
+
+import numpy as np
+
+from tokmill.core.base.kernel import Array, kernel
+from tokmill.core.base.ragged import Ragged, Texts
+from tokmill.core.base.seeded_hash import draws
+from tokmill.core.base.utf8 import code_point
+from tokmill.corpus.clean.measure.characters import BASE, IDEOGRAPH, MARK, SPELLED, folding, kinds, stirred
+
+WORDS = 5  # in a shingle
+HASHES = 128  # in a signature
+
+_HALF = np.uint64(32)
+
+
+def words_of(texts: Texts) -> Ragged:
+    """A 64-bit hash of each run of letters and digits. In a script without spaces, of each letter with its marks."""
+    words, offsets = np.empty(len(texts.values), np.uint64), np.zeros(len(texts) + 1, np.int64)
+    return Ragged(words[: _hash_words(texts.values, texts.offsets, kinds(), folding(), words, offsets)], offsets)
+
+
+def shingles_of(words: Ragged, seeds: Array) -> Ragged:
+    """A 32-bit hash of each run of five words. Texts with different seeds share none.
+
+    A shorter text is one shingle. A lone shingle is stored as two hashes, as among millions one would match by chance.
+    """
+    shingles, offsets = np.empty(len(words.values) + len(words), np.uint32), np.zeros(len(words) + 1, np.int64)
+    return Ragged(shingles[: _hash_shingles(words.values, words.offsets, seeds, shingles, offsets)], offsets)
+
+
+def signatures_of(shingles: Ragged) -> Array:
+    """Two texts agree in each place of their signatures as often as their Jaccard similarity says."""
+    lowest = np.empty((len(shingles), HASHES), np.uint32)
+    _min_hash(shingles.values, shingles.offsets, permutations(), lowest)
+    signatures: Array = (lowest ^ (lowest >> 16)).astype(np.uint16)
+    return signatures
+
+
+@functools.cache
+def permutations() -> Array:
+    """Odd factors, each of which shuffles the 32-bit numbers."""
+    factors: Array = draws(np.arange(HASHES, dtype=np.uint64), 0, "minhash").astype(np.uint32) | np.uint32(1)
+    return factors
+
+
+def gram(words: Array, first: int, count: int, seed: np.uint64) -> np.uint64:
+    """For kernels: the hash of `count` words."""
+    value = seed
+    for at in range(count):
+        value = value * BASE + words[np.uint64(first + at)]
+    return stirred(value)
+
+
+@kernel
+def _hash_words(data: Array, offsets: Array, kinds: Array, folding: Array, words: Array, ends: Array) -> int:
+    count = 0
+    for row in range(len(offsets) - 1):
+        at, end = offsets[row], offsets[row + 1]
+        word, opened = np.uint64(0), 0  # the kind of the open word's last letter
+        while at < end:
+            point, at = code_point(data, at)
+            kind = np.int64(kinds[np.uint64(point)])
+            if opened and kind != MARK and (kind < MARK or kind >= IDEOGRAPH or opened >= IDEOGRAPH):
+                words[count] = stirred(word)
+                count += 1
+                word, opened = np.uint64(0), 0
+            if kind > MARK:
+                opened = int(kind)
+            if opened:
+                if point < SPELLED:
+                    word = word * folding[np.uint64(point), 0] + folding[np.uint64(point), 1]
+                else:
+                    word = word * BASE + np.uint64(point)
+        if opened:
+            words[count] = stirred(word)
+            count += 1
+        ends[row + 1] = count
+    return count
+
+
+@kernel
+def _hash_shingles(words: Array, offsets: Array, seeds: Array, shingles: Array, ends: Array) -> int:
+    count = 0
+    for row in range(len(offsets) - 1):
+        first, length = offsets[row], offsets[row + 1] - offsets[row]
+        if length > WORDS:
+            for at in range(first, first + length - WORDS + 1):
+                shingles[np.uint64(count)] = gram(words, at, WORDS, seeds[row]) >> _HALF
+                count += 1
+        elif length:
+            whole = gram(words, first, length, seeds[row])
+            shingles[count], shingles[count + 1] = whole >> _HALF, np.uint32(whole)
+            count += 2
+        ends[row + 1] = count
+    return count
+
+
+@kernel
+def _min_hash(shingles: Array, offsets: Array, factors: Array, lowest: Array) -> int:
+    for row in range(len(offsets) - 1):
+        own = shingles[offsets[row] : offsets[row + 1]]
+        for place in range(HASHES):
+            factor, least = factors[place], np.uint32(0xFFFFFFFF)
+            for at in range(len(own)):
+                least = min(least, np.uint32(own[at] * factor))
+            lowest[row, place] = least
+    return 0

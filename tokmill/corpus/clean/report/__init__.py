@@ -1,0 +1,1 @@
+"""`report.html`, from which one chooses limits."""

@@ -1,0 +1,158 @@
+"""The page: one file with no script, which asks the network for nothing."""
+
+import difflib
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from tokmill.core.base.kernel import Array
+from tokmill.core.base.metrics import Metrics
+from tokmill.corpus.clean.measure.signals import SIGNALS
+from tokmill.corpus.clean.redaction import redacted
+from tokmill.corpus.clean.report import histograms
+from tokmill.corpus.clean.settings import Settings
+from tokmill.corpus.clean.survey import Example, Survey, left_after_steps
+from tokmill.corpus.clean.verdicts import STEPS, Verdicts, step_of
+
+REPORT = "report.html"
+
+_SOURCES, _LANGUAGES, _REASONS = 50, 12, 40  # the most that are shown
+_EXCERPT = 700  # characters
+_UNSEEN = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+Marked = list[tuple[str, bool]]  # pieces of text, each highlighted or not
+
+
+def shown_records(verdicts: Verdicts, survey: Survey) -> set[int]:
+    """Those whose text the page needs."""
+    records = {example.record for reason in _reasons(survey) for example in survey.chosen(reason)}
+    return records | {original for record in records if (original := _original(verdicts, record)) is not None}
+
+
+def report_html(
+    settings: Settings, metrics: Metrics, verdicts: Verdicts, survey: Survey, texts: dict[int, str], warnings: list[str]
+) -> bytes:
+    import jinja2
+
+    records = sum(survey.records.values(), Counter[str]())
+    steps = [step for step in STEPS if any(step_of(reason) == step for reason in survey.examples)]
+    largest = sorted(metrics["sources"], key=lambda name: -survey.records[name].total())[:_SOURCES]
+    charts = [
+        _chart(signal, about, counts, verdicts)
+        for (signal, about), counts in zip(SIGNALS.items(), survey.histograms, strict=True)
+        if counts.any()
+    ]
+    languages = sum(survey.languages.values(), Counter[str]())
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters["n"] = "{:,}".format
+    page = environment.get_template("page.html").render(
+        metrics=metrics,
+        settings=settings,
+        warnings=warnings,
+        steps=steps,
+        funnel=[(name, left_after_steps(survey.records[name], steps)) for name in largest],
+        total=left_after_steps(records, steps),
+        limited=[chart for chart in charts if chart["limits"]],
+        unlimited=[chart for chart in charts if not chart["limits"]],
+        lengths=_bars("chars", survey.lengths) | {"name": "bytes", "about": "of each record's text", "limits": []},
+        languages=[
+            (name, count / languages.total(), survey.kept_languages[name] / count)
+            for name, count in sorted(languages.items(), key=lambda pair: (-pair[1], pair[0]))[:_LANGUAGES]
+        ],
+        reasons=[
+            {
+                "name": reason,
+                "about": SIGNALS[reason[4:]] if step_of(reason) == "rules" else "",
+                "records": records[reason],
+                "examples": [list(_panes(each, settings, verdicts, texts)) for each in survey.chosen(reason)],
+            }
+            for reason in _reasons(survey)
+        ],
+    )
+    return _UNSEEN.sub("\ufffd", page).encode()
+
+
+def _reasons(survey: Survey) -> list[str]:
+    records = sum(survey.records.values(), Counter[str]())
+    return sorted(survey.examples, key=lambda reason: (-records[reason], reason))[:_REASONS]
+
+
+def _original(verdicts: Verdicts, record: int) -> int | None:
+    return (
+        int(verdicts.copies.originals[record]) if verdicts.copies and verdicts.copies.originals[record] >= 0 else None
+    )
+
+
+def _chart(signal: str, about: str, counts: Array, verdicts: Verdicts) -> dict[str, Any]:
+    beyond: Counter[tuple[str, float]] = Counter()
+    for source, rules in verdicts.rules.items():
+        beyond.update(
+            {pair: verdicts.beyond[source][pair[0]] for pair in rules.limits.items() if pair[0][4:] == signal}
+        )
+    limits = [
+        {"name": name, "value": value, "beyond": count, "at": round(100 * histograms.place(signal, value), 1)}
+        for (name, value), count in sorted(beyond.items())
+    ]
+    return _bars(signal, counts) | {"name": signal, "about": about, "limits": limits}
+
+
+def _bars(signal: str, counts: Array) -> dict[str, Any]:
+    """Heights go by the square root, so that a thin tail still shows."""
+    edges, totals, bars = histograms.edges(signal), counts.sum(axis=0), []
+    for at in totals.nonzero()[0].tolist():
+        height, below = 100 * math.sqrt(totals[at] / totals.max()), totals[:at].sum() / totals.sum()
+        title = f"from {edges[at]:,.7g}: {counts[0, at]:,} kept, {counts[1, at]:,} dropped; {below:.1%} lie below"
+        bars.append((at, round(height, 1), round(height * counts[0, at] / totals[at], 1), title))
+    return {"bars": bars, "bins": histograms.BINS, "ticks": [_short(tick) for tick in histograms.ticks(signal)]}
+
+
+def _short(number: float) -> str:
+    return f"{number // 10**6}M" if number >= 10**6 else f"{number // 1000}k" if number >= 1000 else f"{number:g}"
+
+
+def _panes(example: Example, settings: Settings, verdicts: Verdicts, texts: dict[int, str]) -> Iterator[dict[str, Any]]:
+    """The dropped record, and beside it the kept one that it copies or the benchmark's item."""
+    text, where = texts[example.record], verdicts.where(example.record)
+    if (original := _original(verdicts, example.record)) is not None:
+        other = texts[original]
+        alike = (at for at, (mine, theirs) in enumerate(zip(text, other, strict=False)) if mine != theirs)
+        start = max(0, next(alike, 0 if text == other else min(len(text), len(other))) - _EXCERPT // 4)
+        own, theirs = _compared(_excerpt(text, start), _excerpt(other, start), mark_shared=False)
+        yield {"title": where, "detail": example.detail.rpartition(", ")[2] if own != theirs else "", "text": own}
+        yield {"title": verdicts.where(original), "detail": "kept", "text": theirs}
+    elif example.item is not None and verdicts.benchmarks:
+        item = verdicts.benchmarks.items[example.item]
+        held, words = redacted(item.text, settings.redact)[0], re.findall(r"\w{1,12}", item.text)[:40]
+        found = (re.search(r"\W{0,8}".join(words[at : at + 4]), text, re.IGNORECASE) for at in range(0, len(words), 4))
+        start = max(0, next((each.start() for each in found if each), 0) - _EXCERPT // 6)
+        own, theirs = _compared(_excerpt(text, start), _excerpt(held, 0), mark_shared=True)
+        yield {"title": where, "detail": example.detail.rpartition(", ")[2], "text": own}
+        yield {"title": item.where, "detail": "the benchmark's item", "text": theirs}
+    else:
+        yield {"title": where, "detail": example.detail, "text": [(_excerpt(text, 0), False)]}
+
+
+def _excerpt(text: str, start: int) -> str:
+    return "… " * (start > 0) + text[start : start + _EXCERPT] + " …" * (len(text) > start + _EXCERPT)
+
+
+def _compared(one: str, other: str, *, mark_shared: bool) -> tuple[Marked, Marked]:
+    ours, theirs = (re.findall(r"\s*\S{1,24}|\s+", text) for text in (one, other))
+    plain = ([piece.strip().lower() for piece in pieces] for pieces in (ours, theirs))
+    left: Marked = []
+    right: Marked = []
+    for tag, start, end, first, last in difflib.SequenceMatcher(None, *plain, autojunk=False).get_opcodes():
+        marked = tag == "equal" and end - start > 1 if mark_shared else tag != "equal"
+        left.append(("".join(ours[start:end]), marked))
+        right.append(("".join(theirs[first:last]), marked))
+    return left, right

@@ -1,0 +1,124 @@
+"""The steps that measure each file once. What they store is all that the verdicts need."""
+
+import dataclasses
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from tokmill.core.base.kernel import Array
+from tokmill.core.base.ragged import Ragged, Texts
+from tokmill.core.engine.part_file import Chunk
+from tokmill.core.engine.parts import Step
+from tokmill.core.read.batch import Batch, Want
+from tokmill.core.read.files import InputFile
+from tokmill.corpus.clean.editing import Editor
+from tokmill.corpus.clean.measure import language
+from tokmill.corpus.clean.measure.benchmarks import Index
+from tokmill.corpus.clean.measure.lines import lines_of
+from tokmill.corpus.clean.measure.shingles import shingles_of, signatures_of, words_of
+from tokmill.corpus.clean.measure.signals import signals_of
+from tokmill.corpus.clean.shapes import Documents, Shape, View
+
+# Without `--language`, the report's languages come from each file's first rows, and one in so many of the rest.
+FIRST_ROWS, ONE_IN = 64, 64
+
+
+@dataclass(frozen=True)
+class Scanner:
+    shapes: dict[InputFile, Shape]
+    stop_words: dict[InputFile, tuple[str, ...]]
+    editor: Editor
+    all_languages: bool
+    benchmarks: Index | None
+
+    def measuring(self) -> Step:
+        lines = None if self.editor.lines is None else xxhash.xxh3_128_hexdigest(self.editor.lines.tobytes())
+        benchmarks = self.benchmarks and self.benchmarks.identity
+        shared = [self.editor.redact, lines, self.all_languages, language.model_hash(), benchmarks]
+        return Step("clean", self._measure, self.want, functools.partial(self._key, shared))
+
+    def listing_lines(self) -> Step:
+        return Step("clean lines", self._list_lines, self.want, functools.partial(self._key, []))
+
+    def want(self, file: InputFile) -> Want:
+        return self.shapes[file].want
+
+    def _key(self, shared: list[Any], file: InputFile) -> Any:
+        return [dataclasses.asdict(self.shapes[file]), self.stop_words[file], shared]
+
+    def _measure(self, batch: Batch) -> Chunk:
+        shape = self.shapes[batch.file]
+        view = shape.view(batch, self.editor)
+        chunk, distinct, words = _for_copies(batch, view)
+        slots, texts = chunk["slots"], view.whole.take(distinct)
+        chunk |= {
+            "sizes": view.sizes,
+            "edited_sizes": view.whole.lengths,
+            "edits": view.edits,
+            "ids": batch.record_ids(),
+        }
+        if isinstance(shape, Documents):
+            chunk["signals"] = signals_of(texts, self.stop_words[batch.file])[slots]
+        else:
+            chunk["edited_sizes"] = view.whole.lengths - len("\n\n\n\n")
+
+        weights = np.where(chunk["hashes"] % np.uint64(ONE_IN) == 0, ONE_IN, 0).astype(np.uint8)
+        weights[(batch.lines <= FIRST_ROWS) | self.all_languages] = 1
+        asked = np.bincount(slots, weights, len(texts)) > 0
+        languages = np.zeros(len(texts), np.int16)
+        spoken = texts if len(view.sides) == 1 else Texts.join([view.sides[0], _BREAK, view.sides[1]]).take(distinct)
+        languages[asked] = language.identify(spoken.take(asked))
+        chunk |= {"languages": languages[slots], "language_weights": weights}
+
+        if self.benchmarks is not None:
+            items, covered = self.benchmarks.search(words[0] if len(words) == 1 else words_of(texts))
+            chunk |= {"items": items.take(slots), "covered": covered[slots]}
+        return chunk
+
+    def _list_lines(self, batch: Batch) -> Chunk:
+        view = self.shapes[batch.file].view(batch, Editor())
+        chunk, distinct, _ = _for_copies(batch, view)
+        lines = lines_of(view.whole.take(distinct))
+        # Lines without a letter, such as a brace or a rule, are the structure of a text and no boilerplate.
+        owners, hashes = lines.texts[lines.has_letter], lines.hashes[lines.has_letter]
+        order = np.lexsort((hashes, owners))
+        owners, hashes = owners[order], hashes[order]
+        new = np.append(True, (hashes[1:] != hashes[:-1]) | (owners[1:] != owners[:-1]))[: len(hashes)]
+        return chunk | {"line_hashes": Ragged(hashes[new], np.searchsorted(owners[new], np.arange(distinct.sum() + 1)))}
+
+
+_BREAK = np.frombuffer(b"\n", np.uint8)
+
+
+def _for_copies(batch: Batch, view: View) -> tuple[Chunk, Array, list[Ragged]]:
+    """What `find_copies` reads; a mask of the distinct texts, which alone are measured; and their sides' words.
+
+    A record's `slot` is the index of its text among the distinct ones.
+    """
+    batch.count("kept", len(batch))
+    hashes = view.whole.hashes()
+    _, firsts, numbers = np.unique(hashes, return_index=True, return_inverse=True)
+    distinct = np.zeros(len(batch), bool)
+    distinct[firsts] = True
+    slots = (np.cumsum(distinct) - 1)[firsts][numbers]
+    words = [words_of(side.take(distinct)) for side in view.sides]
+    sides = [shingles_of(side, view.contexts[distinct]) for side in words]
+    signatures = np.empty((0, 0))
+    for number, side in enumerate(
+        sides
+    ):  # a shingle's lowest bit tells its side, and each side has part of a signature
+        np.bitwise_or(side.values & np.uint32(0xFFFFFFFE), np.uint32(number), out=side.values)
+        if number:
+            signatures[:, 1::2] = signatures_of(side)[:, 1::2]
+        else:
+            signatures = signatures_of(side)
+    shingles = sides[0] if len(sides) == 1 else Ragged.join(sides)
+    has_words = shingles.lengths[slots] > 0
+    empty = ~has_words
+    for side in view.sides:
+        empty[empty] = [not text.strip() for text in side.take(empty).tolist()]
+    chunk = {"lines": batch.lines, "places": batch.places, "hashes": hashes, "slots": slots, "empty": empty}
+    return chunk | {"has_words": has_words, "shingles": shingles, "signatures": signatures}, distinct, words

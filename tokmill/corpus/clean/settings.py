@@ -1,0 +1,87 @@
+"""The settings of `clean`, as a command and as a job of `params.yaml`."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Literal
+
+from tokmill.core.base.errors import SettingsError, excerpt
+from tokmill.core.base.filesystem import is_url
+from tokmill.core.base.settings import Nested, out_setting, setting
+from tokmill.core.read.settings import ReadSettings
+from tokmill.core.read.template import TextTemplate
+from tokmill.corpus.clean import limits
+
+FOLDER = "cleaning"  # in a repository, it holds every file that a job names besides its input
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(ReadSettings):
+    out: str = out_setting()
+    text: str | None = setting(
+        None, "the column of the text, or a template over columns (default: text, unless a file holds conversations)"
+    )
+    rules: Nested = setting(
+        "basic",
+        "basic, gopher, fineweb, none or a FineWeb-2 settings file, and changes: fineweb,min_words=20,law.min_words=off",
+        recorded=False,
+    )
+    language: tuple[str, ...] = setting((), "keep only these languages, such as pl, pol or pol_Latn")
+    dedup: Literal["near", "exact", "none"] = setting("near", "which copies to drop")
+    similarity: float = setting(0.8, "the Jaccard similarity from which two documents are copies", least=0.3, most=1)
+    against: tuple[str, ...] = setting((), "drop documents that hold an item of these benchmarks", recorded=False)
+    against_text: tuple[str, ...] = setting((), "the columns or templates that are items (default: every text field)")
+    repeated_lines: int | None = setting(None, "strip the lines that stand in this many documents or more", least=2)
+    redact: tuple[Literal["email", "ip", "card", "iban"], ...] = setting((), "mask these: email, ip, card, iban")
+    filter: str | None = setting(
+        None, "FILE.py:NAME, your function that keeps, changes or drops a record", recorded=False
+    )
+    dry_run: bool = setting(False, "write only the metrics and the report", param=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for template in (*filter(None, [self.text]), *self.against_text):
+            TextTemplate(template)
+        limits.parse(self.rules)
+        if self.against_text and not self.against:
+            raise SettingsError("against_text names the fields of a benchmark; name the benchmark too, with --against")
+        if self.filter is not None and not (self.filter_file.endswith(".py") and self.filter_name.isidentifier()):
+            raise SettingsError(f"filter must be FILE.py:NAME, such as mine.py:keep, not {excerpt(self.filter)}")
+
+    @property
+    def filter_file(self) -> str:
+        return (self.filter or "").rpartition(":")[0]
+
+    @property
+    def filter_name(self) -> str:
+        return (self.filter or "").rpartition(":")[2]
+
+    def locate(self, path: str) -> str:
+        """Where a benchmark, a settings file or a filter is."""
+        return path
+
+
+@dataclass(frozen=True, kw_only=True)
+class StageSettings(Settings):
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        presets = [given.get("preset", "none") for given in limits.parse(self.rules).values()]
+        named = {"rules": [p for p in presets if p not in limits.PRESETS], "against": self.against}
+        for key, paths in (named | {"filter": [self.filter_file] * bool(self.filter)}).items():
+            for path in paths:
+                if is_url(path) or os.path.isabs(path) or ".." in PurePosixPath(path).parts or path.startswith("~"):
+                    raise _outside(f"{key}: {path}", path)
+
+    def locate(self, path: str) -> str:
+        """Within FOLDER, which may be left out of the path."""
+        inside = Path(path) if Path(path).parts[:1] == (FOLDER,) else Path(FOLDER, path)
+        if inside.exists():
+            return str(inside)
+        if Path(path).exists():
+            raise _outside(path, path)
+        raise SettingsError(f"{inside}: no such file or folder; put it there, as a `cleaned` job reads only {FOLDER}/")
+
+
+def _outside(what: str, path: str) -> SettingsError:
+    name = f"{FOLDER}/{PurePosixPath(path).name}"
+    return SettingsError(f"{what} lies outside {FOLDER}/, where DVC would miss a change to it; move it to {name}")

@@ -1,0 +1,209 @@
+"""The two shapes of record that `clean` takes, documents and conversations, and the texts that it sees in each."""
+
+import itertools
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tokmill.core.base.errors import BadRecord
+from tokmill.core.base.fields import Row, as_text, find_column, pick
+from tokmill.core.base.kernel import Array
+from tokmill.core.base.ragged import Texts
+from tokmill.core.engine.reading import Reading
+from tokmill.core.read.batch import Batch, Columns, Rows, of_records
+from tokmill.core.read.files import InputFile
+from tokmill.core.read.settings import ReadSettings
+from tokmill.core.read.template import TextTemplate
+from tokmill.core.schema import portable
+from tokmill.core.schema.columns import REPLIES, recognise
+from tokmill.core.schema.portable_turns import turns
+from tokmill.core.schema.profile import Profile
+from tokmill.corpus.clean.editing import EDITS, Editor
+
+FIRST_RECORDS = 100  # of a file, which tell its shape
+
+_CONTEXT = ("system", "tools", "functions", "chat_template_kwargs", "label")
+_ASKED = ("documents", "media", "context", "history", "prompt", "input", "shared")
+
+
+@dataclass(frozen=True)
+class View:
+    """A batch's records after their edits."""
+
+    whole: Texts
+    sides: tuple[Texts, ...]  # two records are near copies only if each side is alike
+    contexts: Array  # and if these hashes are equal
+    sizes: Array  # the bytes of the text before its edits
+    edits: Array
+
+
+@dataclass(frozen=True)
+class Documents:
+    text: str
+
+    @property
+    def want(self) -> Columns:
+        return Columns(TextTemplate(self.text).columns, text_setting=True, with_ids=True)
+
+    @property
+    def whole_rows(self) -> Rows:
+        return Rows(self.want.text, self.want.names)
+
+    def view(self, batch: Batch, editor: Editor) -> View:
+        template = TextTemplate(self.text)
+        sizes, edits = template.render(batch).lengths, np.zeros((len(batch), len(EDITS)), np.int32)
+        for name in template.columns:
+            batch.columns[name], counts = editor.texts(batch.columns[name])
+            edits += counts
+        texts = template.render(batch)
+        return View(texts, (texts,), np.zeros(len(batch), np.uint64), sizes, edits)
+
+    def edited(self, rows: list[Row], editor: Editor, file: InputFile) -> list[Row]:
+        for name in self.want.text:
+            texts, counts = editor.texts(Texts.of(as_text(pick(row, name), name) for row in rows))
+            changes = zip(rows, texts.tolist(), counts.any(axis=1), strict=True)
+            rows = [_with(row, name, text) if changed else row for row, text, changed in changes]
+        return rows
+
+    def check(self, row: Row) -> None:
+        """Raise `BadRecord` for a row that is not of this shape."""
+        for name in self.want.text:
+            as_text(pick(row, name), name).encode()
+
+    def shown(self, row: Row, file: InputFile) -> str:
+        return TextTemplate(self.text).render(of_records(file, [(1, row)], self.want)).tolist()[0]
+
+
+@dataclass(frozen=True)
+class Conversations:
+    """Also prompts with their responses, and preference pairs."""
+
+    columns: dict[str, str]  # by part, as `recognise` names them
+    with_turns: tuple[str, ...]  # the parts that hold messages
+
+    @property
+    def want(self) -> Rows:
+        return Rows(names=tuple(self.columns.values()))
+
+    whole_rows = want
+
+    def view(self, batch: Batch, editor: Editor) -> View:
+        parsed = dict(batch.parse(self._sides))
+        good = np.isin(np.arange(len(batch)), list(parsed))
+        batch.lines, batch.places, batch.rows = batch.lines[good], batch.places[good], [batch.rows[at] for at in parsed]
+        records = list(parsed.values())
+        sizes = np.array([len("".join(record).encode()) for record in records], np.int64)
+        edits = np.zeros((len(batch), len(EDITS)), np.int32)
+        for at, row in enumerate(batch.rows if editor.redact else ()):
+            if (edited := self._edited(row, editor, batch.file, edits[at])) != row:
+                records[at] = self._sides(edited)
+        contexts, asked, replied = (Texts.of(record[side] for record in records) for side in range(3))
+        apart = np.frombuffer(b"\n\n", np.uint8)
+        return View(
+            Texts.join([contexts, apart, asked, apart, replied]), (asked, replied), contexts.hashes(), sizes, edits
+        )
+
+    def edited(self, rows: list[Row], editor: Editor, file: InputFile) -> list[Row]:
+        return [self._edited(row, editor, file, np.zeros(len(EDITS), np.int32)) for row in rows]
+
+    def check(self, row: Row) -> None:
+        "".join(self._sides(row)).encode()
+
+    def shown(self, row: Row, file: InputFile) -> str:
+        return "\n\n".join(self._sides(row)[1:])
+
+    def _edited(self, row: Row, editor: Editor, file: InputFile, counts: Array) -> Row:
+        """Every field but the id, as any may be trained on: reasoning, tool calls, a text made of the turns."""
+        typed = is_table(file)
+        return {key: held if key == "id" else editor.value(held, counts, is_typed=typed) for key, held in row.items()}
+
+    def _sides(self, row: Row) -> tuple[str, str, str]:
+        """The system prompt, tools and label; what was asked; and what was replied."""
+        sides = _sides(row, self.columns, self.with_turns)
+        if not any(sides[1:]):  # it may be of another shape than the file's first records
+            own = _recognised([row]) or Conversations({"prompt": "text"}, ())
+            sides = _sides(row, own.columns, own.with_turns)
+        return sides
+
+
+Shape = Documents | Conversations
+
+
+def shape_of(file: InputFile, settings: ReadSettings, text: str | None) -> Shape:
+    """With no `text` named, a file holds documents unless its first records are conversations."""
+    if text is not None or file.format == "text":
+        return Documents(text or "text")
+    names = ("text", "messages", "conversations", "prompt", "instruction", "question", "chosen")
+    batches = Reading(settings, [file], unit_records=FIRST_RECORDS).batches(Rows(names=names))
+    rows = itertools.islice((row for batch in batches for row in batch.rows), FIRST_RECORDS)
+    return _recognised(rows) or Documents("text")
+
+
+def _recognised(rows: Iterable[Row]) -> Conversations | None:
+    shape = recognise(Profile.sum([Profile.of(rows)]))
+    if "text" in shape.columns or not shape.columns.keys() & {"messages", "chosen", "prompt"}:
+        return None
+    if shape.doubts.keys() & {"completion", "chosen", "rejected"} and not shape.columns.keys() & {"messages", "chosen"}:
+        return None  # its prompts alone would make copies of records with different replies
+    # A system prompt or tools may first come after these records.
+    columns = {"system": "system", "tools": "tools"} | dict(sorted(shape.columns.items()))
+    return Conversations(columns, tuple(filter(shape.holds_turns, columns)))
+
+
+def _sides(row: Row, columns: dict[str, str], with_turns: tuple[str, ...]) -> tuple[str, str, str]:
+    values = {part: pick(row, column) for part, column in columns.items()}
+    try:
+        sides = {"system": [_written(values.pop(part, None)) for part in _CONTEXT], "user": [], "assistant": []}
+        said = {part: _turns(part, value, part in with_turns) for part, value in values.items()}
+    except ValueError as fault:
+        raise BadRecord(f"the conversation {fault}") from None
+    if "chosen" in said:  # both may start with the prompt, which then counts once
+        said["shared"], said["chosen"], said["rejected"] = _apart(said["chosen"], said["rejected"], "prompt" in said)
+    for part in (*_ASKED, "messages", *REPLIES):
+        for turn in said.get(part, ()):
+            role = {"developer": "system"}.get(turn["role"], turn["role"])
+            is_asked = role != "system" and (role not in sides or part in _ASKED)
+            calls = [
+                call.get("function", call) if isinstance(call, dict) else call for call in turn.get("tool_calls", ())
+            ]
+            thoughts = [turn.get(key) for key in ("reasoning_content", "reasoning", "thinking")]
+            sides["user" if is_asked else role] += map(_written, (*thoughts, turn["content"], *calls))
+    system, asked, replied = ("\n".join(filter(None, texts)) for texts in sides.values())
+    return system, asked, replied
+
+
+def _turns(part: str, value: Any, holds_turns: bool) -> portable.Turns:
+    if holds_turns and (not isinstance(value, str) or value.lstrip().startswith(("[", "{"))):
+        return turns(value)
+    return [{"role": "assistant" if part in REPLIES else "user", "content": _written(value)}]
+
+
+def _apart(chosen: portable.Turns, rejected: portable.Turns, has_prompt: bool) -> tuple[portable.Turns, ...]:
+    if not has_prompt and len(chosen) == len(rejected) == 1:
+        texts = portable.shared_text(chosen[0]["content"], rejected[0]["content"])
+        return tuple([{"role": "assistant", "content": text}] for text in texts)
+    pairs = zip(chosen[:-1], rejected[:-1], strict=False)
+    shared = [one for one, _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)]
+    return shared, chosen[len(shared) :], rejected[len(shared) :]
+
+
+def is_table(file: InputFile) -> bool:
+    return file.format in ("parquet", "arrow")
+
+
+def _written(value: Any) -> str:
+    if value is None or isinstance(value, str | bytes) or value != value:
+        return portable.text(value)
+    return json.dumps(value, ensure_ascii=False, sort_keys=True, default=str) if value != [] else ""
+
+
+def _with(row: Row, name: str, text: str) -> Row:
+    """The row with `text` in the field that `pick` finds."""
+    if (column := find_column(row, name)) is not None:
+        return row | {column: text}
+    outer, _, inner = name.partition(".")
+    parent = find_column(row, outer) or outer
+    return row | {parent: _with(row[parent], inner, text)}

@@ -1,0 +1,143 @@
+"""One pass over the verdicts: it counts them, lists the dropped records, and picks examples for the report."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tokmill.core.base.kernel import Array
+from tokmill.core.base.metrics import Metrics, metric_key, ratio
+from tokmill.core.base.ragged import Texts
+from tokmill.core.engine.part_file import Chunk
+from tokmill.core.engine.reading import Reading
+from tokmill.core.store.arrays import ParquetFile
+from tokmill.corpus.clean.editing import EDITS
+from tokmill.corpus.clean.ledger import KEPT
+from tokmill.corpus.clean.measure import language
+from tokmill.corpus.clean.measure.signals import SIGNALS
+from tokmill.corpus.clean.report.histograms import BINS, binned
+from tokmill.corpus.clean.verdicts import BENCHMARK, DETAILS, Verdicts, step_of
+
+REMOVED = "removed.parquet"
+EXAMPLES = 4  # of each reason
+
+
+@dataclass(frozen=True)
+class Example:
+    record: int
+    detail: str
+    item: int | None  # the benchmark's
+
+
+def _by_source() -> dict[str, Counter[str]]:
+    return defaultdict(Counter)
+
+
+@dataclass
+class Survey:
+    records: dict[str, Counter[str]] = field(default_factory=_by_source)  # and by reason
+    sizes: dict[str, Counter[str]] = field(default_factory=_by_source)
+    languages: dict[str, Counter[str]] = field(default_factory=_by_source)
+    conversations: Counter[str] = field(default_factory=Counter)  # by source
+    kept_languages: Counter[str] = field(default_factory=Counter)
+    edits: Array = field(default_factory=lambda: np.zeros(len(EDITS), np.int64))  # in the kept records
+    written_bytes: int = 0
+    histograms: Array = field(default_factory=lambda: np.zeros((len(SIGNALS), 2, BINS), np.int64))  # kept, dropped
+    lengths: Array = field(default_factory=lambda: np.zeros((2, BINS), np.int64))
+    examples: dict[str, dict[str, list[Example]]] = field(default_factory=dict)  # by reason and source
+
+    @classmethod
+    def of(cls, verdicts: Verdicts, removed: ParquetFile | None) -> "Survey":
+        survey, ledger = cls(), verdicts.ledger
+        if removed:
+            removed.append(_removed("", np.zeros(0, np.int64), Texts.of([]), Texts.of([]), Texts.of([])))
+        files = sorted(range(len(verdicts.files)), key=lambda file: verdicts.files[file].name)
+        entries = ("sizes", "edited_sizes", "edits", "ids", "language_weights", *DETAILS)
+        for file, records, chunk in ledger.chunks(*entries, files=files):
+            reasons = ledger.reasons[records]
+            survey._count(verdicts.source(file), ledger.names, reasons, chunk)
+            survey._pick(verdicts, file, records, chunk)
+            if removed and len(gone := np.flatnonzero(reasons)):
+                names, details = (
+                    Texts.of(ledger.names).take(reasons[gone]),
+                    verdicts.details(file, records, chunk, gone),
+                )
+                rows, ids = ledger.lines[records][gone], chunk["ids"].take(gone)
+                removed.append(_removed(verdicts.files[file].name, rows, ids, names, Texts.of(details)))
+        return survey
+
+    def metrics(self, reading: Reading) -> Metrics:
+        """The reading has counted every good record as kept. This moves the others to their reasons."""
+        for reason, records in sum(self.records.values(), Counter[str]()).items():
+            reading.recount(records, "kept", reason)
+        source_of = {file.name: metric_key(file.source) for file in reading.files}
+        for reject in reading.rejects:
+            self.records[source_of[reject["file"]]]["bad"] += 1
+        sources = {name: _account(self.records[name], self.sizes[name]) for name in sorted(set(source_of.values()))}
+        for name, count in (+self.conversations).items():
+            sources[name]["conversations"] = count
+        total = _account(sum(self.records.values(), Counter()), sum(self.sizes.values(), Counter()))
+        return total | {"records": reading.records(), "written_bytes": self.written_bytes, "sources": sources}
+
+    def chosen(self, reason: str) -> list[Example]:
+        """From as many sources as have one."""
+        lists = list(self.examples[reason].values())
+        return [each[turn] for turn in range(EXAMPLES) for each in lists if turn < len(each)][:EXAMPLES]
+
+    def _count(self, source: str, names: list[str], reasons: Array, chunk: Chunk) -> None:
+        kept = reasons == KEPT
+        self.records[source].update(_totals(names, reasons, None))
+        self.sizes[source].update(_totals(names, reasons, chunk["sizes"]))
+        self.conversations[source] += 0 if "signals" in chunk else len(reasons)
+        weights = chunk["language_weights"] * ~chunk["empty"]
+        self.languages[source].update(_totals(language.labels(), chunk["languages"], weights))
+        self.kept_languages.update(_totals(language.labels(), chunk["languages"], weights * kept))
+        self.edits += chunk["edits"][kept].sum(axis=0)
+        self.written_bytes += int(chunk["edited_sizes"][kept].sum())
+        for side, mask in enumerate((kept, ~kept & ~chunk["empty"])):
+            self.lengths[side] += binned("chars", chunk["sizes"][mask])
+            if "signals" in chunk and mask.any():
+                for signal, counts, values in zip(SIGNALS, self.histograms, chunk["signals"][mask].T, strict=True):
+                    counts[side] += binned(signal, values)
+
+    def _pick(self, verdicts: Verdicts, file: int, records: slice, chunk: Chunk) -> None:
+        reasons = verdicts.ledger.reasons[records]
+        for code in np.unique(reasons[reasons != KEPT]):
+            reason = verdicts.ledger.names[code]
+            picked = self.examples.setdefault(reason, {}).setdefault(verdicts.source(file), [])
+            indexes = np.flatnonzero(reasons == code)[: EXAMPLES - len(picked)]
+            for at, detail in zip(indexes.tolist(), verdicts.details(file, records, chunk, indexes), strict=True):
+                item = int(chunk["items"].row(at)[0]) if reason == BENCHMARK else None
+                picked.append(Example(records.start + at, detail, item))
+
+
+def left_after_steps(records: Counter[str], steps: list[str]) -> list[int]:
+    """The good records, and those that are left after each step."""
+    left = [records.total() - records["bad"]]
+    for step in steps:
+        gone = (count for reason, count in records.items() if reason not in ("kept", "bad") and step_of(reason) == step)
+        left.append(left[-1] - sum(gone))
+    return left
+
+
+def _totals(names: list[str], codes: Array, weights: Array | None) -> Counter[str]:
+    totals, sums = Counter[str](), np.bincount(codes, weights)
+    for code in np.flatnonzero(sums):
+        totals[names[code]] += int(sums[code])
+    return totals
+
+
+def _account(records: Counter[str], sizes: Counter[str]) -> Metrics:
+    reasons = ["kept", *sorted(records.keys() - {"kept"})]
+    return {
+        "records": {"read": records.total(), **{reason: records[reason] for reason in reasons}},
+        "bytes": {"read": sizes.total(), **{reason: sizes[reason] for reason in reasons if reason != "bad"}},
+        "kept_share": ratio(records["kept"], records.total()),
+    }
+
+
+def _removed(file: str, rows: Array, ids: Texts, reasons: Texts, details: Texts) -> dict[str, Texts | Array]:
+    has_id = ids.lengths > 0  # each starts with a letter for its kind
+    plain = Texts.from_runs(ids.values, ids.offsets[:-1] + has_id, ids.lengths - has_id)
+    files = Texts.of([file]).take(np.zeros(len(rows), np.int64))
+    return {"file": files, "row": rows, "id": plain, "reason": reasons, "detail": details}

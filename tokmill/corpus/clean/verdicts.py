@@ -1,0 +1,107 @@
+"""The verdicts, decided from what was measured. A record leaves at the first step that it fails."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from tokmill.core.base.kernel import Array
+from tokmill.core.base.metrics import metric_key
+from tokmill.core.engine.part_file import Chunk
+from tokmill.core.read.files import InputFile
+from tokmill.corpus.clean.copies import EXACT, Copies, find_copies
+from tokmill.corpus.clean.ledger import Ledger
+from tokmill.corpus.clean.limits import LIMITS, Rules, column_of
+from tokmill.corpus.clean.measure import language
+from tokmill.corpus.clean.measure.benchmarks import Benchmarks
+from tokmill.corpus.clean.measure.signals import SIGNALS
+from tokmill.corpus.clean.settings import Settings
+
+EMPTY, STRIPPED, LANGUAGE, BENCHMARK = "empty", "only_repeated_lines", "language", "benchmark"
+EXACT_COPY, NEAR_COPY = "exact_copy", "near_copy"
+STEPS = {
+    "filter": (),
+    "empty": (EMPTY, STRIPPED),
+    "language": (LANGUAGE,),
+    "rules": LIMITS,
+    "benchmarks": (BENCHMARK,),
+    "copies": (EXACT_COPY, NEAR_COPY),
+}
+DETAILS = ("signals", "languages", "items", "covered")  # the entries of a chunk that `detail` reads
+
+
+def step_of(reason: str) -> str:
+    return next((step for step, reasons in STEPS.items() if reason in reasons), "filter")
+
+
+@dataclass
+class Verdicts:
+    ledger: Ledger
+    files: Sequence[InputFile]  # the raw ones, in the ledger's order
+    rules: dict[str, Rules]  # by source
+    benchmarks: Benchmarks | None
+    # By source: the records that each limit would drop if it were the only one, and those judged without word rules.
+    beyond: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    unspaced: Counter[str] = field(default_factory=Counter)
+    leaked: Array = field(init=False)  # a mask over the benchmarks' items
+    copies: Copies | None = None
+
+    def source(self, file: int) -> str:
+        return metric_key(self.files[file].source)
+
+    def decide(self, settings: Settings, languages: Sequence[str], scratch: Path) -> None:
+        ledger = self.ledger
+        self.leaked = np.zeros(len(self.benchmarks.items) if self.benchmarks else 0, bool)
+        foreign = ~np.isin(language.labels(), languages)
+        for file, records, chunk in ledger.chunks("edits", *DETAILS):
+            ledger.drop(STRIPPED, records, chunk["empty"] & (chunk["edits"][:, -1] > 0))
+            ledger.drop(EMPTY, records, chunk["empty"])
+            if languages:
+                ledger.drop(LANGUAGE, records, foreign[chunk["languages"]])
+            if "signals" in chunk:
+                self._apply_rules(self.source(file), records, chunk["signals"])
+            if "items" in chunk:
+                self.leaked[chunk["items"].values] = True
+                ledger.drop(BENCHMARK, records, chunk["items"].lengths > 0)
+        if settings.dedup != "none":
+            similarity = settings.similarity if settings.dedup == "near" else None
+            self.copies = copies = find_copies(ledger, ledger.kept(), similarity, scratch)
+            ledger.drop(NEAR_COPY, slice(None), copies.similarities != EXACT)
+            ledger.drop(EXACT_COPY, slice(None), copies.originals >= 0)
+
+    def where(self, record: int) -> str:
+        return f"{self.files[self.ledger.file_of(record)].name}:{self.ledger.lines[record]}"
+
+    def details(self, file: int, records: slice, chunk: Chunk, indexes: Array) -> Iterator[str]:
+        """Why each of these records of a unit was dropped: the value and its limit, or what it copies or holds."""
+        limits = self.rules[self.source(file)].limits
+        for at, code in zip(indexes.tolist(), self.ledger.reasons[records][indexes].tolist(), strict=True):
+            reason, record = self.ledger.names[code], records.start + at
+            if reason in limits:
+                side = "below" if reason.startswith("min") else "above"
+                yield f"{_distinct(chunk['signals'][at, column_of(reason)], limits[reason])} is {side} {limits[reason]}"
+            elif reason == LANGUAGE:
+                yield language.labels()[chunk["languages"][at]]
+            elif reason == BENCHMARK and self.benchmarks:
+                item = self.benchmarks.items[chunk["items"].row(at)[0]]
+                yield f"{item.where}, {chunk['covered'][at]:.0%} of its words"
+            elif reason in (EXACT_COPY, NEAR_COPY) and self.copies:
+                alike = f", similarity {self.copies.similarities[record]:.3f}" if reason == NEAR_COPY else ""
+                yield self.where(self.copies.originals[record]) + alike
+            else:
+                yield ""
+
+    def _apply_rules(self, source: str, records: slice, signals: Array) -> None:
+        judged = self.ledger.kept(records)
+        self.unspaced[source] += int((judged & np.isnan(signals[:, list(SIGNALS).index("word_length")])).sum())
+        for limit, broken in self.rules[source].broken(signals).items():
+            self.beyond[source][limit] += int((broken & judged).sum())
+            self.ledger.drop(limit, records, broken)
+
+
+def _distinct(value: float, limit: float) -> str:
+    """With as few digits as tell it from the limit."""
+    written = (f"{round(float(value), digits):.15g}" for digits in range(3, 12))
+    return next((text for text in written if float(text) != limit), str(value))

@@ -1,0 +1,114 @@
+"""The output files, each written on any worker from its input file and the verdicts on its records."""
+
+import dataclasses
+import functools
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from tokmill.core.base.kernel import Array
+from tokmill.core.engine.input_hashes import check_unchanged
+from tokmill.core.engine.ordered import map_on_files
+from tokmill.core.engine.origins import raw_file
+from tokmill.core.engine.parts import Part
+from tokmill.core.read.files import InputFile, is_split
+from tokmill.core.read.settings import ReadSettings
+from tokmill.core.store.folder import Files, Folder
+from tokmill.corpus.clean.card import Written
+from tokmill.corpus.clean.editing import Editor
+from tokmill.corpus.clean.rewriting import Plan, Rewritten, rewrite, suffix_of
+from tokmill.corpus.clean.scanning import Scanner
+from tokmill.corpus.clean.shapes import Shape
+from tokmill.corpus.clean.survey import REMOVED
+from tokmill.corpus.clean.verdicts import Verdicts
+
+
+@dataclass
+class Output:
+    files: list[Written] = dataclasses.field(default_factory=list)
+    origins: dict[str, dict[str, str]] = dataclasses.field(default_factory=dict)
+    texts: dict[int, str] = dataclasses.field(default_factory=dict)  # of the records to show
+
+
+@dataclass(frozen=True)
+class _Task:
+    part: Part
+    shape: Shape
+    name: str | None  # with none, nothing is written
+    kept: Array
+    shown: list[int]
+
+
+def write_outputs(
+    verdicts: Verdicts,
+    scanner: Scanner,
+    settings: ReadSettings,
+    folder: Folder,
+    shown: Collection[int],
+    *,
+    dry_run: bool,
+) -> Output:
+    ledger, output, names = verdicts.ledger, Output(), output_names(verdicts.files)
+    shown_in: dict[int, list[int]] = {}
+    for record in shown:
+        shown_in.setdefault(file := ledger.file_of(record), []).append(record - ledger.span(file).start)
+    files = sorted(shown_in if dry_run else range(len(ledger.parts)), key=names.__getitem__)
+
+    def tasks() -> Iterator[_Task]:
+        for file in files:
+            part, name = ledger.parts[file], None if dry_run else names[file]
+            yield _Task(part, scanner.shapes[part.file], name, ledger.kept(ledger.span(file)), shown_in.get(file, []))
+
+    work = functools.partial(_write, folder.for_worker(), settings, scanner.editor)
+    places = {
+        folder.scratch,
+        *(place for part in ledger.parts for place in (part.place, str(PurePosixPath(part.file.location).parent))),
+    }
+    has_splits = is_split(verdicts.files)
+    for file, (sealed, result) in zip(files, map_on_files(work, tasks(), places, settings.workers), strict=True):
+        folder.adopt(sealed)
+        raw, span, read = verdicts.files[file], ledger.span(file), ledger.parts[file].file
+        output.texts |= {span.start + at: scanner.shapes[read].shown(row, read) for at, row in result.shown.items()}
+        if not dry_run:
+            origin, lines = raw_file(raw), ledger.lines[span][ledger.kept(span)]
+            output.origins[names[file]] = {"file": origin.name, "rows": f".origins/{names[file]}.npy"}
+            np.save(folder.path(output.origins[names[file]]["rows"]), np.asarray(origin.rows(lines), "<i8"))
+            split = (has_splits and raw.split) or "train"
+            source = None if has_splits and raw.source.lower().startswith((split[:3], "dev")) else raw.source
+            output.files.append(Written(names[file], source, split, len(lines), result.types))
+    return output
+
+
+def output_names(files: Sequence[InputFile]) -> list[str]:
+    """Where two would have one name, a shard's number tells them apart: it changes neither source nor split."""
+    plain = {file: file.stem + suffix_of(file) for file in files}
+    wished, taken, names = {name.casefold() for name in plain.values()}, {REMOVED}, {}
+    for file in sorted(files, key=lambda file: file.name):
+        name, number = plain[file], 1
+        while name.casefold() in taken or (number > 1 and name.casefold() in wished):
+            number += 1
+            name = f"{file.stem}-{number}{suffix_of(file)}"
+        taken.add(name.casefold())
+        names[file] = name
+    return [names[file] for file in files]
+
+
+def _write(base: Files, settings: ReadSettings, editor: Editor, task: _Task) -> tuple[dict[str, str], Rewritten]:
+    files, file = base.for_worker(), task.part.file
+    places, changed = [np.zeros(0, np.int64)], [np.zeros(0, bool)]
+    for chunk in task.part.chunks("places", "edits"):
+        places.append(chunk["first"] + chunk["places"])
+        changed.append(chunk["edits"].any(axis=1))
+    shown = np.zeros(len(task.kept), bool)
+    shown[task.shown] = True
+    plan, path = (
+        Plan(np.concatenate(places), task.kept, np.concatenate(changed), shown),
+        task.name and files.path(task.name),
+    )
+    result = rewrite(
+        file, settings, task.shape, plan, lambda rows, _: task.shape.edited(rows, editor, file), path or None
+    )
+    check_unchanged(file, task.part.stamp)
+    return files.sealed(), result
