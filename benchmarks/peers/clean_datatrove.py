@@ -17,7 +17,7 @@ from datatrove.pipeline.filters import FineWebQualityFilter, GopherQualityFilter
 def fineweb2(path):
     """As FineWeb-2's own pipeline sets them."""
     language, given = path.stem, yaml.safe_load(path.read_text("utf-8"))
-    word_rules = ("max_avg_word_length", "min_avg_word_length", "max_non_alpha_words_ratio")
+    of_words = ("max_avg_word_length", "min_avg_word_length", "max_non_alpha_words_ratio")
     return [
         GopherRepetitionFilter(
             language=language, dup_para_frac=0, dup_line_char_frac=0, dup_para_char_frac=0,
@@ -27,7 +27,7 @@ def fineweb2(path):
             language=language, short_line_thr=999, char_duplicates_ratio=0.1,
             **{key: given[key] for key in ("line_punct_thr", "new_line_ratio")},
         ),
-        GopherQualityFilter(language=language, stop_words=given["stopwords"], **{key: given[key] for key in word_rules}),
+        GopherQualityFilter(language=language, stop_words=given["stopwords"], **{key: given[key] for key in of_words}),
     ]  # fmt: skip
 
 

@@ -19,7 +19,7 @@ _CAUSES = {
     EXACT_COPY: "It may have been added twice, or --text may name a field that records share; else use --dedup none",
     NEAR_COPY: "Its documents may come from one template; raise --similarity, or try --repeated-lines or --dedup exact",
     "max_mojibake": "It was decoded in the wrong encoding when it was made; export it again, or check --encoding",
-    "max_unreadable": "Its letters were lost when it was decoded, or it is no text; export it again, or check --encoding",
+    "max_unreadable": "Its letters were lost in decoding, or it is no text; export it again, or check --encoding",
     "min_words": "Its records are short; if a file is one document, use --whole-files",
 }
 _OF_LAYOUT = "It may be no prose: tables, verse, code, or lines that are broken as in print"
@@ -44,9 +44,7 @@ def warnings_of(verdicts: Verdicts, survey: Survey, others: list[str]) -> list[s
         and any(limit[4:] in OF_SPACED_WORDS for limit in verdicts.rules[source].limits)
     ]
     if unspaced:
-        found.append(
-            f"limits on words, but for their number, pass text that is written without spaces: {_listed(unspaced)}"
-        )
+        found.append(f"limits on words are not applied to records that are written without spaces: {_listed(unspaced)}")
     if others:
         found.append(
             f"--rules and --repeated-lines are for documents, and leave conversations alone: {_listed(others)}"
@@ -58,7 +56,9 @@ def _heavy(records: Counter[str], beyond: Counter[str]) -> Iterator[tuple[str, i
     """Each limit counts with all that it would drop alone, as an earlier one may hide it."""
     half = records.total() / 2
     own = {reason: count for reason, count in records.items() if reason not in ("kept", "bad")}
-    heavy = {reason: count for reason, count in (own | beyond).items() if count > half}
+    heavy = {reason: count for reason, count in (own | dict(beyond)).items() if count > half}
+    if "min_words" in heavy:  # short texts break most other limits too
+        heavy = {reason: count for reason, count in heavy.items() if reason == "min_words" or reason not in beyond}
     yield from heavy.items()
     by_rules = sum(count for reason, count in own.items() if step_of(reason) == "rules")
     if by_rules > half and not heavy:
@@ -74,9 +74,10 @@ def _advice(what: str, rules: Rules, languages: Counter[str]) -> str:
     remedy = "--rules SOURCE=basic" if what == _ALL_RULES else f"--rules SOURCE.{what}=off"
     if what in _BY_LANGUAGE and spoken != "en" and rules.stop_words == ENGLISH_STOP_WORDS:
         english = "stop words" if what == "min_stop_words" else "limits"
-        return f"The {english} are for English, and its language is {spoken}; give --rules its FineWeb-2 file, or basic"
-    if what == "min_stop_words" and spoken != "en":
-        return f"Its language is {spoken}; if the stop words are of another, give its own FineWeb-2 file, or {remedy}"
+        remedy = "name its language's FineWeb-2 settings file, as in --rules SOURCE=FILE.yml, or use SOURCE=basic"
+        return f"The {english} are for English, and its language is {spoken}; {remedy}"
+    if what == "min_stop_words":
+        return f"It may be in another language than the stop words; its commonest is {spoken}. Else add {remedy}"
     cause = _CAUSES.get(what, _OF_LAYOUT if rules.preset != "basic" else "It may be no text")
     return f"{cause}. Choose a limit from report.html, or add {remedy}"
 

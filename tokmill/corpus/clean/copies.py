@@ -160,7 +160,7 @@ def _decide(
             originals[record], similarities[record] = original, best
         elif has_later[record]:
             starts[record] = len(kept) + filled
-            filled += 2 + np.int64(own[0]) + np.int64(own[1])
+            filled += int(2 + np.int64(own[0]) + np.int64(own[1]))
     return int(filled)
 
 

@@ -14,11 +14,11 @@ import numpy as np
 from tokmill.core.base.errors import DataError, printable, warn
 from tokmill.core.base.filesystem import sha256_of
 from tokmill.core.base.job import Job, Stage
-from tokmill.core.base.metrics import Metrics, metric_key, picked, records_line
+from tokmill.core.base.metrics import Metrics, input_lines, metric_key, picked
 from tokmill.core.engine.ordered import thread_map
 from tokmill.core.engine.parts import scan
 from tokmill.core.engine.reading import Reading
-from tokmill.core.read.files import InputFile, is_split
+from tokmill.core.read.listing import list_input
 from tokmill.core.store.arrays import ParquetFile
 from tokmill.core.store.folder import Folder, output_folder
 from tokmill.core.store.manifest import MANIFEST, is_ours, read_manifest
@@ -44,15 +44,20 @@ _SOURCES_SHOWN = 12
 
 
 def run(settings: Settings) -> Metrics:
-    reading = Reading(settings)
-    files = _held_out_first(reading.files)
+    listing = list_input(settings, settings.out)
+    reading = Reading(settings, listing.files)
+    # Of several copies the first stays, so that nothing held out is trained on.
+    files = [file for split in reversed(listing.by_split().values()) for file in split]
+    texts = settings.named_texts([file.source for file in files])
     by_source = rules_by_source(settings.rules, sorted({metric_key(file.source) for file in files}), settings.locate)
     languages = [language.label_of(code) for codes in settings.language for code in codes.replace(",", " ").split()]
     paths = list(map(settings.locate, settings.against))
     benchmarks = read_benchmarks(paths, settings.against_text) if paths else None
     _spare_earlier_data(settings)
     with output_folder("clean", settings) as folder:
-        shapes = list(thread_map(lambda file: shape_of(file, settings, settings.text), files, settings.workers))
+        shapes = list(
+            thread_map(lambda file: shape_of(file, settings, texts.get(file.source)), files, settings.workers)
+        )
         source, filtered = reading, list[Filtered]()
         if settings.filter:
             filtered = run_filter(reading, settings, dict(zip(files, shapes, strict=True)), folder.scratch)
@@ -64,7 +69,7 @@ def run(settings: Settings) -> Metrics:
             stop_words={file: by_source[metric_key(file.source)].stop_words for file in read},
             editor=Editor(tuple(sorted(set(settings.redact)))),
             all_languages=bool(languages),
-            benchmarks=benchmarks and benchmarks.index,
+            benchmarks=benchmarks.index if benchmarks else None,
         )
         if settings.repeated_lines:
             scanner = _with_repeated_lines(scanner, source.again(), settings, filtered, folder)
@@ -73,13 +78,7 @@ def run(settings: Settings) -> Metrics:
             reading.require_kept()
         verdicts = Verdicts(ledger, files, by_source, benchmarks)
         verdicts.decide(settings, languages, folder.scratch)
-        return _finish(settings, reading, source, scanner, verdicts, folder)
-
-
-def _held_out_first(files: Sequence[InputFile]) -> list[InputFile]:
-    """Of several copies the first stays, so that nothing held out is trained on."""
-    ranks = {"test": -2, "validation": -1} if is_split(files) else {}
-    return sorted(files, key=lambda file: ranks.get(file.split or "", 0))
+        return _finish(settings, listing.metrics(), reading, source, scanner, verdicts, folder)
 
 
 def _spare_earlier_data(settings: Settings) -> None:
@@ -113,13 +112,19 @@ def _with_repeated_lines(
 
 
 def _finish(
-    settings: Settings, reading: Reading, source: Reading, scanner: Scanner, verdicts: Verdicts, folder: Folder
+    settings: Settings,
+    metrics: Metrics,
+    reading: Reading,
+    source: Reading,
+    scanner: Scanner,
+    verdicts: Verdicts,
+    folder: Folder,
 ) -> Metrics:
     removed = None if settings.dry_run else ParquetFile(folder.path(REMOVED))
     survey = Survey.of(verdicts, removed)
     if removed:
         removed.close()
-    metrics = survey.metrics(reading) | _further_metrics(settings, scanner, verdicts, survey)
+    metrics = metrics | survey.metrics(reading) | _further_metrics(settings, scanner, verdicts, survey)
     shown = shown_records(verdicts, survey)
     output = write_outputs(verdicts, scanner, source.settings, folder, shown, dry_run=settings.dry_run)
 
@@ -170,7 +175,7 @@ def _further_metrics(settings: Settings, scanner: Scanner, verdicts: Verdicts, s
 
 def summary(metrics: Metrics) -> str:
     sizes, sources = metrics["bytes"], metrics["sources"]
-    lines = [records_line(metrics["records"]), f"text: {sizes['read']:,} bytes read, {metrics['written_bytes']:,} kept"]
+    lines = [input_lines(metrics), f"text: {sizes['read']:,} bytes read, {metrics['written_bytes']:,} kept"]
     for name, each in list(sources.items())[:_SOURCES_SHOWN]:
         records = each["records"]
         kind = f", {each['conversations']:,} read as conversations" if "conversations" in each else ""

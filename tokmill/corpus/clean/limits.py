@@ -99,7 +99,9 @@ def rules_by_source(setting: object, sources: Collection[str], locate: Callable[
     for source in ("", *(source for source in sources if source in parsed)):
         given = parsed[source] if "preset" in parsed[source] else parsed[""] | parsed[source]
         preset = given.get("preset", "basic")
-        values = (dict(PRESETS[preset]) if preset in PRESETS else _settings_file(locate(preset))) | given
+        values: dict[str, Any] = (
+            dict(PRESETS[preset]) if preset in PRESETS else _settings_file(locate(preset))
+        ) | given
         limits = {name: values[name] for name in LIMITS if values.get(name) is not None}
         for signal in SIGNALS:
             if limits.get(f"min_{signal}", 0) > limits.get(f"max_{signal}", math.inf):
@@ -139,7 +141,7 @@ def _checked(name: str, value: Any) -> Any:
 
 
 def _settings_file(path: str) -> dict[str, Any]:
-    """The limits of FineWeb-2's pipeline for one language. Its `language_score` is of another model, and is not used."""
+    """FineWeb-2's limits for one language. Its `language_score` is of another model, and is not used."""
     import yaml
 
     try:

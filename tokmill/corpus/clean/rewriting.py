@@ -14,8 +14,8 @@ from tokmill.core.base.errors import DataError, first_line
 from tokmill.core.base.fields import Row
 from tokmill.core.base.kernel import Array
 from tokmill.core.engine.ordered import worker_count
-from tokmill.core.engine.reading import units_of
 from tokmill.core.read.files import InputFile
+from tokmill.core.read.formats import units_of
 from tokmill.core.read.settings import ReadSettings
 from tokmill.core.read.stream import naming_faults, open_arrow
 from tokmill.core.read.unit import UnitSize
@@ -162,6 +162,9 @@ class _Table:
     def writer(self, path: Path, result: Rewritten) -> Iterator[Callable[[Any], None]]:
         import pyarrow.parquet
 
+        waiting: list[Any] = []
+        size = 0
+
         def write(table: Any, *, is_last: bool = False) -> None:
             nonlocal size
             waiting.append(table)
@@ -170,8 +173,6 @@ class _Table:
                 parquet.write_table(group.combine_chunks(), len(group))
                 waiting[:], size = [], 0
 
-        waiting: list[Any] = []
-        size = 0
         result.types |= {column.name: column.type for column in self._schema}
         options = {"compression": "zstd", "write_page_checksum": True}
         with path.open("wb") as file, pyarrow.parquet.ParquetWriter(file, self._schema, **options) as parquet:

@@ -3,13 +3,13 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Literal
+from typing import ClassVar, Literal
 
 from tokmill.core.base.errors import SettingsError, excerpt
 from tokmill.core.base.filesystem import is_url
-from tokmill.core.base.settings import Nested, out_setting, setting
+from tokmill.core.base.settings import Nested, nested_pairs, out_setting, setting
 from tokmill.core.read.settings import ReadSettings
-from tokmill.core.read.template import TextTemplate
+from tokmill.core.read.template import TextSettings, TextTemplate, text_by_source
 from tokmill.corpus.clean import limits
 
 FOLDER = "cleaning"  # in a repository, it holds every file that a job names besides its input
@@ -17,13 +17,15 @@ FOLDER = "cleaning"  # in a repository, it holds every file that a job names bes
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(ReadSettings):
+    reads_documents: ClassVar[bool] = True
+
     out: str = out_setting()
-    text: str | None = setting(
-        None, "the column of the text, or a template over columns (default: text, unless a file holds conversations)"
+    text: Nested | None = setting(
+        None, "the column or template of the text; SOURCE=... sets one source's (default: text, or the conversation)"
     )
     rules: Nested = setting(
         "basic",
-        "basic, gopher, fineweb, none or a FineWeb-2 settings file, and changes: fineweb,min_words=20,law.min_words=off",
+        "basic, gopher, fineweb, none or a FineWeb-2 file; then changes, as in fineweb,min_words=20,law.min_words=off",
         recorded=False,
     )
     language: tuple[str, ...] = setting((), "keep only these languages, such as pl, pol or pol_Latn")
@@ -40,8 +42,10 @@ class Settings(ReadSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for template in (*filter(None, [self.text]), *self.against_text):
+        for template in self.against_text:
             TextTemplate(template)
+        if self.text is not None:
+            TextSettings(input=self.input, text=self.text)
         limits.parse(self.rules)
         if self.against_text and not self.against:
             raise SettingsError("against_text names the fields of a benchmark; name the benchmark too, with --against")
@@ -55,6 +59,15 @@ class Settings(ReadSettings):
     @property
     def filter_name(self) -> str:
         return (self.filter or "").rpartition(":")[2]
+
+    def named_texts(self, sources: list[str]) -> dict[str, str]:
+        """The text of each source for which one is named."""
+        if self.text is None:
+            return {}
+        names_default = "text" in nested_pairs(self.text).values()
+        return {
+            name: text for name, text in text_by_source(self.text, sources).items() if text != "text" or names_default
+        }
 
     def locate(self, path: str) -> str:
         """Where a benchmark, a settings file or a filter is."""

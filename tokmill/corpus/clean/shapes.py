@@ -64,7 +64,7 @@ class Documents:
     def edited(self, rows: list[Row], editor: Editor, file: InputFile) -> list[Row]:
         for name in self.want.text:
             texts, counts = editor.texts(Texts.of(as_text(pick(row, name), name) for row in rows))
-            changes = zip(rows, texts.tolist(), counts.any(axis=1), strict=True)
+            changes = zip(rows, texts.tolist(), counts.sum(axis=1), strict=True)
             rows = [_with(row, name, text) if changed else row for row, text, changed in changes]
         return rows
 
@@ -164,7 +164,7 @@ def _sides(row: Row, columns: dict[str, str], with_turns: tuple[str, ...]) -> tu
         said["shared"], said["chosen"], said["rejected"] = _apart(said["chosen"], said["rejected"], "prompt" in said)
     for part in (*_ASKED, "messages", *REPLIES):
         for turn in said.get(part, ()):
-            role = {"developer": "system"}.get(turn["role"], turn["role"])
+            role = "system" if turn["role"] == "developer" else turn["role"]
             is_asked = role != "system" and (role not in sides or part in _ASKED)
             calls = [
                 call.get("function", call) if isinstance(call, dict) else call for call in turn.get("tool_calls", ())

@@ -24,7 +24,7 @@ from tokmill.core.base.kernel import Array
 from tokmill.core.engine.map_records import Drop
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Batch, record_id
-from tokmill.core.read.files import InputFile
+from tokmill.core.read.files import InputFile, kind_of
 from tokmill.corpus.clean.editing import Editor
 from tokmill.corpus.clean.rewriting import Plan, rewrite, suffix_of
 from tokmill.corpus.clean.settings import FOLDER, Settings, StageSettings
@@ -52,7 +52,7 @@ def run_filter(reading: Reading, settings: Settings, shapes: dict[InputFile, Sha
                 done.value + np.array([[done.first - firsts.setdefault(done.file, done.first)], [0]])
             )
         return [
-            _filtered(function, file, settings, shape, *np.hstack(found[file]), scratch / f"filtered-{number}")
+            _filtered(function, file, settings, shape, np.hstack(found[file]), scratch / f"filtered-{number}")
             for number, (file, shape) in enumerate(shapes.items())
         ]
 
@@ -68,10 +68,10 @@ def _filtered(
     file: InputFile,
     settings: Settings,
     shape: Shape,
-    places: Array,
-    lines: Array,
+    found: Array,
     stem: Path,
 ) -> Filtered:
+    places, lines = found
     reasons, names = np.zeros(len(places), np.uint32), {"kept": 0}
 
     def change(rows: list[Row], numbers: Array) -> list[Row]:
@@ -91,10 +91,9 @@ def _filtered(
 
     every, path = np.ones(len(places), bool), stem.with_name(stem.name + suffix_of(file))
     rewrite(file, settings, shape, Plan(places, every, every, ~every), change, path)
-    kind = {"format": "parquet", "compression": None} if is_table(file) else {"format": "json", "compression": "zstd"}
-    return Filtered(
-        dataclasses.replace(file, location=str(path), size=path.stat().st_size, **kind), lines, reasons, list(names)
-    )  # type: ignore[arg-type]
+    format, compression = kind_of(path.name)
+    staged = dataclasses.replace(file, location=str(path), format=format or "", compression=compression)
+    return Filtered(dataclasses.replace(staged, size=path.stat().st_size), lines, reasons, list(names))
 
 
 def _plain(value: Any) -> Any:

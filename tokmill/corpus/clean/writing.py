@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 
@@ -13,8 +13,9 @@ from tokmill.core.engine.input_hashes import check_unchanged
 from tokmill.core.engine.ordered import map_on_files
 from tokmill.core.engine.origins import raw_file
 from tokmill.core.engine.parts import Part
-from tokmill.core.read.files import InputFile, is_split
+from tokmill.core.read.files import InputFile
 from tokmill.core.read.settings import ReadSettings
+from tokmill.core.read.split_words import role_of
 from tokmill.core.store.folder import Files, Folder
 from tokmill.corpus.clean.card import Written
 from tokmill.corpus.clean.editing import Editor
@@ -62,21 +63,21 @@ def write_outputs(
             yield _Task(part, scanner.shapes[part.file], name, ledger.kept(ledger.span(file)), shown_in.get(file, []))
 
     work = functools.partial(_write, folder.for_worker(), settings, scanner.editor)
-    places = {
+    places: set[str | Path] = {
         folder.scratch,
         *(place for part in ledger.parts for place in (part.place, str(PurePosixPath(part.file.location).parent))),
     }
-    has_splits = is_split(verdicts.files)
+
     for file, (sealed, result) in zip(files, map_on_files(work, tasks(), places, settings.workers), strict=True):
         folder.adopt(sealed)
         raw, span, read = verdicts.files[file], ledger.span(file), ledger.parts[file].file
         output.texts |= {span.start + at: scanner.shapes[read].shown(row, read) for at, row in result.shown.items()}
         if not dry_run:
             origin, lines = raw_file(raw), ledger.lines[span][ledger.kept(span)]
-            output.origins[names[file]] = {"file": origin.name, "rows": f".origins/{names[file]}.npy"}
-            np.save(folder.path(output.origins[names[file]]["rows"]), np.asarray(origin.rows(lines), "<i8"))
-            split = (has_splits and raw.split) or "train"
-            source = None if has_splits and raw.source.lower().startswith((split[:3], "dev")) else raw.source
+            split, rows = raw.split or "train", f".origins/{names[file]}.npy"
+            np.save(folder.path(rows), np.asarray(origin.rows(lines), "<i8"))
+            output.origins[names[file]] = {"file": origin.name, "rows": rows, "source": raw.source, "split": split}
+            source = None if role_of(raw.source) == split else raw.source
             output.files.append(Written(names[file], source, split, len(lines), result.types))
     return output
 

@@ -101,7 +101,7 @@ def _count(
                 own[_PUNCTUATED] += kinds[_last_point(data, end)[0]] == STOP
                 start, end = _trimmed(data, start, end, kinds)
                 opening = code_point(data, start)[0]
-                own[_BULLETS] += opening == _DASH or opening == _BULLET
+                own[_BULLETS] += (opening == _DASH) | (opening == _BULLET)
                 dots = end - start > 2 and data[end - 1] == data[end - 2] == data[end - 3] == _POINT
                 own[_ELLIPSES] += dots or _last_point(data, end)[0] == _ELLIPSIS
                 if _was_seen(hashes[line], seen[0], size):

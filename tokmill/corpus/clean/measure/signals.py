@@ -44,7 +44,7 @@ FEW_BEYOND_ASCII = 12  # a text with fewer counts as having so many, so that one
 def signals_of(texts: Texts, stop_words: tuple[str, ...]) -> Array:
     """A row for each text, and a column for each of SIGNALS."""
     n = count_lines(texts) | count_words(texts, stop_words) | count_junk(texts)
-    fractions = {
+    fractions: dict[str, tuple[Array, Array | int]] = {
         "mojibake": (n["mojibake"], np.maximum(n["beyond_ascii"], FEW_BEYOND_ASCII)),
         "encoded": (n["encoded"], texts.lengths),
         "repetition": (np.minimum(n["looped_chars"], n["token_chars"]), n["token_chars"]),

@@ -84,11 +84,11 @@ def _cut(data: Array, at: int, end: int, kinds: Array, tokens: Array, before: Ar
         start = at
         last, at = code_point(data, at)
         first = kinds[np.uint64(last)]
-        if first == SPACE or first == MARK:
+        if (first == SPACE) | (first == MARK):
             continue
         value, length = np.uint64(last) * BASE, 1
         is_word, has_letter, is_url = first >= DIGIT, first >= LETTER, False
-        if (last == _APOSTROPHE or last == _CURLY) and count and _kind_at(data, at, end, kinds) == LETTER:
+        if ((last == _APOSTROPHE) | (last == _CURLY)) and count and _kind_at(data, at, end, kinds) == LETTER:
             is_word = start > 0 and kinds[data[start - 1] & 127] == LETTER and data[start - 1] < 128  # the 's of it's
         spaced = is_word and first < IDEOGRAPH
         while at < end:
@@ -104,8 +104,8 @@ def _cut(data: Array, at: int, end: int, kinds: Array, tokens: Array, before: Ar
             elif not is_url:
                 following = _kind_at(data, after, end, kinds)
                 is_url = point == _COLON and after + 1 < end and data[after] == _SLASH and data[after + 1] == _SLASH
-                in_name = (point == _POINT or point == _AT or point == _UNDERSCORE) and DIGIT <= following <= LETTER
-                in_number = (point == _COMMA or point == _COLON or point == _SLASH) and following == DIGIT
+                in_name = ((point == _POINT) | (point == _AT) | (point == _UNDERSCORE)) and DIGIT <= following <= LETTER
+                in_number = ((point == _COMMA) | (point == _COLON) | (point == _SLASH)) and following == DIGIT
                 if not (is_url or in_name or (in_number and kinds[np.uint64(last)] == DIGIT)):
                     break
             value, length, last, at = (value + np.uint64(point)) * BASE, length + 1, point, after

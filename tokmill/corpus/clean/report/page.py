@@ -148,10 +148,12 @@ def _excerpt(text: str, start: int) -> str:
 
 def _compared(one: str, other: str, *, mark_shared: bool) -> tuple[Marked, Marked]:
     ours, theirs = (re.findall(r"\s*\S{1,24}|\s+", text) for text in (one, other))
-    plain = ([piece.strip().lower() for piece in pieces] for pieces in (ours, theirs))
+    first_words, other_words = ([piece.strip().lower() for piece in pieces] for pieces in (ours, theirs))
     left: Marked = []
     right: Marked = []
-    for tag, start, end, first, last in difflib.SequenceMatcher(None, *plain, autojunk=False).get_opcodes():
+    for tag, start, end, first, last in difflib.SequenceMatcher(
+        None, first_words, other_words, autojunk=False
+    ).get_opcodes():
         marked = tag == "equal" and end - start > 1 if mark_shared else tag != "equal"
         left.append(("".join(ours[start:end]), marked))
         right.append(("".join(theirs[first:last]), marked))
