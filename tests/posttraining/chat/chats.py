@@ -21,7 +21,7 @@ TAGGED = {
         "{{ bos_token }}{% for m in messages %}{% if m.role == 'assistant' %}"
         "{% generation %} {{ m.content | trim }}" + _CALLS + "{{ eos_token }}{% endgeneration %}"
         "{% else %}[{{ m.role }}] {{ m.content | trim }} [/]{% endif %}{% endfor %}"
-    ).replace("{% generation %} ", " {% generation %}"),
+    ),
     "another last turn": (
         "{% set ns = namespace(turns=0) %}{% for m in messages[::-1] %}{% set ns.turns = ns.turns + 1 %}{% endfor %}"
         "{{ ns.turns }} turns{% for m in messages %}<|im_start|>{{ m.role }}{{ '\\n' }}"

@@ -160,7 +160,7 @@ def test_every_way_to_write_a_conversation_gives_the_same_ids(sft, out):
         WITH_CALL | {"messages": [user | {"content": parts}, call, result, reply | {"role": "Assistant "}]},
         WITH_CALL | {"messages": [user, {"role": "assistant", "function_call": function}, result, reply]},
         WITH_CALL | {"messages": [user, calling("weigh", '{"sacks": 3}'), result, reply]},
-        {"prompt": [user, call, result], "completion": [reply], "tools": TOOLS},
+        {"prompt": [user], "completion": [call, result, reply], "tools": TOOLS},
     ):
         sft([row])
         assert stored(out) == wanted, row

@@ -1,36 +1,47 @@
 """A conversation as templates expect it, checked so that nothing in it is silently left untrained."""
 
 import json
+import re
 from typing import Any, NamedTuple
 
 from tokmill.core.base.errors import BadRecord, excerpt
-from tokmill.core.base.fields import as_number
 
 Message = dict[str, Any]
 
-_ROLES = ("user", "assistant", "system", "tool", "developer", "function", "ipython")
-_REASONING = ("reasoning_content", "thinking", "reasoning")
+_KEY = re.compile(r'\s*{\s*"(\w+)"\s*:', re.ASCII)
+
+END_OF_THOUGHT = "</think>"  # of reasoning that is written into the content
+REASONING = ("reasoning_content", "thinking", "reasoning")
 
 
 class Conversation(NamedTuple):
     messages: list[Message]  # each has a role, and text as its content
     tools: list[Any] | None = None
-    variables: dict[str, Any] | None = None  # TRL's `chat_template_kwargs`
+    variables: dict[str, Any] | None = None  # for the template
 
-    @property
-    def replies(self) -> list[Message]:
-        return [message for message in self.messages if message["role"] == "assistant"]
+    def up_to(self, count: int) -> "Conversation":
+        return Conversation(self.messages[:count], self.tools, self.variables)
 
 
-def conversation(messages: list[Message], tools: list[Any] | None, variables: Any) -> Conversation:
-    variables = _decoded(variables, "chat_template_kwargs") or None
+def conversation(
+    messages: list[Message], tools: list[Any] | None, variables: Any, documents: Any = None
+) -> Conversation:
+    """`variables` is TRL's `chat_template_kwargs`."""
+    variables = decoded(variables, "chat_template_kwargs") or None
     if not isinstance(variables, dict | None):
         raise BadRecord(f"'chat_template_kwargs' must be an object, not {excerpt(variables)}")
-    return Conversation([m if len(m) == 2 and m["role"] in _ROLES else _checked(m) for m in messages], tools, variables)
+    if documents:
+        variables = {"documents": decoded(documents, "documents")} | (variables or {})
+    return Conversation([m if len(m) == 2 else _checked(m) for m in messages], tools, variables)
 
 
 def is_filled(reply: Message) -> bool:
-    return bool(reply["content"].strip() or "tool_calls" in reply)
+    return bool(reply["content"].strip() or "tool_calls" in reply or reply.get("reasoning_content"))
+
+
+def is_plain(reply: Message) -> bool:
+    """Whether it has neither calls nor reasoning."""
+    return "tool_calls" not in reply and "reasoning_content" not in reply and END_OF_THOUGHT not in reply["content"]
 
 
 def is_muted(reply: Message) -> bool:
@@ -38,35 +49,37 @@ def is_muted(reply: Message) -> bool:
     return bool(reply.get("weight") == 0)
 
 
+def first_key(arguments: Any) -> str | None:
+    """The name of a call's first argument, if it is a plain word."""
+    if isinstance(arguments, str):
+        return found[1] if (found := _KEY.match(arguments)) else None
+    key = next(iter(arguments), "") if isinstance(arguments, dict) else ""
+    return key if key.isidentifier() else None
+
+
 def function_of(call: Any) -> Any:
     return call.get("function") or call
 
 
-def _checked(written: Message) -> Message:
-    message = written | {"role": written["role"].strip().lower()}
-    if message["role"] not in _ROLES:
-        raise BadRecord(f"the role {excerpt(written['role'])} is none of {', '.join(_ROLES)}; rename it")
-    calls = _decoded(message.pop("tool_calls", None), "tool_calls")
-    if not calls and message.get("function_call"):  # OpenAI's older form
-        calls = [{"type": "function", "function": _decoded(message["function_call"], "function_call")}]
-    if calls:
-        message["tool_calls"] = calls = calls if isinstance(calls, list) else [calls]
-        if message["role"] != "assistant":
-            raise BadRecord(f"a {message['role']} turn has tool calls, which only the assistant makes")
-        for call in calls:
-            function = function_of(call) if isinstance(call, dict) else None
-            if not isinstance(function, dict) or not isinstance(function.get("name"), str) or not function["name"]:
-                raise BadRecord(f"a tool call has no name: {excerpt(call)}")
-    if "weight" in message:
-        message["weight"] = as_number(message["weight"], "weight")
-        if message["weight"] not in (0, 1, None):
-            raise BadRecord(f"a turn's 'weight' must be 0 or 1, not {message['weight']}; sample_weight weighs a record")
+def _checked(message: Message) -> Message:
+    if "tool_calls" in message and message["role"] != "assistant":
+        raise BadRecord(f"a {message['role']} turn has tool calls, which only the assistant makes")
+    for call in message.get("tool_calls", ()):
+        function = function_of(call) if isinstance(call, dict) else None
+        if not isinstance(function, dict) or not isinstance(function.get("name"), str) or not function["name"]:
+            raise BadRecord(f"a tool call has no name: {excerpt(call)}")
+    if message.get("tool_responses"):
+        raise BadRecord(
+            "a turn has 'tool_responses', which would be trained with it; give each a turn of the role tool"
+        )
     # As `transformers` does, for templates differ in the name.
-    reasoning = next((message[name] for name in _REASONING if name in message), None)
-    return message if reasoning is None else {"thinking": reasoning, **message, "reasoning_content": reasoning}
+    name = next((name for name in REASONING if name in message), None)
+    if name is not None and not isinstance(message[name], str):
+        raise BadRecord(f"a turn's {name!r} must be text, not {excerpt(message[name])}")
+    return message if name is None else {"thinking": message[name], **message, "reasoning_content": message[name]}
 
 
-def _decoded(value: Any, name: str) -> Any:
+def decoded(value: Any, name: str) -> Any:
     try:
         return json.loads(value.strip() or "null") if isinstance(value, str) else value
     except (ValueError, RecursionError):

@@ -11,10 +11,10 @@ FINDINGS: dict[str, str | None] = {
         "if the chat template leaves the last turn open, close it with --end-token"
     ),
     "reasoning_dropped": (
-        "have reasoning that the chat template leaves out, so it is not trained; "
-        "if it drops only that of earlier turns, pass --turns each"
+        "have reasoning that the chat template leaves out or does not train; "
+        "for that of earlier turns pass --turns each, and see if it needs --template-args enable_thinking=true"
     ),
-    "text_dropped": "have words that the chat template leaves out, such as those beside a tool call",
+    "text_dropped": "have words that the chat template leaves out or does not train, such as those beside a tool call",
     "tools_dropped": "have tool schemas that the chat template leaves out; chatml renders them",
     "unknown_tokens": "train the unknown token, as the tokenizer cannot spell all of their replies",
 }

@@ -1,12 +1,7 @@
-"""Jinja's sandbox, set up as `transformers` sets it up, with marks in the output that tell which turn wrote what.
+"""Jinja's sandbox, set up as `transformers` sets it up."""
 
-The marks are lone surrogates, which no record can hold. So one rendering gives the text and all of its spans, in time
-that is linear in the turns, also with templates that write the last turn in another way than the earlier ones.
-"""
-
+import datetime
 import json
-import re
-from collections.abc import Iterator
 from typing import Any, NoReturn
 
 from jinja2 import TemplateError, nodes
@@ -14,58 +9,45 @@ from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from tokmill.posttraining.chat.conversation import is_muted
+from tokmill.core.base.errors import BadRecord, first_line
+from tokmill.posttraining.chat.conversation import Conversation
 
-Span = tuple[int, int]
-
-_REPLY, _MUTED, _OTHER, _TAG, _END_TAG = "\ud800\ud801\ud802\ud803\ud804"
-_MARK = re.compile("([\ud800-\ud804])")
-_CAPTURING = (nodes.Macro, nodes.AssignBlock, nodes.FilterBlock, nodes.CallBlock)
+_TAGS = ("generation_opened_", "generation_closed_")  # the variables that the generation tags write
 _DICT_ATTRIBUTES = frozenset(dir(dict))
 
 
-class Marked:
-    """A rendering without its marks, and what they told."""
-
-    def __init__(self, output: str) -> None:
-        parts = _MARK.split(output)
-        self.text = "".join(parts[::2])
-        self.replies: list[tuple[int, int, bool]] = []  # all that each assistant turn wrote, and if it is muted
-        self.tagged: list[Span] = []  # between generation tags, but for muted turns
-        at, turn, turn_start, tag_start = 0, _OTHER, 0, 0
-        for piece, mark in zip(parts[::2], parts[1::2], strict=False):
-            at += len(piece)
-            if mark == _TAG:
-                tag_start = at
-            elif mark == _END_TAG:
-                if turn != _MUTED and at > tag_start:
-                    self.tagged.append((tag_start, at))
-            else:
-                if turn != _OTHER and self.text[turn_start:at].strip():  # a loop may only look at the turns
-                    self.replies.append((turn_start, at, turn == _MUTED))
-                turn, turn_start = mark, at
-
-
 class Sandboxed:
-    def __init__(self, source: str) -> None:
+    """Raises `jinja2.TemplateError` for a source that does not compile."""
+
+    def __init__(self, source: str, variables: dict[str, Any], date: str | None) -> None:
         environment = _Environment(trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, loopcontrols])
-        environment.filters.update(tojson=_tojson, turn_mark=_turn_mark)
-        # The same input must give the same bytes: so nothing random, and no `strftime_now`.
+        environment.filters["tojson"] = _tojson
+        # The same input must give the same bytes: so nothing random, and no clock.
         del environment.filters["random"], environment.globals["lipsum"]
         environment.globals["raise_exception"] = _raise
+        if date is not None:
+            environment.globals["strftime_now"] = datetime.datetime.fromisoformat(date).strftime
         tree = environment.parse(source)
-        for block in tree.find_all(_CAPTURING):  # a filter could see a mark in captured text
-            for tag in _tags(block):
-                tag.value = ""
-        self.has_tags = any(_tags(tree))
-        _mark_turns(tree)
-        self._template = environment.from_string(tree.set_environment(environment))  # type: ignore[arg-type]
-        self._globals = dict(environment.globals)
+        self.names = {name.name for name in tree.find_all(nodes.Name)}  # of the variables that it mentions
+        self.has_tags = _TAGS[0] in self.names
+        self._template = environment.from_string(tree)
+        self._variables = {**environment.globals, "documents": None, **variables}
 
-    def render(self, variables: dict[str, Any]) -> str:
-        """With the marks, for `Marked` to read."""
-        context = self._template.new_context(self._globals | variables, shared=True)
-        return "".join(self._template.root_render_func(context))
+    def render(self, conversation: Conversation, *, prompt: bool = False, tags: tuple[str, str] = ("", "")) -> str:
+        """The text, with the generation prompt if `prompt`, and with `tags` in the place of the generation tags."""
+        variables = self._variables | (conversation.variables or {})
+        variables["messages"], variables["tools"] = conversation.messages, conversation.tools
+        variables["add_generation_prompt"] = prompt
+        variables[_TAGS[0]], variables[_TAGS[1]] = tags
+        try:
+            return "".join(self._template.root_render_func(self._template.new_context(variables, shared=True)))
+        except MemoryError:
+            raise
+        except Exception as error:  # a template is a program, and may fail in any way
+            cause = first_line(error).encode(errors="ignore").decode()
+            if "strftime_now" in cause:
+                cause = "it asks for today's date, which would change the ids each day; fix one with --date YYYY-MM-DD"
+            raise BadRecord(f"the chat template fails on this conversation: {cause}") from None
 
 
 class _Environment(ImmutableSandboxedEnvironment):
@@ -82,35 +64,8 @@ class _Generation(Extension):
     def parse(self, parser: Parser) -> nodes.Node:
         line = next(parser.stream).lineno
         body = parser.parse_statements(("name:endgeneration",), drop_needle=True)
-        return nodes.Scope([_output(_TAG), *body, _output(_END_TAG)]).set_lineno(line)
-
-
-def _tags(tree: nodes.Node) -> Iterator[nodes.Const]:
-    return (constant for constant in tree.find_all(nodes.Const) if constant.value in (_TAG, _END_TAG))
-
-
-def _mark_turns(node: nodes.Node) -> None:
-    """Each outermost loop marks the start of each round, and its own end."""
-    for field in ("body", "elif_", "else_"):
-        body = getattr(node, field, [])
-        for at, child in reversed(list(enumerate(body))):
-            if isinstance(child, nodes.For):
-                if isinstance(child.target, nodes.Name):
-                    mark = nodes.Filter(nodes.Name(child.target.name, "load"), "turn_mark", [], [], None, None)
-                    child.body.insert(0, nodes.Output([mark]).set_lineno(child.lineno))
-                    body.insert(at + 1, _output(_OTHER).set_lineno(child.lineno))
-            elif not isinstance(child, _CAPTURING):
-                _mark_turns(child)
-
-
-def _output(mark: str) -> nodes.Output:
-    return nodes.Output([nodes.Const(mark)])
-
-
-def _turn_mark(item: Any) -> str:
-    if type(item) is not dict or item.get("role") != "assistant":
-        return _OTHER
-    return _MUTED if is_muted(item) else _REPLY
+        opened, closed = (nodes.Output([nodes.Name(name, "load")]) for name in _TAGS)
+        return nodes.Scope([opened, *body, closed]).set_lineno(line)
 
 
 def _tojson(

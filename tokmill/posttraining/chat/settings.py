@@ -34,6 +34,10 @@ class ChatSettings(TemplateSettings):
         if self.template_args is not None:
             object.__setattr__(self, "template_args", _variables(self.template_args) or None)
 
+    @property
+    def variables(self) -> dict[str, Any]:
+        return _variables(self.template_args or {})
+
 
 def _day(text: str) -> str:
     try:

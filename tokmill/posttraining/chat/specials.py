@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from tokmill.core.base.errors import BadRecord, first_line
-from tokmill.posttraining.chat.conversation import Conversation
+from tokmill.posttraining.chat.conversation import END_OF_THOUGHT, Conversation, Message
 
 BREAK = "\udbff"  # put into a token's text, so that it is no longer that token. No record holds a lone surrogate
 
@@ -27,7 +27,19 @@ class Specials:
             raise BadRecord("the conversation holds a lone surrogate: half of a character") from None
         except (TypeError, OverflowError, RecursionError) as error:
             raise BadRecord(f"the conversation holds what JSON cannot ({first_line(error)})") from None
-        return Conversation(*map(self._broken, conversation)) if self._in_json.search(whole) else None
+        if not self._in_json.search(whole):
+            return None
+        messages = list(map(self._message, conversation.messages))
+        broken = Conversation(messages, self._broken(conversation.tools), self._broken(conversation.variables))
+        return None if broken == conversation else broken
+
+    def _message(self, message: Message) -> Message:
+        """The tags round an assistant's inline reasoning are meant as tokens, and templates look for them."""
+        broken: Message = self._broken(message)
+        if message["role"] == "assistant":
+            for tag in ("<think>", END_OF_THOUGHT):
+                broken["content"] = broken["content"].replace(tag[0] + BREAK + tag[1:], tag)
+        return broken
 
     def _broken(self, value: Any) -> Any:
         if isinstance(value, str):

@@ -1,157 +1,145 @@
 """A chat template: a conversation to its text and its trained spans, or the reason why that cannot be trusted."""
 
+import contextlib
 import functools
-import json
-import re
-from collections import Counter
-from typing import Any, NamedTuple
+from collections.abc import Collection
+from operator import itemgetter
+from typing import NamedTuple
 
-from tokmill.core.base.errors import BadRecord, excerpt, first_line
-from tokmill.posttraining.chat.conversation import Conversation, Message, function_of, is_filled, is_muted
-from tokmill.posttraining.chat.frame import PROBE, Frame
-from tokmill.posttraining.chat.sandbox import Marked, Sandboxed, Span
+from tokmill.core.base.errors import BadRecord
+from tokmill.posttraining.chat.conversation import Conversation
+from tokmill.posttraining.chat.dialect import Dialect
+from tokmill.posttraining.chat.frame import Frame, Prefix, Tokens, no_mask
+from tokmill.posttraining.chat.losses import losses
+from tokmill.posttraining.chat.marks import Located, Marked, Span
+from tokmill.posttraining.chat.outline import Outline
+from tokmill.posttraining.chat.sandbox import Sandboxed
+from tokmill.posttraining.chat.spans import Derivation, Reply, tagged_replies
 from tokmill.posttraining.chat.specials import BREAK, Specials
 
-_OTHER_TEMPLATE = "use a template that renders them, such as --chat-template chatml"
-_NO_MASK = (
-    "the mask cannot be derived from this chat template, as {}; "
-    "put {{% generation %}} and {{% endgeneration %}} round each reply and its closing token"
-)
-_WORD = re.compile(r'"(\w+)"\s*:', re.ASCII)
 _ESCAPED_BREAK = ascii(BREAK)[1:-1]
+_ROLE, _CONTENT = itemgetter("role"), itemgetter("content")
 
 
 class Rendered(NamedTuple):
-    text: str
-    spans: list[Span]  # in order, and none empty
-    special_text: bool  # then `text` has a BREAK in each special token's text that came from the record
-    no_end_token: bool
-    tools_dropped: bool
-    reasoning_dropped: bool
+    text: str  # under the finding `special_text`, with a BREAK in each special token's text that came from the record
+    spans: list[Span]  # the trained ones, in order, and none empty
+    replies: list[Reply]  # trained or not
+    flags: set[str]  # of FINDINGS and KINDS
 
 
 class ChatTemplate:
-    """Raises `jinja2.TemplateError` for a source that does not compile. Safe to share between threads."""
+    """Safe to share between threads. `end_token` closes a last turn that the template leaves open."""
 
-    def __init__(self, source: str, named_tokens: dict[str, str], specials: Specials) -> None:
-        self._sandboxed, self._named_tokens, self._specials = Sandboxed(source), named_tokens, specials
-        self._drops = functools.cache(self._drops_role)
+    def __init__(self, sandboxed: Sandboxed, specials: Collection[str], eos: str, end_token: str | None) -> None:
+        self._sandboxed, self._eos, self._end_token = sandboxed, eos, end_token
+        self._specials, self._special_ends = Specials(specials), tuple(specials)
+        self.variables = sandboxed.names
+        self._tokens = Tokens(self._specials.pattern)
+        self._dialect = Dialect.of(sandboxed.render)
+        self._outline = functools.lru_cache(256)(self._outline_of)
 
-    def render(self, written: Conversation) -> Rendered:
-        broken = self._specials.broken_up(written)
-        conversation = broken or written
+    def text(self, conversation: Conversation) -> str:
+        """With no spans, and no check that it is whole."""
+        return self._text(self._dialect.with_arguments(conversation))
+
+    def render(self, written: Conversation, trained: frozenset[int]) -> Rendered:
+        """`trained` has the indexes of the assistant turns to train."""
+        conversation = self._dialect.with_arguments(written)
+        broken = self._specials.broken_up(conversation)
         # Python's `repr` and ASCII JSON spell a BREAK out.
-        marked = self._marked(conversation, respell=bool(broken) and _ESCAPED_BREAK not in str(written))
-        replies = conversation.replies
-        _check_calls(replies, marked)
-        for role in sorted({message["role"] for message in conversation.messages} - {"assistant"}):
-            if self._drops(role):
-                raise BadRecord(f"the chat template drops {role} turns; {_OTHER_TEMPLATE}")
-        spans = self._tagged(replies, marked) if self._sandboxed.has_tags else self._derived(replies, marked)
-        text, closed = marked.text, self._specials.pattern.search
-        no_end_token = bool(spans) and not closed(text, *spans[-1])
-        tools_dropped = bool(conversation.tools) and self._drops_tools
-        reasoning = replies[-1].get("reasoning_content") if replies else None  # templates drop earlier ones by design
-        reasoning_dropped = isinstance(reasoning, str) and reasoning.strip() not in text
-        return Rendered(text, spans, BREAK in text, no_end_token, tools_dropped, reasoning_dropped)
+        respell = bool(broken) and _ESCAPED_BREAK not in str(conversation)
+        conversation = broken or conversation
+        text = self._text(conversation, respell)
+        replies, flags = self._outlined(conversation, text) or self._derived(conversation, text, respell, trained)
+        if broken and BREAK in text:
+            flags.add("special_text")
 
-    def _marked(self, conversation: Conversation, *, prompt: bool = False, respell: bool = False) -> Marked:
-        own = {"messages": conversation.messages, "tools": conversation.tools, "add_generation_prompt": prompt}
-        variables = {"documents": None} | self._named_tokens | (conversation.variables or {}) | own
-        try:
-            output = self._sandboxed.render(variables)
-        except MemoryError:
-            raise
-        except Exception as error:  # a template is a program, and may fail in any way
-            cause = first_line(error).encode(errors="ignore").decode()
-            if "strftime_now" in cause:
-                cause = "it asks for today's date, which would change the ids each day; write a date into it"
-            raise BadRecord(f"the chat template fails on this conversation: {cause}") from None
-        return Marked(output.replace(_ESCAPED_BREAK, BREAK) if respell else output)
+        replies = [reply for reply in replies if reply.start < reply.end]
+        own = [reply for reply in replies if reply.turn in trained]
+        if len(own) < len(replies) and {r.start for r in own} & {r.start for r in replies if r.turn not in trained}:
+            raise BadRecord("the chat template joins a turn that is trained to one that is not; train both or neither")
+        spans = list({(reply.start, reply.end): None for reply in own})
+        if self._end_token and own and not own[-1].stops and not text[own[-1].end :].strip():
+            text += self._call_stop if "tool_calls" in conversation.messages[own[-1].turn] else self._end_token
+            spans[-1] = own[-1].start, len(text)
+        elif own and not (own[-1].stops and text[own[-1].start : own[-1].end].rstrip().endswith(self._special_ends)):
+            flags.add("no_end_token")
+        return Rendered(text, spans, replies, flags)
 
-    def _tagged(self, replies: list[Message], marked: Marked) -> list[Span]:
-        if not marked.replies and any(map(is_muted, replies)):
-            raise BadRecord("a turn has weight 0, but the chat template does not write each turn in one loop")
-        return marked.tagged
+    def _outlined(self, conversation: Conversation, text: str) -> tuple[list[Reply], set[str]] | None:
+        messages = conversation.messages
+        if conversation.tools or conversation.variables or max(map(len, messages)) > 2:
+            return None
+        outline = self._outline(tuple(map(_ROLE, messages)))
+        replies = outline and outline.fitted(text, list(map(_CONTENT, messages)))
+        return (replies, set()) if replies else None
 
-    def _derived(self, replies: list[Message], marked: Marked) -> list[Span]:
-        if not sum(map(is_filled, replies)) <= len(marked.replies) <= len(replies):
-            raise BadRecord(_NO_MASK.format("it does not write each assistant turn once, in a loop over the messages"))
-        frame, has_calls, spans = self._frame, any("tool_calls" in reply for reply in replies), []
-        for start, end, muted in marked.replies:
-            span = frame.trained(marked.text, start, end, has_calls) if frame else None
-            if span is None:
-                raise BadRecord(_NO_MASK.format("it does not open each assistant turn in the same way"))
-            if not muted and span[0] < span[1]:
-                spans.append(span)
-        return spans
+    def _outline_of(self, roles: tuple[str, ...]) -> Outline | None:
+        stand_in, trained = Outline.stand_in(roles), (turn for turn, role in enumerate(roles) if role == "assistant")
+        with contextlib.suppress(BadRecord):
+            text = self._text(stand_in)
+            replies, flags = self._derived(stand_in, text, False, frozenset(trained))
+            return None if flags else Outline.of(text, replies, len(roles))
+        return None
+
+    def _derived(
+        self, conversation: Conversation, text: str, respell: bool, trained: frozenset[int]
+    ) -> tuple[list[Reply], set[str]]:
+        marked, messages = Marked(conversation, text), conversation.messages
+        prefix = self._prefix(marked, respell)
+        whole = prefix(len(messages), False)
+        if whole.text != text:
+            raise BadRecord(
+                "the mask cannot be derived, as the chat template cuts or changes a message by its length or by how "
+                "it starts or ends; use a template that writes each message as it is"
+            )
+        flags = losses(marked, whole, trained, self._sandboxed.has_tags) | self._flags(marked)
+        if self._sandboxed.has_tags:
+            return tagged_replies(marked, whole), flags
+        marks = [anchor.mark for anchor in whole.anchors if messages[anchor.turn]["role"] == "assistant"]
+        if len(set(marks)) < len(marks):
+            raise no_mask("it writes an assistant turn more than once")
+        return Derivation(self._frame, marked, whole, prefix).replies(), flags
+
+    def _flags(self, marked: Marked) -> set[str]:
+        conversation, kinds = marked.conversation, {part.kind for part in marked.parts}
+        flags = {
+            "reasoning": "reasoning" in kinds,
+            "tools": "call" in kinds or conversation.tools,
+            "tools_dropped": conversation.tools and self._drops_tools,
+            "text_dropped": (conversation.variables or {}).get("documents") and "documents" not in self.variables,
+        }
+        return {name for name, holds in flags.items() if holds}
+
+    def _text(
+        self, conversation: Conversation, respell: bool = False, prompt: bool = False, tags: tuple[str, str] = ("", "")
+    ) -> str:
+        text = self._sandboxed.render(self._dialect.with_parts(conversation), prompt=prompt, tags=tags)
+        return text.replace(_ESCAPED_BREAK, BREAK) if respell else text
+
+    def _prefix(self, marked: Marked, respell: bool = False) -> Prefix:
+        def prefix(count: int, prompt: bool) -> Located:
+            return marked.read(self._text(marked.conversation.up_to(count), respell, prompt, marked.tags))
+
+        return prefix
 
     @functools.cached_property
-    def _frame(self) -> Frame | None:
-        asked = Conversation(PROBE.messages[:1])
-        try:
-            probed = self._marked(PROBE)
-            without, prompted = (self._marked(asked, prompt=prompt).text for prompt in (False, True))
-        except BadRecord:
-            try:  # it may insist on a system turn
-                probed = self._marked(Conversation([{"role": "system", "content": "Qzs"}, *PROBE.messages]))
-            except BadRecord:
-                return None
-            without = prompted = ""
-        prompt = prompted[len(without) :] if prompted.startswith(without) else ""
-        return Frame.of(probed, prompt, self._specials.pattern, self._named_tokens.get("eos_token", ""))
+    def _frame(self) -> Frame:
+        prefix, prompts = self._prefix(Marked(self._dialect.probe(), "")), "add_generation_prompt" in self.variables
+        return Frame.of(prefix, len(self._dialect.opening), self._tokens, self._eos, prompts)
 
-    def _drops_role(self, role: str) -> bool:
-        turn, user, reply = {"role": role, "content": "Qzr"}, *PROBE.messages[:2]
-        call = {"id": "call00001", "type": "function", "function": {"name": "f", "arguments": {}}}
-        if role in ("system", "developer", "user"):
-            return self._lacks("Qzr", Conversation([turn, reply] if role == "user" else [turn, user, reply]))
-        result = turn | {"name": "f", "tool_call_id": call["id"]}
-        return self._lacks("Qzr", Conversation([user, reply | {"content": "", "tool_calls": [call]}, result, reply]))
+    @functools.cached_property
+    def _call_stop(self) -> str:
+        """The token after a call, which a template with open turns writes only before the result."""
+        with contextlib.suppress(BadRecord):
+            probe = self.render(self._dialect.calling(), frozenset([len(self._dialect.opening) + 1]))
+            if probe.replies[0].stops:
+                return self._tokens.last(probe.text[: probe.replies[0].end])
+        return self._end_token or ""
 
     @functools.cached_property
     def _drops_tools(self) -> bool:
-        function = {"name": "Qzt", "description": "", "parameters": {"type": "object", "properties": {}}}
-        return self._lacks("Qzt", Conversation(PROBE.messages, [{"type": "function", "function": function}]))
-
-    def _lacks(self, word: str, probe: Conversation) -> bool:
-        try:
-            return word.lower() not in self._marked(probe).text.lower()
-        except BadRecord:  # a template that objects drops nothing silently
-            return False
-
-
-def _check_calls(replies: list[Message], marked: Marked) -> None:
-    """Each call's name and first argument must be in the assistant's turns, beyond any mention in their content."""
-    calling = [reply for reply in replies if "tool_calls" in reply]
-    if not calling:
-        return
-    turns = [marked.text[turn[0] : turn[1]] for turn in marked.replies or marked.tagged]
-    if not turns and any(reply["content"].strip() for reply in replies):
-        return  # the mask will be refused, or be empty
-    groups = [([reply], turn) for reply, turn in zip(replies, turns, strict=False)]
-    for group, text in groups if len(turns) == len(replies) else [(replies, "\n".join(turns))]:
-        words = Counter(word for reply in group for call in reply.get("tool_calls", ()) for word in _words(call))
-        if not words:
-            continue
-        for reply in group:
-            if (content := reply["content"].strip()) and (at := text.find(content)) >= 0:
-                text = text[:at] + "\n" + text[at + len(content) :]
-        for word, calls in words.items():
-            if max(map(text.count, _spellings(word))) < calls:
-                shown = excerpt(word.replace(BREAK, ""))
-                raise BadRecord(f"the chat template drops tool calls ({shown} is not in its output); {_OTHER_TEMPLATE}")
-
-
-def _spellings(word: str) -> set[str]:
-    """As it is, and within JSON with and without escapes for all but ASCII."""
-    in_json = (json.dumps(word, ensure_ascii=escaped)[1:-1] for escaped in (False, True))
-    return {word, *(spelling.replace(_ESCAPED_BREAK, BREAK) for spelling in in_json)}
-
-
-def _words(call: Any) -> list[str]:
-    function = function_of(call)
-    arguments = function.get("arguments")
-    found = _WORD.search(arguments) if isinstance(arguments, str) else None
-    keys = [found[1]] if found else list(arguments)[:1] if isinstance(arguments, dict) else []
-    return [function["name"], *(key for key in keys if key.isidentifier())]
+        probe = self._dialect.probe()._replace(tools=self._dialect.calling().tools)
+        text = self._dialect.tried(self._sandboxed.render, probe)
+        return bool(text) and "qzf" not in text.lower()  # a template that objects drops nothing silently

@@ -1,6 +1,7 @@
 """Rendered conversations as ids, with a mask that is true on each token that overlaps a trained span."""
 
 import functools
+import json
 import unicodedata
 from collections.abc import Sequence
 from itertools import accumulate, chain, pairwise
@@ -48,8 +49,31 @@ class Masker:
         their_ids, their_mask = self._by_offsets([rendered[at] for at in others.tolist()])
         return ids.replace(others, their_ids), mask.replace(others, their_mask)
 
+    def characters(self, rendered: Rendered, tokens: int) -> int:
+        """About how much of the text its first `tokens` tokens cover, and never less."""
+        with self._tokenizer.naming_faults():
+            text = rendered.text.replace(BREAK, "")
+            offsets = self._tokenizer.reference(specials=True).encode(text, add_special_tokens=False).offsets
+        return offsets[tokens][1] + rendered.text.count(BREAK) if tokens < len(offsets) else len(rendered.text)
+
+    def trains_unknown(self, ids: Ragged, mask: Ragged) -> Array:
+        found = np.zeros(len(ids), bool)
+        if self._sizes is None and self._unknown_id is not None:  # a byte-level tokenizer can spell any text
+            places = np.flatnonzero((ids.values == self._unknown_id) & mask.values)
+            found[np.searchsorted(ids.offsets, places, "right") - 1] = True
+        return found
+
+    @functools.cached_property
+    def _unknown_id(self) -> int | None:
+        """The model's own: a config's `unk_token` is often the end token."""
+        model = json.loads(self._tokenizer.reference(specials=True).to_str())["model"]
+        id: int | None = model.get("unk_id", self._tokenizer.vocabulary.get(model.get("unk_token")))
+        return id
+
     def _is_changed(self, rendered: Rendered) -> bool:
-        return rendered.special_text or (self._composes and not unicodedata.is_normalized("NFC", rendered.text))
+        return "special_text" in rendered.flags or (
+            self._composes and not unicodedata.is_normalized("NFC", rendered.text)
+        )
 
     def _by_offsets(self, rendered: Sequence[Rendered]) -> tuple[Ragged, Ragged]:
         ids, masks = [Ragged.from_lists([])], [np.zeros(0, bool)]

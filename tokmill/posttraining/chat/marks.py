@@ -1,0 +1,124 @@
+"""Where a template puts each text of a conversation, found by rendering a copy with a mark at each text's two ends.
+
+The marks are plain ASCII, so they come through JSON and `repr` unchanged. They go inside any tags and spaces at a
+text's ends, as templates look at those. The caller checks that the copy, less its marks, gives the true text.
+"""
+
+import re
+from typing import Any, Literal, NamedTuple
+
+from tokmill.posttraining.chat.conversation import END_OF_THOUGHT, REASONING, Conversation, Message, function_of
+
+Span = tuple[int, int]
+Kind = Literal["content", "reasoning", "call"]
+
+_LEADING = re.compile(r"(?:\s*<[^<>\s]{1,40}>)*\s*")
+_TRAILING = re.compile(r"(?:\s*>[^<>\s]{1,40}<|\s*kniht(?:_?on)?/)*\s*")  # backwards: tags, and switches like /nothink
+_OPENED, _CLOSED = -1, -2
+
+
+class Part(NamedTuple):
+    """One text of a message. For a call, it is the function's name."""
+
+    turn: int  # the message's index
+    kind: Kind
+    before: str
+    core: str  # between the marks
+    after: str
+    call: Any = None
+
+
+class Anchor(NamedTuple):
+    at: int  # in the text without marks
+    turn: int
+    mark: int  # twice the part's index, plus 1 at its end
+
+
+class Located(NamedTuple):
+    text: str
+    anchors: list[Anchor]  # in order
+    tagged: list[Span]  # between generation tags
+
+    def following(self, mark: int | None) -> str | None:
+        """The text from a mark, or from the start, up to the next one. None if the mark is not there."""
+        start, places = 0, [anchor.at for anchor in self.anchors]
+        if mark is not None:
+            found = [index for index, anchor in enumerate(self.anchors) if anchor.mark == mark]
+            if not found:
+                return None
+            start, places = places[found[-1]], places[found[-1] + 1 :]
+        return self.text[start : places[0] if places else None]
+
+
+class Marked:
+    """A conversation with marks. `text` is its true rendering, in which no mark may occur by chance."""
+
+    def __init__(self, conversation: Conversation, text: str) -> None:
+        self._sign = "~^"
+        while self._sign in text:
+            self._sign += "^"
+        self._pattern = re.compile(re.escape(self._sign) + r"(-?\d+);")
+        self.parts: list[Part] = []
+        self.tags = (f"{self._sign}{_OPENED};", f"{self._sign}{_CLOSED};")
+        messages = [self._message(turn, message) for turn, message in enumerate(conversation.messages)]
+        self.conversation = conversation._replace(messages=messages)
+
+    def read(self, output: str) -> Located:
+        pieces = self._pattern.split(output)
+        text, at, opened = "".join(pieces[::2]), 0, []
+        anchors, tagged, named = [], [], set()
+        for piece, mark in zip(pieces[::2], map(int, pieces[1::2]), strict=False):
+            at += len(piece)
+            if mark == _OPENED:
+                opened.append(at)
+            elif mark == _CLOSED:
+                if opened and (start := opened.pop()) < at and not opened:
+                    tagged.append((start, at))
+            elif mark not in named and 0 <= mark < 2 * len(self.parts):
+                part = self.parts[mark // 2]
+                if part.kind == "call":  # its name may come again, over the tool's result
+                    named.add(mark)
+                if mark % 2:
+                    anchors.append(Anchor(at + len(part.after) * text.startswith(part.after, at), part.turn, mark))
+                else:
+                    anchors.append(Anchor(at - len(part.before) * text.endswith(part.before, 0, at), part.turn, mark))
+        return Located(text, anchors, tagged)
+
+    def _message(self, turn: int, message: Message) -> Message:
+        marked, content = message.copy(), message["content"]
+        if message["role"] != "assistant":
+            marked["content"] = self._text(turn, "content", content)
+            return marked
+        texts = {name: message[name] for name in (*REASONING, "tool_plan") if isinstance(message.get(name), str)}
+        written = {text: self._text(turn, "reasoning", text) for text in dict.fromkeys(texts.values())}
+        marked |= {name: written[text] for name, text in texts.items()}
+        thought, end, words = content.rpartition(END_OF_THOUGHT)
+        marked["content"] = self._text(turn, "reasoning", thought) + end + self._text(turn, "content", words)
+        if "tool_calls" in message:
+            marked["tool_calls"] = [self._call(turn, call) for call in message["tool_calls"]]
+        return marked
+
+    def _call(self, turn: int, call: dict[str, Any]) -> dict[str, Any]:
+        function = function_of(call)
+        marked = function | {"name": self._marked(Part(turn, "call", "", function["name"], "", function))}
+        return marked if function is call else call | {"function": marked}
+
+    def _text(self, turn: int, kind: Kind, text: str) -> str:
+        """A blank text gets no marks, as templates test for one."""
+        start, end = _run(_LEADING, text), len(text) - _run(_TRAILING, text[:-300:-1])
+        if start >= end:
+            if kind == "reasoning" or not text.strip():
+                return text
+            start, end = len(text) - len(text.lstrip()), len(text.rstrip())
+        before, after = ("", "") if kind == "reasoning" else (text[:start].lstrip(), text[end:].rstrip())
+        return text[:start] + self._marked(Part(turn, kind, before, text[start:end], after)) + text[end:]
+
+    def _marked(self, part: Part) -> str:
+        mark = 2 * len(self.parts)
+        self.parts.append(part)
+        return f"{self._sign}{mark};{part.core}{self._sign}{mark + 1};"
+
+
+def _run(pattern: re.Pattern[str], text: str) -> int:
+    found = pattern.match(text)
+    return found.end() if found else 0

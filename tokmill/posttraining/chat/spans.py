@@ -1,0 +1,161 @@
+"""What the model would generate of each assistant turn: from the generation prompt's end to the stop token's.
+
+The marks show where the messages' own texts are. What lies between is the template's, and is divided by comparing it
+with the conversation as rendered up to that point: with the generation prompt for a turn's start, without for its end.
+"""
+
+import contextlib
+from bisect import bisect_left, bisect_right
+from typing import NamedTuple
+
+from tokmill.core.base.errors import BadRecord
+from tokmill.posttraining.chat.conversation import is_plain
+from tokmill.posttraining.chat.frame import Frame, Prefix, no_mask
+from tokmill.posttraining.chat.marks import Anchor, Located, Marked
+
+
+class Reply(NamedTuple):
+    turn: int  # the message's index
+    start: int
+    end: int
+    stops: bool = True  # False where the template writes nothing to end it
+
+
+class _Run(NamedTuple):
+    """Anchors of one assistant turn that follow each other. An empty turn has none."""
+
+    turn: int
+    first: int
+    stop: int
+
+
+class Derivation:
+    """The replies in one conversation. What it learns from one turn serves the next, so long ones take linear time."""
+
+    def __init__(self, frame: Frame, marked: Marked, whole: Located, prefix: Prefix) -> None:
+        self._frame, self._tokens, self._prefix = frame, frame.tokens, prefix
+        self._messages, self._text, self._anchors = marked.conversation.messages, whole.text, whole.anchors
+        self._prompts: dict[tuple[str, str], tuple[str, int]] = {}
+        self._stops: dict[tuple[bool, str], str] = {}
+
+    def replies(self) -> list[Reply]:
+        replies: list[Reply] = []
+        runs = self._runs()
+        finals = {run.turn: run for run in runs}
+        for run in runs:
+            before = self._anchors[run.first - 1] if run.first else None
+            # A template may write a tool's result within the turn that called it.
+            seen = max(run.turn, before.turn if before else 0)
+            start = self._start(run, before, seen, replies[-1] if replies else None)
+            replies.append(Reply(run.turn, start, *self._end(run, before, seen, start, finals[run.turn] is run)))
+        return replies
+
+    def _runs(self) -> list[_Run]:
+        runs: list[_Run] = []
+        for index, anchor in enumerate(self._anchors):
+            if runs and runs[-1].turn == anchor.turn and runs[-1].stop == index:
+                runs[-1] = _Run(anchor.turn, runs[-1].first, index + 1)
+            elif self._messages[anchor.turn]["role"] == "assistant":
+                runs.append(_Run(anchor.turn, index, index + 1))
+        anchored = {run.turn for run in runs}
+        for turn, message in enumerate(self._messages):
+            if message["role"] == "assistant" and turn not in anchored:
+                index = max((at + 1 for at, anchor in enumerate(self._anchors) if anchor.turn < turn), default=0)
+                runs.append(_Run(turn, index, index))
+        return sorted(runs, key=lambda run: (run.first, run.stop, run.turn))
+
+    def _start(self, run: _Run, before: Anchor | None, seen: int, last: Reply | None) -> int:
+        at, limit = before.at if before else 0, self._place(run.first)
+        gap, count = self._text[at:limit], seen + (seen > run.turn)
+        adjacent = before is not None and before.turn == run.turn - 1 and before.mark % 2
+        key = (self._messages[run.turn - 1]["role"], gap[: len(gap) - len(gap.lstrip())])
+        least = max(at, last.end if last else 0)
+        if adjacent and key in self._prompts:
+            prompted, needed = self._prompts[key]
+            if (size := self._tokens.shared(prompted, gap)) >= needed:
+                return max(least, at + size)
+        if (found := self._prompt(count, before, gap)) is not None:
+            if adjacent:
+                self._prompts[key] = found
+            return max(least, at + self._tokens.shared(found[0], gap))
+        return self._start_unprompted(run, before, last, least, limit)
+
+    def _start_unprompted(self, run: _Run, before: Anchor | None, last: Reply | None, least: int, limit: int) -> int:
+        """For a turn that no prompt can lead to, such as the first of a conversation, or the second in a row."""
+        header, lead = self._frame.header.lstrip(), self._frame.lead
+        if header and (at := self._text.find(header, least, limit)) >= 0:
+            return at + len(header)
+        if last and before and before.turn == last.turn and not (header and last.stops):
+            return least  # the template joins the two
+        if run.first == run.stop:
+            return limit  # an empty turn that it leaves out
+        if is_plain(self._messages[run.turn]) and not (header and run.turn):
+            return limit - len(lead) * self._text.endswith(lead, least, limit)
+        raise no_mask("an assistant turn does not start with its generation prompt")
+
+    def _prompt(self, count: int, before: Anchor | None, gap: str) -> tuple[str, int] | None:
+        """The end of the prompt for a turn, and how much of it must be in `gap`: all before the header."""
+        prompted = self._tail(count, True, before) if count else None
+        if prompted is None:
+            return None
+        prompted += self._frame.header * self._frame.unprompted
+        if gap.startswith(prompted):
+            return prompted, len(prompted)
+        # The prompt may go on to open a thought, or close an empty one, where the written turn does not.
+        size, without = self._tokens.shared(prompted, gap), self._tail(count, False, before) or ""
+        needed = len(prompted[: self._tokens.shared(prompted, without)].rstrip())
+        header = self._frame.header.strip()
+        is_early = size < needed or (header and header in prompted[size:] and header in gap[size:])
+        return None if is_early or self._frame.unprompted else (prompted, size)
+
+    def _end(self, run: _Run, before: Anchor | None, seen: int, start: int, is_final: bool) -> tuple[int, bool]:
+        frame, tokens = self._frame, self._tokens
+        anchor = self._anchors[run.stop - 1] if run.stop > run.first else None
+        at = anchor.at if anchor else start
+        gap, calls = self._text[at : self._place(run.stop)], self._messages[run.turn].get("tool_calls")
+        role = self._messages[seen + 1]["role"] if seen + 1 < len(self._messages) else ""
+        if frame.stop and not calls and gap.lstrip().startswith(frame.closing.lstrip()):
+            return at + gap.find(frame.stop) + len(frame.stop), True
+        if (known := self._stops.get((not calls, role))) and known in gap and known not in str(calls):
+            return at + gap.find(known) + len(known), True
+
+        ending = self._tail(seen + 1, False, anchor or before) if role else gap
+        if ending is None:
+            raise no_mask("it cannot render the conversation up to an assistant turn")
+        if role and not anchor:
+            ending = ending[start - (before.at if before else 0) :]
+        own = gap[: tokens.shared(ending, gap)].rstrip()
+        if frame.stop and frame.stop in own:
+            size, stop = own.rfind(frame.stop) + len(frame.stop), frame.stop
+        elif is_final and own == ending.rstrip() and not frame.is_open and tokens.last(own):
+            size, stop = len(own), tokens.last(own)
+        elif (following := tokens.first(gap, len(own))) and (role != "assistant" or following[0] == frame.stop):
+            size, stop = following.end(), following[0]
+        else:
+            size, stop = len(own), ""
+        if tokens.tag.fullmatch(stop) and gap.find(stop) + len(stop) == size:
+            self._stops[not calls, role] = stop
+        return at + size, bool(stop)
+
+    def _tail(self, count: int, prompt: bool, anchor: Anchor | None) -> str | None:
+        with contextlib.suppress(BadRecord):
+            return self._prefix(count, prompt).following(anchor.mark if anchor else None)
+        return None
+
+    def _place(self, index: int) -> int:
+        return self._anchors[index].at if index < len(self._anchors) else len(self._text)
+
+
+def tagged_replies(marked: Marked, whole: Located) -> list[Reply]:
+    """Each span between generation tags, once for each assistant turn that it belongs to."""
+    turns = [turn for turn, message in enumerate(marked.conversation.messages) if message["role"] == "assistant"]
+    assistants, places, replies = set(turns), [anchor.at for anchor in whole.anchors], []
+    for start, end in whole.tagged if turns else ():
+        near = whole.anchors[bisect_left(places, start) : bisect_right(places, end)]
+        owners = {each.turn for each in near if each.at != (start if each.mark % 2 else end)} & assistants
+        if not owners:  # a closing token, or an empty turn
+            earlier = bisect_right(places, start)
+            after = whole.anchors[earlier - 1].turn if earlier else 0
+            owners = {turns[min(bisect_left(turns, after), len(turns) - 1)]}
+        replies += [Reply(turn, start, end) for turn in sorted(owners)]
+    return replies
