@@ -127,9 +127,10 @@ def _require(holds: object, reason: str) -> None:
 
 
 def _pairs(stored: msgspec.Raw) -> list[tuple[str, str]]:
-    listed = msgspec.json.decode(stored, type=list[tuple[str, str] | str])
-    lines = (merge for merge in listed if not isinstance(merge, str) or not merge.startswith("#version"))
-    return [merge.partition(" ")[::2] if isinstance(merge, str) else merge for merge in lines]
+    listed: list[Any] = msgspec.json.decode(stored, type=list[tuple[str, str] | str])
+    if listed and isinstance(listed[0], str):  # as older files have them
+        return [line.partition(" ")[::2] for line in listed if not line.startswith("#version")]
+    return listed
 
 
 def _merges(stored: msgspec.Raw) -> tuple[Any, set[str]]:
