@@ -9,7 +9,8 @@ from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics, picked
 from tokmill.core.base.settings import out_setting, path_setting
 from tokmill.core.store.folder import output_folder
-from tokmill.tokenizer.learning import SizeSettings, tokenizer_summary
+from tokmill.tokenizer.learn_settings import SizeSettings
+from tokmill.tokenizer.learning import tokenizer_summary
 from tokmill.tokenizer.training import EXTEND_HELP, TrainSettings, check_extendable, train
 
 
@@ -21,11 +22,12 @@ class Settings(SizeSettings, TrainSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_extendable(self)
+        self.check_for_stage()
 
 
 def run(settings: Settings) -> Metrics:
     with output_folder("train", settings) as folder:
-        learned, reading, details = train(settings, (settings.vocab_size,), settings.extend)
+        learned, reading, details = train(settings, folder.scratch, (settings.vocab_size,), settings.extend)
         return folder.finish(learned.write(folder, settings.vocab_size), reading, details=details)
 
 

@@ -1,6 +1,7 @@
 """Train at several vocabulary sizes, and measure each on the held-out text.
 
 A smaller BPE is a prefix of a larger one, so the corpus is counted once and the merges are learned once.
+Only superwords are learned again for each size.
 """
 
 from dataclasses import dataclass
@@ -14,7 +15,8 @@ from tokmill.core.store.arrays import write_csv
 from tokmill.core.store.folder import Folder, output_folder
 from tokmill.tokenizer.compare.evaluation import Evaluation
 from tokmill.tokenizer.count.corpus import read_corpus, write_evidence
-from tokmill.tokenizer.learning import Learned, LearnSettings, learn, start_of
+from tokmill.tokenizer.learn_settings import LearnSettings
+from tokmill.tokenizer.learning import Learned, learn, start_of
 from tokmill.tokenizer.report.page import REPORT, report_html
 from tokmill.tokenizer.report.terminal import size_table
 from tokmill.tokenizer.training import VariantSettings, train
@@ -54,20 +56,21 @@ class StageSettings(_Sizes, LearnSettings):
 
     def __post_init__(self) -> None:
         self.check_sizes()
+        self.check_for_stage()
 
 
 def run(settings: Settings) -> Metrics:
     with output_folder("sweep", settings) as folder:
-        learned, reading, details = train(settings, settings.sizes, settings.extend, settings.parallel)
+        learned, reading, details = train(settings, folder.scratch, settings.sizes, settings.extend, settings.parallel)
         metrics = _write(folder, learned, settings.sizes, settings.input, settings.workers)
         return folder.finish(metrics, reading, details=details)
 
 
 def run_stage(settings: StageSettings) -> Metrics:
     with output_folder("sweep", settings) as folder:
-        corpus, inputs = read_corpus(settings.corpus)
-        start = start_of(corpus)
-        settings.check_against(start, settings.sizes[0])
+        corpus, inputs = read_corpus(settings.corpus, with_sample=settings.superwords > 0)
+        start = start_of(corpus, settings)
+        settings.check_against(start, settings.sizes[0], corpus.settings["pattern"])
         learned = learn(start, corpus, settings, settings.sizes[-1])
         return folder.finish(_write(folder, learned, settings.sizes, settings.corpus, None), inputs=inputs)
 

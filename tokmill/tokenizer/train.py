@@ -6,7 +6,8 @@ from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics
 from tokmill.core.base.settings import out_setting
 from tokmill.core.store.folder import output_folder
-from tokmill.tokenizer.learning import SizeSettings, tokenizer_summary
+from tokmill.tokenizer.learn_settings import SizeSettings
+from tokmill.tokenizer.learning import tokenizer_summary
 from tokmill.tokenizer.training import VariantSettings, train
 
 
@@ -17,7 +18,8 @@ class Settings(SizeSettings, VariantSettings):
 
 def run(settings: Settings) -> Metrics:
     with output_folder("train", settings) as folder:
-        learned, reading, details = train(settings, (settings.vocab_size,), settings.extend, settings.parallel)
+        sizes = (settings.vocab_size,)
+        learned, reading, details = train(settings, folder.scratch, sizes, settings.extend, settings.parallel)
         return folder.finish(learned.write(folder, settings.vocab_size), reading, details=details)
 
 

@@ -1,16 +1,20 @@
 """Training from text, and its variants that read one more file: an extended tokenizer, and parallel text."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from tokmill.core.base.errors import SettingsError
+from tokmill.core.base.kernel import Array
 from tokmill.core.base.settings import describe, setting
 from tokmill.core.engine.reading import Reading
 from tokmill.tokenizer.bpe.start import Start, from_bytes, from_tokenizer
 from tokmill.tokenizer.bpe.word_counts import WordCounts
+from tokmill.tokenizer.count.corpus import sorted_once
 from tokmill.tokenizer.count.counting import count_corpus
 from tokmill.tokenizer.count.settings import CountSettings
-from tokmill.tokenizer.learning import Learned, LearnSettings, learn
+from tokmill.tokenizer.learn_settings import LearnSettings
+from tokmill.tokenizer.learning import Learned, learn
 
 EXTEND_HELP = "a byte-level BPE: keep its ids, merges and split, and learn further merges up to vocab_size"
 PARALLEL_HELP = "for objective parity: a folder with the same text in each source's language, one file a source"
@@ -39,44 +43,58 @@ class VariantSettings(TrainSettings):
 def check_extendable(settings: TrainSettings) -> None:
     if settings.objective == "parity":
         raise SettingsError("objective parity cannot extend a tokenizer; to favour a source there, use weights")
-    if (settings.pattern, settings.normalize) != ("gpt2", "none"):
-        raise SettingsError("extend keeps its tokenizer's own split and normaliser; drop pattern and normalize")
+    if (settings.pattern, settings.normalize, settings.superwords) != ("gpt2", "none", 0):
+        raise SettingsError(
+            "extend keeps its tokenizer's own split and normaliser; drop pattern, normalize and superwords"
+        )
 
 
 def train(
-    settings: TrainSettings, sizes: tuple[int, ...], extend: str | None, parallel: str | None = None
+    settings: TrainSettings, scratch: Path, sizes: tuple[int, ...], extend: str | None, parallel: str | None = None
 ) -> tuple[Learned, Reading, dict[str, Any]]:
-    """The merges for the largest of `sizes`, the reading of INPUT, and the manifest's details."""
+    """Return the merges for the largest of `sizes`, the reading of INPUT, and the manifest's details."""
+    details: dict[str, Any] = {}
+    seen = []
     if extend is None:
-        start, details = from_bytes(settings.special, settings.splitter), dict[str, Any]()
+        start = from_bytes([*settings.special, *settings.added_specials(settings.special)], settings.splitter)
     else:
-        start, details = _extended(extend, settings)
-    settings.check_against(start, min(sizes))
+        start, seen, details = _extended(extend, settings)
+    settings.check_against(start, min(sizes), settings.pattern)
     balance = None
     if parallel is not None:
-        balance, details = count_parallel(parallel, start, settings.encoding, settings.whole_files)
-    corpus, reading = count_corpus(settings, start.splitter, check_sources=settings.weights_of)
+        balance, details = count_parallel(parallel, start, settings.encoding, settings.whole_files, scratch)
+    corpus, reading = count_corpus(
+        settings, start.splitter, scratch, with_sample=settings.superwords > 0, check_sources=settings.weights_of
+    )
+    if seen:
+        corpus = replace(corpus, seen=sorted_once([corpus.seen, *seen]))
     return learn(start, corpus, settings, max(sizes), balance), reading, details
 
 
 def count_parallel(
-    location: str, start: Start, encoding: str | None, whole_files: bool
+    location: str, start: Start, encoding: str | None, whole_files: bool, scratch: Path
 ) -> tuple[dict[str, WordCounts], dict[str, Any]]:
-    """Each source's words, and the manifest's details."""
+    """Return each source's words, and the manifest's details."""
     settings = CountSettings(input=location, holdout=0, encoding=encoding, whole_files=whole_files)
-    corpus, reading = count_corpus(settings, start.splitter)
+    corpus, reading = count_corpus(settings, start.splitter, scratch, with_sample=False)
     return corpus.tables, {"parallel": reading.inputs()}
 
 
-def _extended(named: str, settings: CountSettings) -> tuple[Start, dict[str, Any]]:
+def _extended(named: str, settings: TrainSettings) -> tuple[Start, list[Array], dict[str, Any]]:
+    """Return the start, the hashes of what it is known to have been trained on, and the manifest's details."""
     from tokmill.core.encode.sources import load_tokenizer
-    from tokmill.core.encode.tokenizer import CHAT_TEMPLATE
+    from tokmill.tokenizer.compare.evidence import seen_by
 
     base = load_tokenizer(named)
     # The default special token is for a new vocabulary: this one has its own.
-    specials = () if settings.special == describe(CountSettings)["special"].default else settings.special
+    specials = [] if settings.special == describe(CountSettings)["special"].default else list(settings.special)
+    specials += settings.added_specials({*specials, *base.special_tokens})
     skip = settings.special_text == "skip"
     start = from_tokenizer(base.reference(specials=True), base.label, specials, skip_special_text=skip)
-    config = base.harmless_config | base.named_tokens
-    files = {name: content for name, content in base.files.items() if name == CHAT_TEMPLATE}
-    return replace(start, config=config, files=files), {"extends": base.identity}
+    seen = seen_by(base)
+    details = {"extends": base.identity, "seen_complete": bool(seen and seen.complete)}
+    return (
+        replace(start, config=base.portable_config, files=base.template_files),
+        [seen.hashes] if seen else [],
+        details,
+    )

@@ -24,6 +24,16 @@ def added_special(token: str, id: int) -> dict[str, Any]:
     return {"id": id, "content": token, **flags, "special": True}
 
 
+def adding_first(token: str, id: int) -> dict[str, Any]:
+    """Return the post-processor that puts a special token before each text, as Llama 3's does."""
+    first, second = (
+        [{"SpecialToken": {"id": token, "type_id": type_id}}, {"Sequence": {"id": text, "type_id": type_id}}]
+        for type_id, text in enumerate("AB")
+    )
+    described = {token: {"id": token, "ids": [id], "tokens": [token]}}
+    return {"type": "TemplateProcessing", "single": first, "pair": first + second, "special_tokens": described}
+
+
 def pre_tokenizer_for(pattern: str) -> dict[str, Any]:
     """Return the byte-level pre-tokenizer that splits by a named pattern or a regular expression."""
     byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": pattern == "gpt2"}

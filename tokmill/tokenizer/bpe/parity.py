@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import tokenizers
 
+from tokmill.tokenizer.bpe.merges import Limits
 from tokmill.tokenizer.bpe.vocabulary import Pair, Vocabulary, written
 from tokmill.tokenizer.bpe.word_counts import WordCounts
 
@@ -16,14 +17,16 @@ _TEXT = 2**12  # about the length of each text that the trainer gets
 
 
 def parity_merges(
-    start: Vocabulary, tables: Sequence[WordCounts], parallel: Sequence[WordCounts] | None, size: int, min_count: int
+    start: Vocabulary, tables: Sequence[WordCounts], parallel: Sequence[WordCounts] | None, limits: Limits
 ) -> list[Pair]:
     """Worst is the most tokens for its `parallel` text or, with none, the fewest bytes a token."""
     tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE())
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
     trainer = tokenizers.trainers.ParityBpeTrainer(
-        num_merges=size - len(start.tokens) + len(start.specials),  # a merge that spells a special token adds no id
-        min_frequency=min_count,
+        # A merge that spells a special token adds no id.
+        num_merges=limits.size - len(start.tokens) + len(start.specials),
+        min_frequency=limits.min_count,
+        max_token_length=limits.max_length,
         special_tokens=list(start.specials),
         initial_alphabet=tokenizers.pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,

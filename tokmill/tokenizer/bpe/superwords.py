@@ -28,18 +28,17 @@ def within_phrases(table: WordCounts, pattern: str) -> WordCounts:
     pieces = _phrases(table.words, pattern)
     if len(pieces) == len(table.words):
         return table
-    joined = WordTable.for_words(len(pieces))
+    joined = WordTable(len(pieces))
     joined.add(pieces, table.counts[np.searchsorted(table.words.offsets, pieces.offsets[:-1], "right") - 1])
     return joined.counted()
 
 
-def superword_merges(
-    start: Start, pattern: str, samples: Sequence[Texts], weights: Sequence[int], limits: Limits
-) -> list[Pair]:
-    """Learn the merges that follow those of `start`, from each source's sample."""
-    phrases = _phrases(Texts.stack(samples), pattern)
-    if not len(phrases):
+def superword_merges(start: Start, pattern: str, weighted: Sequence[tuple[Texts, int]], limits: Limits) -> list[Pair]:
+    """Learn the merges that follow those of `start`, from each source's sample and its weight."""
+    samples, weights = [texts for texts, weight in weighted if weight], [weight for _, weight in weighted if weight]
+    if not any(len(texts.values) for texts in samples):
         return []
+    phrases = _phrases(Texts.stack(samples), pattern)
     ids = _encoded(start, phrases)
     sources = np.searchsorted(offsets_of([len(sample.values) for sample in samples]), phrases.offsets[:-1], "right") - 1
     del phrases

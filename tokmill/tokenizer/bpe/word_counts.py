@@ -25,52 +25,58 @@ class WordCounts:
 
 
 class WordTable:
-    def __init__(self, slots: int = 2**10) -> None:
-        self._slots = _free_slots(slots)
-        self._text = np.empty(8 * slots, np.uint8)
-        self._offsets = np.zeros(slots // 2 + 1, np.int64)
+    def __init__(self, words: int = 0) -> None:
+        """It takes no memory before the first words are added, and then has room for so many."""
+        self._room = words
+        self._only: WordCounts | None = None  # a table that is not hashed unless more is added to it
+        self._slots, self._text, self._offsets = _free_slots(0), np.empty(0, np.uint8), np.zeros(1, np.int64)
         self._size = np.zeros(1, np.int64)
         # No text can be made to collide under a seed that it cannot know. The result does not depend on it.
         self._seed = secrets.randbits(63)
 
-    @classmethod
-    def for_words(cls, words: int) -> "WordTable":
-        """Return a table that holds this many without growing."""
-        return cls(2 ** (2 * words + 1).bit_length())
-
     def __len__(self) -> int:
-        return int(self._size[0])
+        return len(self._only.counts) if self._only else int(self._size[0])
 
     @property
     def text_bytes(self) -> int:
-        return int(self._offsets[len(self)])
+        return len(self._only.words.values) if self._only else int(self._offsets[len(self)])
+
+    def join(self, table: WordCounts) -> None:
+        if not len(self):
+            self._only = table
+        elif len(table.counts):
+            self.add(table.words, table.counts)
 
     def add(self, words: Texts, counts: Array = _ONES) -> None:
         """Count each word once, or as often as `counts` says. No word may be empty."""
+        if (only := self._only) is not None:
+            self._only, self._room = None, max(self._room, 2 * len(only.counts))
+            self.add(only.words, only.counts)
         done, keys = 0, np.empty((_BLOCK, 3), np.uint64)
         while done < len(words):
+            self._make_room(len(words.row(done)))
             state = (self._slots, self._text, self._offsets, self._size, self._seed)
             done = _add(words.values, words.offsets, counts, done, keys, *state)
-            if done < len(words):
-                self._grow(len(words.row(done)))
 
     def counted(self) -> WordCounts:
+        if self._only:
+            return self._only
         counts = np.empty(len(self), np.int64)
         _collect(self._slots, counts)
         return WordCounts(Texts(self._text[: self.text_bytes], self._offsets[: len(self) + 1]), counts)
 
-    def _grow(self, word_bytes: int) -> None:
+    def _make_room(self, word_bytes: int) -> None:
         if self.text_bytes + word_bytes > len(self._text):
-            self._text = _longer(self._text[: self.text_bytes], 2 * (self.text_bytes + word_bytes))
+            self._text = _longer(self._text[: self.text_bytes], 2 * (self.text_bytes + word_bytes) + 12 * self._room)
         if len(self) + 1 == len(self._offsets):
-            old, self._slots = self._slots, _free_slots(2 * len(self._slots))
+            self._room = max(self._room, 2 * len(self), 1)
+            old, self._slots = self._slots, _free_slots(2 ** (2 * self._room - 1).bit_length())
             self._offsets = _longer(self._offsets, len(self._slots) // 2 + 1)
             _rehash(old, self._slots, self._seed)
 
 
 def count_words(windows: Iterable[Texts], text_bytes: int) -> WordCounts:
-    # Natural text has a new word about every hundred bytes.
-    table = WordTable(2 ** min(19, max(10, (text_bytes // 32).bit_length())))
+    table = WordTable(min(2**17, text_bytes // 64 + 64))  # natural text has a new word about every hundred bytes
     for words in windows:
         table.add(words)
     return table.counted()

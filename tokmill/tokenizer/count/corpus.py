@@ -1,5 +1,6 @@
 """A counted corpus, in memory and in its folder."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,13 @@ import numpy as np
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.metrics import Metrics, records_line
 from tokmill.core.base.ragged import Texts, offsets_of
-from tokmill.core.store.arrays import write_npz
+from tokmill.core.store.arrays import write_npy, write_npz
 from tokmill.core.store.folder import Folder
 from tokmill.core.store.manifest import open_output
 from tokmill.tokenizer.bpe.word_counts import WordCounts
 
 COUNTS = "counts.npz"
+SAMPLE = "sample.npz"
 HELDOUT = "heldout.parquet"
 SEEN = "seen.npy"
 
@@ -22,40 +24,60 @@ SEEN = "seen.npy"
 @dataclass(frozen=True)
 class Corpus:
     tables: dict[str, WordCounts]  # by source
+    sample: dict[str, Texts]  # passages of the counted text, for superwords
     seen: Array  # the sorted hashes of the documents that were counted
     heldout_parquet: bytes
     settings: dict[str, Any]  # of the count, as its manifest records them
     metrics: Metrics
 
 
+def sorted_once(hashes: Sequence[Array]) -> Array:
+    """`np.unique` would import numpy.ma, and hash before it sorts."""
+    ordered = np.sort(np.concatenate(hashes))
+    return ordered[np.append(True, ordered[1:] != ordered[:-1])]
+
+
 def write_evidence(folder: Folder, corpus: Corpus) -> None:
-    """What an honest evaluation needs: text that was not seen, and a way to tell text that was."""
+    """Write what an honest evaluation needs: text that was not seen, and a way to tell text that was."""
     folder.write_bytes(HELDOUT, corpus.heldout_parquet)
-    np.save(folder.path(SEEN), corpus.seen.astype("<u8"))
+    write_npy(folder, SEEN, "<u8", corpus.seen.shape, [corpus.seen])
 
 
 def write_corpus(folder: Folder, corpus: Corpus) -> dict[str, Any]:
-    """Gives the manifest's details."""
-    arrays: dict[str, Array] = {}
-    for place, table in enumerate(corpus.tables.values()):
-        lengths = table.words.lengths.astype("<u4")
-        arrays |= {f"text{place}": table.words.values, f"lengths{place}": lengths, f"counts{place}": table.counts}
-    write_npz(folder, COUNTS, arrays)
+    """Write a count's files, and return the manifest's details."""
+    counts, sample = dict[str, Array](), dict[str, Array]()
+    for place, (source, table) in enumerate(corpus.tables.items()):
+        counts |= _arrays(table.words, place) | {f"counts{place}": table.counts}
+        sample |= _arrays(corpus.sample[source], place) if source in corpus.sample else {}
+    write_npz(folder, COUNTS, counts)
+    if sample:
+        write_npz(folder, SAMPLE, sample)
     write_evidence(folder, corpus)
     return {"sources": list(corpus.tables)}
 
 
-def read_corpus(location: str) -> tuple[Corpus, dict[str, str]]:
-    """The corpus, and the hashes of its files."""
+def read_corpus(location: str, *, with_sample: bool) -> tuple[Corpus, dict[str, str]]:
+    """Return the corpus, and the hashes of the files that it is from."""
     manifest, folder = open_output(location, "count", check_hashes=True), Path(location)
+    sources, names = list(enumerate(manifest["details"]["sources"])), [COUNTS, HELDOUT, SEEN]
     with np.load(folder / COUNTS) as stored:
-        tables = {
-            source: WordCounts(Texts(stored[f"text{at}"], offsets_of(stored[f"lengths{at}"])), stored[f"counts{at}"])
-            for at, source in enumerate(manifest["details"]["sources"])
-        }
+        tables = {source: WordCounts(_texts(stored, at), stored[f"counts{at}"]) for at, source in sources}
+    sample = {}
+    if with_sample and SAMPLE in manifest["outputs"]:
+        names.append(SAMPLE)
+        with np.load(folder / SAMPLE) as stored:
+            sample = {source: _texts(stored, at) for at, source in sources if f"text{at}" in stored}
     heldout = (folder / HELDOUT).read_bytes()
-    corpus = Corpus(tables, np.load(folder / SEEN), heldout, manifest["settings"], manifest["metrics"])
-    return corpus, {name: manifest["outputs"][name]["sha256"] for name in (COUNTS, HELDOUT, SEEN)}
+    corpus = Corpus(tables, sample, np.load(folder / SEEN), heldout, manifest["settings"], manifest["metrics"])
+    return corpus, {name: manifest["outputs"][name]["sha256"] for name in names}
+
+
+def _arrays(texts: Texts, place: int) -> dict[str, Array]:
+    return {f"text{place}": texts.values, f"lengths{place}": texts.lengths.astype("<u4")}
+
+
+def _texts(stored: Any, place: int) -> Texts:
+    return Texts(stored[f"text{place}"], offsets_of(stored[f"lengths{place}"]))
 
 
 def corpus_summary(metrics: Metrics) -> str:

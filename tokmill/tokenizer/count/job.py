@@ -18,7 +18,7 @@ class Settings(CountSettings):
 
 def run(settings: Settings) -> Metrics:
     with output_folder("count", settings) as folder:
-        corpus, reading = count_corpus(settings, settings.splitter)
+        corpus, reading = count_corpus(settings, settings.splitter, folder.scratch, with_sample=True)
         return folder.finish(corpus.metrics, reading, details=write_corpus(folder, corpus))
 
 

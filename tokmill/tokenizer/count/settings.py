@@ -10,6 +10,9 @@ from tokmill.core.read.template import TextSettings
 from tokmill.corpus.documents import DocumentReader
 from tokmill.tokenizer.bpe.pretokenizer import Splitter, check_pattern, splitter_for
 
+BASE_MEMORY = 320 * 2**20  # the libraries, and the units in flight
+_BYTES_PER_SAMPLED = 32  # to learn superwords from one byte
+
 
 @dataclass(frozen=True, kw_only=True)
 class CountSettings(TextSettings):
@@ -17,7 +20,9 @@ class CountSettings(TextSettings):
     special_text: Literal["skip", "count"] = setting(
         "skip", "a special token's text in the corpus: skip it as a break between words, or count it as text"
     )
-    pattern: str = setting("gpt2", "how text is split into words: gpt2, cl100k, o200k or a regular expression")
+    pattern: str = setting(
+        "gpt2", "how text is split into words: gpt2, cl100k, o200k, llama3, qwen2 or a regular expression"
+    )
     normalize: Literal["none", "nfc", "nfkc"] = setting("none", "the Unicode form that the tokenizer puts text in")
     source_column: str | None = setting(None, "the column that names the source (default: the folder or file name)")
     cap_per_source: Size | None = setting(None, "the most text to learn from each source, such as 220MiB", least=1)
@@ -27,6 +32,7 @@ class CountSettings(TextSettings):
     holdout: float = setting(0.02, "the share of each source that is kept from training", least=0, most=1)
     group: str | None = setting(None, "a column: records with one value in it are held out together")
     heldout_max: Size = setting(Size(4 * 2**20), "the most held-out text to write for each source", least=1)
+    sample_max: Size = setting(Size(8 * 2**20), "the most text to keep for learning superwords")
     max_memory: Size | None = setting(None, "train on a seeded sample if all would take more, such as 8GiB", least=1)
     seed: int = setting(0, "chooses the held-out and the sampled documents")
 
@@ -41,6 +47,11 @@ class CountSettings(TextSettings):
     @property
     def splitter(self) -> Splitter:
         return splitter_for(self.pattern, self.normalize, self.special if self.special_text == "skip" else ())
+
+    @property
+    def sample_size(self) -> int:
+        room = self.sample_max if self.max_memory is None else (self.max_memory - BASE_MEMORY) // _BYTES_PER_SAMPLED
+        return min(self.sample_max, max(1, room))
 
     @property
     def documents(self) -> DocumentReader:
