@@ -15,8 +15,11 @@ from tokenizers import normalizers, pre_tokenizers
 
 import tokmill
 from tests.support import ROOT, SENTENCES, folder_bytes, multi_script, read_json, write_jsonl
+from tokmill import catalog
 from tokmill.core.base.ragged import Texts
+from tokmill.core.base.settings import build
 from tokmill.core.encode.sources import load_tokenizer
+from tokmill.core.text import normalize
 from tokmill.core.text import pretokenize_tiktoken as split_named
 from tokmill.core.text.byte_alphabet import token_bytes
 from tokmill.core.text.patterns import PATTERNS
@@ -53,11 +56,13 @@ def trained(folder, sources, **options):
     return folder / "tok"
 
 
-def their_tokenizer(texts, pattern, size, normalizer=None):
+def their_tokenizer(texts, pattern, size, normalizer=None, **more):
     tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE())
     tokenizer.normalizer, tokenizer.pre_tokenizer = normalizer, their_split(pattern)
     options = {"special_tokens": ["<|endoftext|>"], "initial_alphabet": BYTES.alphabet(), "show_progress": False}
-    tokenizer.train_from_iterator(texts, tokenizers.trainers.BpeTrainer(vocab_size=size, min_frequency=2, **options))
+    tokenizer.train_from_iterator(
+        texts, tokenizers.trainers.BpeTrainer(vocab_size=size, min_frequency=2, **options | more)
+    )
     return tokenizer
 
 
@@ -67,7 +72,7 @@ def assert_same_words(texts, pattern):
     assert ours == [token_bytes(word) for text in texts for word, _ in split(text)]
 
 
-@pytest.mark.parametrize("pattern", ["cl100k", "o200k"])
+@pytest.mark.parametrize("pattern", ["cl100k", "o200k", "qwen2"])
 class TestNamedSplits:
     @settings(max_examples=3 * settings.default.max_examples)
     @given(texts=st.lists(cased | multi_script | st.text(), max_size=6))
@@ -77,20 +82,103 @@ class TestNamedSplits:
     def test_words_are_the_same_across_windows(self, pattern):
         assert_same_words(["aB c'LL  1234/\n" * 5000, "", "x y" * 9000], pattern)
 
-    def test_the_pattern_is_that_of_tiktoken(self, pattern, monkeypatch):
-        import regex
-        from tiktoken_ext import openai_public
-
-        monkeypatch.setattr(openai_public, "load_tiktoken_bpe", lambda *_, **__: {})  # its ranks are a download
-        theirs = getattr(openai_public, f"{pattern}_base")()["pat_str"]
-        text = " ".join(SENTENCES) + "I'LL camelCase HTTPServer a//\n/b \r\n\n  नमस्ते 1234567"
-        assert regex.findall(PATTERNS[pattern], text) == regex.findall(theirs, text)
-
     @pytest.mark.corpora
     def test_merges_equal_those_of_tokenizers_in_24_languages(self, pattern, flores, tmp_path):
         texts = [text[:8000] for text in flores.values()]
         ours = trained(tmp_path, {"all": texts}, pattern=pattern, vocab_size=3000)
         assert model(ours) == json.loads(their_tokenizer(texts, pattern, 3000).to_str())["model"]
+
+
+@pytest.mark.parametrize("pattern", ["cl100k", "o200k"])
+def test_the_pattern_is_that_of_tiktoken(pattern, monkeypatch):
+    import regex
+    from tiktoken_ext import openai_public
+
+    monkeypatch.setattr(openai_public, "load_tiktoken_bpe", lambda *_, **__: {})  # its ranks are a download
+    theirs = getattr(openai_public, f"{pattern}_base")()["pat_str"]
+    text = " ".join(SENTENCES) + "I'LL camelCase HTTPServer a//\n/b \r\n\n  नमस्ते 1234567"
+    assert regex.findall(PATTERNS[pattern], text) == regex.findall(theirs, text)
+
+
+def test_the_pattern_llama3_is_that_of_a_model_with_llama_3s_tokenizer(tmp_path):
+    from huggingface_hub import hf_hub_download
+
+    theirs = read_json(hf_hub_download("HuggingFaceTB/SmolLM3-3B", "tokenizer.json"))
+    ours = read_json(trained(tmp_path, {"a": SENTENCES}, pattern="llama3") / "tokenizer.json")
+    assert (ours["normalizer"], ours["pre_tokenizer"]) == (theirs["normalizer"], theirs["pre_tokenizer"])
+
+
+@pytest.mark.full
+def test_the_pattern_qwen2_with_nfc_is_what_transformers_builds(tmp_path):
+    from transformers import Qwen2Tokenizer
+
+    theirs = json.loads(Qwen2Tokenizer().backend_tokenizer.to_str())
+    ours = read_json(trained(tmp_path, {"a": SENTENCES}, pattern="qwen2", normalize="nfc") / "tokenizer.json")
+    assert (ours["normalizer"], ours["pre_tokenizer"]) == (theirs["normalizer"], theirs["pre_tokenizer"])
+
+
+@pytest.mark.full
+def test_a_folder_with_bos_spare_tokens_a_template_and_superwords_is_ready_for_a_model(tmp_path):
+    from transformers import AutoTokenizer
+
+    options = {"special": ["<s>", "<|endoftext|>"], "bos": "<s>", "reserved": 3, "chat_template": "chatml"}
+    tokmill.train(SAMPLES, out=tmp_path, vocab_size=1000, superwords=0.2, **options)
+    tokenizer, text = AutoTokenizer.from_pretrained(tmp_path), " ".join(SENTENCES)
+    spare = [f"<|reserved_special_token_{number}|>" for number in range(3)]
+    assert tokenizer.convert_ids_to_tokens(range(7)) == ["<s>", "<|endoftext|>", "<|im_start|>", "<|im_end|>", *spare]
+    assert (len(tokenizer), tokenizer.bos_token_id, tokenizer.eos_token_id) == (1000, 0, 1)
+    ids = tokenizer(text)["input_ids"]
+    assert ids == load(tmp_path).encode(text).ids and tokenizer.decode(ids) == "<s>" + text
+    assert tokenizer.decode([*ids, 4], skip_special_tokens=True) == text
+    chat = tokenizer.apply_chat_template([{"role": "user", "content": "a"}])["input_ids"]
+    assert chat[0] == 2 and tokenizer.decode(chat) == "<|im_start|>user\na<|im_end|>\n"
+
+
+def test_spare_tokens_shift_ids_as_any_special_token_does(tmp_path):
+    ours = trained(tmp_path, {"a": SENTENCES}, reserved=2, bos="<|reserved_special_token_1|>", vocab_size=300)
+    specials = ["<|endoftext|>", "<|reserved_special_token_0|>", "<|reserved_special_token_1|>"]
+    theirs = their_tokenizer(SENTENCES, "gpt2", 300, special_tokens=specials)
+    assert model(ours) == json.loads(theirs.to_str())["model"]
+    assert load(ours).encode("a", "b").tokens == [specials[2], "a", specials[2], "b"]
+
+
+def test_a_template_file_is_saved_with_the_tokenizer_but_is_no_param(tmp_path):
+    source = "{% for m in messages %}{%- generation %}{{ m.content }}{% endgeneration %}{% break %}{% endfor %}"
+    (tmp_path / "mine.jinja").write_text(source, "utf-8-sig")
+    folder = trained(tmp_path, {"a": SENTENCES}, chat_template=tmp_path / "mine.jinja")
+    assert (folder / "chat_template.jinja").read_text("utf-8") == source
+    for section, needed in (
+        ("tokenizers", {"corpus": "c"}),
+        ("sweeps", {"corpus": "c", "vocab_sizes": 300}),
+        ("parity", {"corpus": "c", "parallel": "p"}),
+        ("extensions", {"input": "i", "extend": "e"}),
+    ):
+        build(catalog.stage_model(section), needed | {"out": "o", "chat_template": source})
+        with pytest.raises(tokmill.SettingsError, match="DVC would miss"):
+            build(catalog.stage_model(section), needed | {"out": "o", "chat_template": "mine.jinja"})
+
+
+@settings(max_examples=3 * settings.default.max_examples)
+@given(
+    st.lists(
+        st.text("ae é\u0301\u0323\u00a0ﬁ\u1100\u1161\u11a8가ｶﾞ\u0344\u09c7\u09be\u212b\u0f73😀") | st.text(), max_size=6
+    ),
+    st.sampled_from(list(normalize.FORMS)),
+)
+def test_text_is_normalised_as_tokenizers_does_it(texts, form):
+    theirs = getattr(normalizers, form)().normalize_str
+    assert normalize.normalized(Texts.of(texts), form).tolist() == list(map(theirs, texts))
+
+
+@pytest.mark.parametrize("form", normalize.FORMS)
+def test_no_stable_character_changes_or_moves_in_tokenizers(form):
+    points = np.flatnonzero(normalize.unstable() & normalize.FORMS[form] == 0)
+    points = points[((points < 0xD800) | (points >= 0xE000)) & ((points < 0x20000) | (points % 64 == 0))]
+    # U+0345 is of the highest combining class, so any other mark would go before it.
+    text = "".join(
+        f"\u0345{chr(point)}" for point in points if not 0x370 <= point < 0x400 and not 0x1F00 <= point < 0x2000
+    )
+    assert getattr(normalizers, form)().normalize_str(text) == text
 
 
 def test_every_code_point_is_cased_as_tokenizers_cases_it():
@@ -110,14 +198,21 @@ def test_every_code_point_is_cased_as_tokenizers_cases_it():
 
 @given(
     st.lists(cased | multi_script | st.text("eé\u0301ﬁ² ", max_size=20), max_size=12),
-    st.sampled_from(["gpt2", "cl100k", "o200k", r"\p{L}+|\d", r"a*"]),
+    st.sampled_from(["gpt2", "cl100k", "o200k", "llama3", "qwen2", r"\p{L}+|\d", r"a*"]),
     st.sampled_from(["none", "nfc", "nfkc"]),
     st.integers(257, 320),
+    st.none() | st.integers(1, 7),
 )
-def test_merges_and_ids_equal_those_of_tokenizers_with_the_same_split(tmp_path_factory, texts, pattern, form, size):
-    texts = [*texts, "ab"]
-    ours = trained(tmp_path_factory.mktemp("split"), {"a": texts}, pattern=pattern, normalize=form, vocab_size=size)
-    theirs = their_tokenizer(texts, pattern, size, None if form == "none" else getattr(normalizers, form.upper())())
+def test_merges_and_ids_equal_those_of_tokenizers_with_the_same_split(
+    tmp_path_factory, texts, pattern, form, size, most
+):
+    texts, limit = [*texts, "ab"], {"max_token_length": most} if most else {}
+    folder, normalizer = (
+        tmp_path_factory.mktemp("split"),
+        None if form == "none" else getattr(normalizers, form.upper())(),
+    )
+    ours = trained(folder, {"a": texts}, pattern=pattern, normalize=form, vocab_size=size, **limit)
+    theirs = their_tokenizer(texts, pattern, size, normalizer, **limit)
     assert model(ours) == json.loads(theirs.to_str())["model"]
     assert load(ours).encode("".join(texts)).ids == theirs.encode("".join(texts)).ids
 
@@ -149,6 +244,10 @@ def test_stored_counts_keep_their_split_and_take_weights(tmp_path):
         ({"weights": "polish=0,english=0"}, "nothing to learn from"),
         ({"weights": "polish=1e18"}, "overflow"),
         ({"weights": "polish=2", "objective": "parity"}, "drop one"),
+        ({"bos": "<s>"}, "bos '<s>' is not among the special tokens"),
+        ({"reserved": 100, "vocab_size": 300}, "at least 357"),
+        ({"chat_template": "{% if %}"}, "not valid Jinja, at its line 1"),
+        ({"chat_template": "chat-ml"}, "give chatml"),
         ({"parallel": SAMPLES}, "only by objective parity"),
         ({"parallel": SAMPLES / "polish.txt", "objective": "parity"}, "no text for the source 'english'"),
         ({"extend": "gpt2", "objective": "parity"}, "cannot extend"),
@@ -218,6 +317,29 @@ def test_an_extension_keeps_a_models_added_tokens_split_and_config(tmp_path):
     )
     ours, theirs = extended.encode(text).values.tolist(), base.encode(text).values.tolist()
     assert len(ours) < len(theirs) and ours[-4:] == theirs[-4:] and load(tmp_path).decode(ours) == text.tolist()[0]
+
+
+@pytest.mark.full
+def test_an_extension_of_roberta_has_all_its_special_tokens(tmp_path):
+    from transformers import AutoTokenizer
+
+    tokmill.train(SAMPLES, out=tmp_path, extend="FacebookAI/roberta-base", vocab_size=50400)
+    ours, theirs = map(AutoTokenizer.from_pretrained, (tmp_path, "FacebookAI/roberta-base"))
+    assert (ours.special_tokens_map, set(ours.all_special_ids)) == (
+        theirs.special_tokens_map,
+        set(theirs.all_special_ids),
+    )
+    assert len(ours) == 50400 and ours("a <mask>", "b")["input_ids"] == theirs("a <mask>", "b")["input_ids"]
+
+
+def test_an_extension_has_seen_what_its_base_saw_or_does_not_know(tmp_path):
+    first, second = (write_jsonl(tmp_path / f"{name}.txt", [f"{name} {n}" for n in range(9)]) for name in "ab")
+    tokmill.train(first, out=tmp_path / "base", holdout=0)
+    tokmill.export(tmp_path / "base", format="hf", out=tmp_path / "bare")
+    for base, seen in (("base", 9), ("bare", None)):
+        tokmill.train(second, out=tmp_path / "more", extend=tmp_path / base, holdout=0, reserved=1)
+        figures = tokmill.compare(first, tokenizer=tmp_path / "more", baseline=tmp_path / base)["tokenizers"]
+        assert figures["more"]["seen_documents"] == seen
 
 
 def test_only_a_byte_level_bpe_is_extended(tmp_path):
