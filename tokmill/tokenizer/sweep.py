@@ -94,7 +94,7 @@ def _write(folder: Folder, learned: Learned, sizes: tuple[int, ...], named: str,
     evaluation, smallest = Evaluation(tokenizers, detailed=False, workers=workers), str(sizes[0])
     evaluation.read_heldout(corpus.heldout_parquet)
     metrics = evaluation.metrics(smallest)
-    folder.write_bytes(REPORT, report_html(metrics, smallest, evaluation.sentences()))
+    folder.write_bytes(REPORT, report_html(metrics, smallest, evaluation.sentences(), evaluation.superwords()))
     rows = [[figures[column] for column in _COLUMNS] for figures in metrics["tokenizers"].values()]
     write_csv(folder, _CURVE, _COLUMNS, rows)
     return metrics | corpus.metrics

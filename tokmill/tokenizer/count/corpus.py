@@ -10,6 +10,7 @@ import numpy as np
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.metrics import Metrics, records_line
 from tokmill.core.base.ragged import Texts, offsets_of
+from tokmill.core.encode.model_folder import HELDOUT, SEEN
 from tokmill.core.store.arrays import write_npy, write_npz
 from tokmill.core.store.folder import Folder
 from tokmill.core.store.manifest import open_output
@@ -17,8 +18,6 @@ from tokmill.tokenizer.bpe.word_counts import WordCounts
 
 COUNTS = "counts.npz"
 SAMPLE = "sample.npz"
-HELDOUT = "heldout.parquet"
-SEEN = "seen.npy"
 
 
 @dataclass(frozen=True)
