@@ -32,12 +32,12 @@ def count(folder, store, **options):
 
 @pytest.fixture
 def calls(monkeypatch):
-    """The class of each count and each join that is made."""
-    made = []
-    for kind in (UnitCount, Bounds):
-        monkeypatch.setattr(
-            kind, "__call__", lambda self, *a, call=kind.__call__: made.append(type(self)) or call(self, *a)
-        )
+    """The name of the file for each unit that is counted, and None for each join that is made."""
+    made, count_unit, join = [], UnitCount.__call__, Bounds.__call__
+    monkeypatch.setattr(
+        UnitCount, "__call__", lambda self, batch, *a: made.append(batch.file.name) or count_unit(self, batch, *a)
+    )
+    monkeypatch.setattr(Bounds, "__call__", lambda self, chunks: made.append(None) or join(self, chunks))
     return made
 
 
@@ -86,7 +86,7 @@ def test_one_more_file_costs_itself_and_the_joins_above_it(tmp_path, capsys, cal
     os.rename(tmp_path / "in/web", tmp_path / "in/crawl")
     grown = count(tmp_path, tmp_path / "store", **options)
     assert "60 of 61 files reused" in capsys.readouterr().err
-    assert calls.count(UnitCount) == 1 and calls.count(Bounds) <= 7
+    assert set(calls) == {"crawl/30b.jsonl", None} and calls.count(None) <= 8
     assert grown == count(tmp_path, "off", **options)
 
 

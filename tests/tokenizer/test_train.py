@@ -192,3 +192,24 @@ def test_under_a_head_cap_an_empty_file_is_still_an_input(tmp_path):
     write_jsonl(tmp_path / "in/b.txt", ["word"])
     tokmill.count(tmp_path / "in", out=tmp_path / "out", cap_per_source=9, sampling="head", holdout=0)
     assert list(read_json(tmp_path / "out/manifest.json")["inputs"]) == ["a.txt", "b.txt"]
+
+
+def test_a_special_token_that_yaml_took_for_a_list_brings_a_hint(tmp_path, caplog):
+    tokmill.count(write_jsonl(tmp_path / "a.txt", ["a"]), out=tmp_path / "out", special=["[CLS]", "PAD"], holdout=0)
+    assert "write special: ['[PAD]']" in caplog.text and "CLS" not in caplog.text
+
+
+@pytest.mark.parametrize("options", [{}, {"cap_per_source": 3}, {"cap_per_source": 3, "sampling": "head"}])
+def test_each_source_may_have_its_own_text(tmp_path, options):
+    write_jsonl(tmp_path / "in/a.jsonl", [{"body": "xxx", "text": "y"}])
+    write_jsonl(tmp_path / "in/b.jsonl", [{"text": "zzzz"}])
+    sources = tokmill.count(tmp_path / "in", out=tmp_path / "out", text={"a": "body"}, holdout=0, **options)["sources"]
+    assert (sources["a"]["bytes"], sources["b"]["bytes"]) == (3, 4)
+
+
+def test_two_sources_never_become_one(tmp_path):
+    for name in ("en.wiki", "en_wiki"):
+        write_jsonl(tmp_path / f"in/{name}/a.jsonl", [{"text": "a", "from": name}])
+    for options in ({}, {"source_column": "from"}):
+        with pytest.raises(tokmill.DataError, match="would both be 'en_wiki'"):
+            tokmill.count(tmp_path / "in", out=tmp_path / "out", holdout=0, **options)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from tokmill.core.base.errors import DataError, SettingsError
 from tokmill.core.base.job import Job, Plot, Stage
-from tokmill.core.base.metrics import Metrics, picked, records_line
+from tokmill.core.base.metrics import Metrics, input_lines, picked
 from tokmill.core.base.settings import REQUIRED, out_setting, path_setting, setting
 from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.core.store.arrays import write_csv
@@ -76,7 +76,7 @@ def run_stage(settings: StageSettings) -> Metrics:
 
 
 def summary(metrics: Metrics) -> str:
-    return f"{records_line(metrics['records'])}\n{size_table(metrics)}"
+    return f"{input_lines(metrics)}\n{size_table(metrics)}"
 
 
 def _write(folder: Folder, learned: Learned, sizes: tuple[int, ...], named: str, workers: int | None) -> Metrics:

@@ -150,10 +150,6 @@ class Tokenizer:
         return config | ({"additional_special_tokens": extra} if extra else {})
 
     @property
-    def harmless_config(self) -> dict[str, Any]:
-        return self.portable_config
-
-    @property
     def portable_json(self) -> bytes:
         """The tokenizer.json that gives these ids with no other file."""
         saved = self._load(self._saved_json())

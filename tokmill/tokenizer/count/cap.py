@@ -3,7 +3,6 @@
 import functools
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,31 +11,23 @@ from tokmill.core.base.seeded_hash import draws
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Batch
 from tokmill.core.read.files import InputFile
+from tokmill.corpus.documents import source_rows
 from tokmill.tokenizer.count.settings import CountSettings
-
-
-@dataclass
-class Allowance:
-    """For one unit."""
-
-    under_cap: Array  # a mask over its records
-    is_last: bool = False  # the reading of its source ends with the mask, which may be shorter than the unit
-
+from tokmill.tokenizer.count.totals import Allowance, UnitCount
 
 Plans = dict[InputFile, list[Allowance]]
 _Sizes = dict[str, tuple[Array, Array, Array]]  # of each source's trainable documents: indexes, draws and bytes
 
 
-def plan_cap(reading: Reading, files: Sequence[InputFile], settings: CountSettings, holdout: float) -> Plans:
+def plan_cap(reading: Reading, files: Sequence[InputFile], settings: CountSettings, count: UnitCount) -> Plans:
     """A source takes documents in order until it has reached the cap, so the last one may pass it."""
     assert settings.cap_per_source is not None
-    survey = functools.partial(_survey, settings, holdout)
     if settings.sampling == "head":
-        return _head(reading, files, settings, survey, settings.cap_per_source)
+        return _head(reading, files, count, settings.cap_per_source)
 
     plans: Plans = defaultdict(list)
     parts = defaultdict(list)
-    for done in reading.again().map(survey, settings.documents.want, files, label="measuring"):
+    for done in reading.again().map(functools.partial(_survey, count), count.want, files, label="measuring"):
         records, sources = done.value
         plans[done.file].append(Allowance(np.zeros(records, bool)))
         for source, (indexes, drawn, sizes) in sources.items():
@@ -51,13 +42,7 @@ def plan_cap(reading: Reading, files: Sequence[InputFile], settings: CountSettin
     return plans
 
 
-def _head(
-    reading: Reading,
-    files: Sequence[InputFile],
-    settings: CountSettings,
-    survey: "functools.partial[tuple[int, _Sizes]]",
-    cap: int,
-) -> Plans:
+def _head(reading: Reading, files: Sequence[InputFile], count: UnitCount, cap: int) -> Plans:
     plans: Plans = {}
     taken: Counter[str] = Counter()
     ended = set()
@@ -65,15 +50,15 @@ def _head(
         if file.source in ended:
             continue
         plans[file] = []  # so that a file with no record is among the inputs too
-        for batch in reading.batches(settings.documents.want, [file]):
+        for batch in reading.batches(count.want(file), [file]):
             allowance = Allowance(np.zeros(len(batch), bool))
             plans[file].append(allowance)
-            for source, (indexes, _, sizes) in survey(batch)[1].items():
+            for source, (indexes, _, sizes) in _survey(count, batch)[1].items():
                 chosen = indexes[taken[source] + np.cumsum(sizes) - sizes < cap]
                 allowance.under_cap[chosen] = True
                 taken[source] += int(sizes.sum())
                 # Where a column names the source, any later record may be another source's.
-                if taken[source] >= cap and settings.source_column is None:
+                if taken[source] >= cap and count.readers[file.source].source_column is None:
                     allowance.under_cap, allowance.is_last = allowance.under_cap[: chosen[-1] + 1], True
             if allowance.is_last:
                 ended.add(file.source)
@@ -81,9 +66,11 @@ def _head(
     return plans
 
 
-def _survey(settings: CountSettings, holdout: float, batch: Batch) -> tuple[int, _Sizes]:
-    documents = settings.documents.read(batch)
-    sizes, drawn = documents.texts.lengths, draws(documents.hashes, settings.seed, "cap")
-    trainable = (sizes > 0) & ~documents.held_out(holdout, settings.seed)
-    chosen = {source: np.flatnonzero(mask & trainable).astype(np.int32) for source, mask in documents.sources.items()}
+def _survey(count: UnitCount, batch: Batch) -> tuple[int, _Sizes]:
+    reader = count.readers[batch.file.source]
+    documents = reader.read(batch)
+    sizes, drawn = documents.texts.lengths, draws(documents.hashes, count.seed, "cap")
+    trainable = (sizes > 0) & ~documents.held_out(count.holdout, count.seed)
+    sources = source_rows(batch, reader.source_column)
+    chosen = {source: rows[trainable[rows]].astype(np.int32) for source, rows in sources.items()}
     return len(batch), {source: (at, drawn[at], sizes[at]) for source, at in chosen.items()}

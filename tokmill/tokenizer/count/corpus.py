@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tokmill.core.base.kernel import Array
-from tokmill.core.base.metrics import Metrics, records_line
+from tokmill.core.base.metrics import Metrics, input_lines
 from tokmill.core.base.ragged import Texts, offsets_of
 from tokmill.core.encode.model_folder import HELDOUT, SEEN
 from tokmill.core.store.arrays import write_npy, write_npz
@@ -86,4 +86,4 @@ def corpus_summary(metrics: Metrics) -> str:
         for name, source in metrics["sources"].items()
     ]
     more = [f"  and {len(lines) - 20} more sources"] if len(lines) > 20 else []
-    return "\n".join([records_line(metrics["records"]), *lines[:20], *more])
+    return "\n".join([input_lines(metrics), *lines[:20], *more])

@@ -1,17 +1,17 @@
 """Counting: a corpus to a table of words for each source, a sample of its text, and the text that is held out."""
 
 import io
+import re
 import sys
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from tokmill.core.base.errors import DataError, SettingsError, warn
-from tokmill.core.base.metrics import Metrics, metric_key, rounded
+from tokmill.core.base.errors import SettingsError, warn
+from tokmill.core.base.metrics import Metrics, rounded, source_keys
 from tokmill.core.base.ragged import Texts
 from tokmill.core.base.settings import recorded, size_text
 from tokmill.core.engine.ordered import workers_sharing
 from tokmill.core.engine.reading import Reading
-from tokmill.core.read.files import by_split, is_split
 from tokmill.core.store.arrays import ParquetFile
 from tokmill.core.text.patterns import PATTERNS
 from tokmill.tokenizer.bpe.pretokenizer import Splitter, is_cut_at_marks
@@ -33,16 +33,19 @@ def count_corpus(
     """`check_sources` may refuse the sources before they are read, where file names tell them."""
     if settings.max_memory is not None and settings.max_memory <= BASE_MEMORY:
         raise SettingsError(f"max_memory must be over the {size_text(BASE_MEMORY)} that tokmill needs with no words")
+    if bare := next((token for token in settings.special if re.fullmatch("[A-Z][A-Z0-9_]*", token)), None):
+        warn(f"special token {bare!r} has no brackets; in YAML [{bare}] is a list, so write special: ['[{bare}]']")
     reading = Reading(settings)
-    splits = by_split(reading.files) if is_split(reading.files) else {"train": reading.files}
-    if "train" not in splits:
-        raise DataError(f"{settings.input}: has {' and '.join(splits)} but no train split; name one of its files")
+    splits = reading.listing.with_train()
     learned = splits.pop("train")
+    if settings.source_column is None:
+        source_keys(file.source for file in reading.files)
     if check_sources and settings.source_column is None:
-        check_sources(sorted({metric_key(file.source) for file in learned}))
+        check_sources(sorted(source_keys(file.source for file in learned).values()))
     unlearned = [file for files in splits.values() for file in files]
     bounds = Bounds(settings.heldout_max, settings.sample_size if with_sample else 0, settings.max_memory)
-    count = UnitCount(settings.documents, splitter, settings.seed, 0.0 if unlearned else settings.holdout)
+    readers = {file.source: reader for file, reader in settings.documents.by_file(reading.files).items()}
+    count = UnitCount(readers, splitter, settings.seed, 0.0 if unlearned else settings.holdout)
     totals, reading, share = _count(Passes(settings, bounds, count, learned, unlearned), reading, scratch)
     if share < 1:
         assert settings.max_memory is not None
@@ -68,8 +71,8 @@ def _count(passes: Passes, reading: Reading, scratch: Path) -> tuple[Totals, Rea
             print(f"parts: not used, as {name} chooses documents across files", file=sys.stderr)
             if reading.store is not None:
                 reading.store.trim()
-            reading = Reading(settings, reading.files)  # a cap on the head may leave files unread
-    plans = plan_cap(reading, passes.learned, settings, passes.count.holdout) if settings.cap_per_source else None
+            reading = Reading(settings)  # a cap on the head may leave files unread
+    plans = plan_cap(reading, passes.learned, settings, passes.count) if settings.cap_per_source else None
     # Halving until the table fits gives a sample that depends on the text alone, not on when a pass gave up.
     while True:
         try:
@@ -83,12 +86,13 @@ def _check_long_files(passes: Passes, reading: Reading) -> None:
     settings, cap = passes.settings, passes.settings.cap_per_source
     if cap and settings.sampling == "head" and settings.source_column is None:
         long = [file for file in passes.learned if file.size > max(TRIAL_BYTES, 4 * cap)]
-        if any(plan and plan[-1].is_last for plan in plan_cap(reading, long, settings, passes.count.holdout).values()):
+        if any(plan and plan[-1].is_last for plan in plan_cap(reading, long, settings, passes.count).values()):
             raise CapReached
 
 
 def _corpus(totals: Totals, reading: Reading, settings: CountSettings, share: float) -> Corpus:
-    sources = dict(sorted(totals.sources.items()))
+    keys = source_keys(totals.sources)
+    sources = dict(sorted((keys[name], source) for name, source in totals.sources.items()))
     heldout = {name: source.heldout.texts() for name, source in sources.items()}
     held = sum(map(len, heldout.values()))
     reading.recount(reading.records().get("held_out", 0) - held, "held_out", "over_heldout_max")
@@ -104,10 +108,11 @@ def _corpus(totals: Totals, reading: Reading, settings: CountSettings, share: fl
     metrics: Metrics = {
         "records": reading.records(),
         "sources": {name: {**s.sizes, "heldout_documents": len(heldout[name])} for name, s in sources.items()},
+        **reading.listing.metrics(),
     }
     if settings.max_memory:
         metrics["sampled_share"] = rounded(share)
     tables = {name: source.table.counted() for name, source in sources.items() if source.sizes["documents"]}
-    sample = {name: drawn.texts for name, drawn in totals.sample.by_source().items()}
+    sample = dict(sorted((keys[name], drawn.texts) for name, drawn in totals.sample.by_source().items()))
     seen = sorted_once([hashes for source in sources.values() for hashes in source.hashes])
     return Corpus(tables, sample, seen, stored.getvalue(), recorded(settings), metrics)

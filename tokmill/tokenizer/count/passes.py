@@ -1,14 +1,11 @@
 """The two ways over a corpus: from stored parts, or unit by unit where a cap or `max_memory` chooses documents."""
 
-import functools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from tokmill.core.base.errors import DataError
-from tokmill.core.base.metrics import metric_key
 from tokmill.core.engine.joined_parts import joined
 from tokmill.core.engine.parts import Part, Step, scan
 from tokmill.core.engine.reading import Reading
@@ -86,18 +83,18 @@ class Passes:
         if self.settings.cap_per_source:
             for part in parts:
                 for chunk in part.chunks("sizes"):
-                    taken.update({name or _source(part.file): size["bytes"] for name, size in chunk["sizes"].items()})
+                    taken.update({name or part.file.source: size["bytes"] for name, size in chunk["sizes"].items()})
             if max(taken.values(), default=0) >= self.settings.cap_per_source:
                 raise CapReached
 
     def _scan(self, reading: Reading, count: UnitCount, scratch: Path, files: Sequence[InputFile]) -> list[Part]:
-        step = Step("count", count, count.documents.want, functools.partial(_key, count))
+        step = Step("count", count, count.want, count.key)
         return scan(reading, step, scratch, files, label=_label(count)) if files else []
 
     def _add_parts(self, totals: Totals, reading: Reading, parts: Sequence[Part]) -> None:
         groups = defaultdict(list)
         for part in parts:
-            groups["" if self.settings.source_column else _source(part.file)].append(part)
+            groups["" if self.settings.source_column else part.file.source].append(part)
         workers = 1 if self.bounds.max_memory else self.settings.workers
         for source, root in joined(reading, groups, self.bounds, workers).items():
             totals.add(*root.chunks(), source)
@@ -105,8 +102,8 @@ class Passes:
     def _add_units(
         self, totals: Totals, reading: Reading, count: UnitCount, files: Sequence[InputFile], plans: Plans | None
     ) -> None:
-        for done in reading.map(count, count.documents.want, files, label=_label(count), plans=plans):
-            totals.add(done.value, _source(done.file))
+        for done in reading.map(count, count.want, files, label=_label(count), plans=plans):
+            totals.add(done.value, done.file.source)
 
 
 def _sampling(count: UnitCount) -> UnitCount:
@@ -115,12 +112,3 @@ def _sampling(count: UnitCount) -> UnitCount:
 
 def _label(count: UnitCount) -> str:
     return "counting" if count.splitter else "sampling"
-
-
-def _source(file: InputFile) -> str:
-    return metric_key(file.source)
-
-
-def _key(count: UnitCount, file: InputFile) -> Any:
-    # A record with no value in the column takes its file's source, in its place among that source's other records.
-    return count, file.source if count.documents.source_column else None
