@@ -12,6 +12,7 @@ from tokmill.core.base.ragged import Texts
 from tokmill.core.base.settings import recorded, size_text
 from tokmill.core.engine.ordered import workers_sharing
 from tokmill.core.engine.reading import Reading
+from tokmill.core.read.listing import list_input
 from tokmill.core.store.arrays import ParquetFile
 from tokmill.core.text.patterns import PATTERNS
 from tokmill.tokenizer.bpe.pretokenizer import Splitter, is_cut_at_marks
@@ -35,8 +36,8 @@ def count_corpus(
         raise SettingsError(f"max_memory must be over the {size_text(BASE_MEMORY)} that tokmill needs with no words")
     if bare := next((token for token in settings.special if re.fullmatch("[A-Z][A-Z0-9_]*", token)), None):
         warn(f"special token {bare!r} has no brackets; in YAML [{bare}] is a list, so write special: ['[{bare}]']")
-    reading = Reading(settings)
-    splits = reading.listing.with_train()
+    listing = list_input(settings, getattr(settings, "out", None))
+    reading, splits = Reading(settings, listing.files), listing.with_train()
     learned = splits.pop("train")
     if settings.source_column is None:
         source_keys(file.source for file in reading.files)
@@ -53,6 +54,7 @@ def count_corpus(
         warn(f"to stay within {size_text(settings.max_memory)}, a seeded sample of {share:.3%} is trained on")
     reading.require_kept("check the text column, and that holdout leaves something to train on")
     corpus = _corpus(totals, reading, settings, share)
+    corpus.metrics.update(listing.metrics())
     cuts_marks = settings.pattern in PATTERNS.keys() - {"o200k"} and splitter == settings.splitter
     if cuts_marks and (cut := next((name for name, table in corpus.tables.items() if is_cut_at_marks(table)), None)):
         warn(f"the pattern {settings.pattern} cuts the words of {cut!r} at combining marks; o200k does not")
@@ -71,7 +73,7 @@ def _count(passes: Passes, reading: Reading, scratch: Path) -> tuple[Totals, Rea
             print(f"parts: not used, as {name} chooses documents across files", file=sys.stderr)
             if reading.store is not None:
                 reading.store.trim()
-            reading = Reading(settings)  # a cap on the head may leave files unread
+            reading = Reading(settings, reading.files)  # a cap on the head may leave files unread
     plans = plan_cap(reading, passes.learned, settings, passes.count) if settings.cap_per_source else None
     # Halving until the table fits gives a sample that depends on the text alone, not on when a pass gave up.
     while True:
@@ -108,7 +110,6 @@ def _corpus(totals: Totals, reading: Reading, settings: CountSettings, share: fl
     metrics: Metrics = {
         "records": reading.records(),
         "sources": {name: {**s.sizes, "heldout_documents": len(heldout[name])} for name, s in sources.items()},
-        **reading.listing.metrics(),
     }
     if settings.max_memory:
         metrics["sampled_share"] = rounded(share)
