@@ -11,6 +11,8 @@ from tokmill.core.encode.sources import load_tokenizer
 from tokmill.core.store.revisions import commit_of
 from tokmill.tokenizer.compare.evidence import heldout_of, seen_by
 
+pytestmark = pytest.mark.full
+
 SAMPLES = ROOT / "data/samples/text"
 
 

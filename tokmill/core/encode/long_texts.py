@@ -13,6 +13,7 @@ from tokmill.core.encode.agreement import SPLITS, normalizer_steps, splitting_st
 from tokmill.core.text.patterns import PATTERNS, SUPERWORD_PATTERNS
 
 PIECE_BYTES = 2**16
+_SEARCHED_BYTES = 2**13
 _MARGIN = 256  # characters on each side of a cut that are looked at
 _TRIES = 4
 
@@ -51,10 +52,10 @@ class Cutter:
         return Texts(texts.values, np.sort(np.concatenate([texts.offsets, cuts]))), firsts
 
     def _place(self, data: Array, start: int) -> int | None:
-        """A safe cut within a few kilobytes after `start`."""
+        """A safe cut soon after `start`."""
         while data[start] & 0xC0 == 0x80:
             start += 1
-        text = data[start : start + PIECE_BYTES // 8].tobytes().decode(errors="ignore")
+        text = data[start : start + _SEARCHED_BYTES].tobytes().decode(errors="ignore")
         for pattern in _PLACES:
             for found in islice(pattern.finditer(text, _MARGIN, len(text) - _MARGIN), _TRIES):
                 at = found.start()

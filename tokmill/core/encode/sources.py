@@ -8,6 +8,7 @@ import weakref
 from pathlib import Path
 
 from tokmill.core.base.errors import DataError, first_line
+from tokmill.core.base.filesystem import local_path
 from tokmill.core.base.hub import model_snapshot
 from tokmill.core.encode.model_folder import FILES, HELDOUT, MODEL, SEEN
 from tokmill.core.encode.ranks import Ranked
@@ -23,7 +24,7 @@ _HUB_ID = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@(.+))?")
 
 
 def load_tokenizer(named: str) -> Tokenizer:
-    path = Path(named).expanduser()
+    path = local_path(named)
     if path.is_file() or (path / MODEL).is_file():
         return _local(path)
     if at_revision := split_revision(named):
@@ -61,7 +62,7 @@ def load_published(named: str) -> Tokenizer:
 def split_revision(named: str) -> tuple[Path, str] | None:
     """PATH@REV as its two parts. `owner/name@revision` is the Hub's, unless `owner` is a folder here."""
     for at in (found.start() for found in re.finditer("(?<=.)@(?=.)", named)):
-        path = Path(named[:at]).expanduser()
+        path = local_path(named[:at])
         is_local = not _HUB_ID.fullmatch(named[:at]) or path.suffix == ".json" or path.parent.is_dir()
         if is_local and (path.exists() or "@" not in named[at + 1 :].replace("@{", "")):
             return path, named[at + 1 :]

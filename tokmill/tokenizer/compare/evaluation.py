@@ -9,22 +9,21 @@ Without `detailed` it only counts tokens, which gives the lengths, `gini` and th
 
 import functools
 import math
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import compress, islice
+from itertools import compress, groupby, islice
 
 import numpy as np
 
 from tokmill.core.base.kernel import Array
-from tokmill.core.base.metrics import Metrics, ratio, rounded
+from tokmill.core.base.metrics import Metrics, ratio, rounded, source_keys
 from tokmill.core.base.ragged import Texts
 from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.core.engine.ordered import thread_map
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Batch, Columns
-from tokmill.core.read.template import TextTemplate
-from tokmill.corpus.documents import sources_of
+from tokmill.core.read.template import TextTemplate, text_by_source
+from tokmill.corpus.documents import rows_by_source, source_rows
 from tokmill.tokenizer.compare import samples as evaluate_samples
 from tokmill.tokenizer.compare.bootstrap import Rows, ratio_interval, resampled_sums
 from tokmill.tokenizer.compare.evidence import Seen, seen_by
@@ -76,18 +75,23 @@ class Evaluation:
         self._trained_on = {at: seen for at, seen in known.items() if seen is not None}
         self._seen = dict.fromkeys(self._trained_on, 0)
 
-    def read(self, reading: Reading, text: str = "text", source_column: str = SOURCE, *, unseen: bool = False) -> None:
+    def read(
+        self, reading: Reading, text: object = "text", source_column: str = SOURCE, *, unseen: bool = False
+    ) -> None:
         """The documents of an input. It may lack the column `source`, but no other that is named.
 
         With `unseen`, a document that any of the tokenizers was trained on is left out.
         """
-        template, seen = TextTemplate(text), list(self._trained_on.values()) if unseen else []
-        by_file = not source_column or (source_column == SOURCE and SOURCE in template.columns)
-        labels = () if by_file else (source_column,)
-        want = Columns(template.columns, labels, () if source_column == SOURCE else labels, text_setting=True)
-        work = functools.partial(_measure_batch, self._meters, template, None if by_file else source_column, seen)
-        for done in reading.map(work, want, label="measuring"):
-            self._add(done.value)
+        texts = text_by_source(text, (file.source for file in reading.files))
+        seen = list(self._trained_on.values()) if unseen else []
+        for setting, files in groupby(reading.files, lambda file: texts[file.source]):
+            template = TextTemplate(setting)
+            by_file = not source_column or (source_column == SOURCE and SOURCE in template.columns)
+            labels = () if by_file else (source_column,)
+            want = Columns(template.columns, labels, () if source_column == SOURCE else labels, text_setting=True)
+            work = functools.partial(_measure_batch, self._meters, template, None if by_file else source_column, seen)
+            for done in reading.map(work, want, list(files), label="measuring"):
+                self._add(done.value)
 
     def read_heldout(self, parquet: bytes, *, unseen: bool = False) -> None:
         """The documents of a `heldout.parquet` that is in memory."""
@@ -100,10 +104,7 @@ class Evaluation:
             kept = ~_known_to(seen, texts)
             names = compress(batch[SOURCE].to_pylist(), kept)
             for piece in texts.take(kept).pieces(_PIECE_BYTES):
-                rows = defaultdict(list)
-                for row, name in enumerate(islice(names, len(piece))):
-                    rows[name].append(row)
-                units.append((piece, {name: np.array(some) for name, some in rows.items()}))
+                units.append((piece, rows_by_source(list(islice(names, len(piece))))))
         for part in thread_map(lambda unit: _measure(self._meters, *unit), units, self._workers):
             self._add(part)
 
@@ -113,6 +114,7 @@ class Evaluation:
         whole = sum(self._sources.values(), nothing)
         base = None if baseline is None else self._names.index(baseline)
         intervals = [{}] * len(self._names) if base is None else self._intervals(base)
+        sources = sorted((key, self._sources[name]) for name, key in source_keys(self._sources).items())
         tokenizers = {
             name: {
                 "vocab_size": self._meters[at].tokenizer.vocab_size,
@@ -120,7 +122,7 @@ class Evaluation:
                 **intervals[at],
                 **self._detail(whole, at),
                 "gini": rounded(gini([source.tokens[at] / source.sizes[-1] for source in self._sources.values()])),
-                "sources": {key: self._lengths(source, at, base) for key, source in sorted(self._sources.items())},
+                "sources": {key: self._lengths(source, at, base) for key, source in sources},
             }
             for at, name in enumerate(self._names)
         }
@@ -205,7 +207,7 @@ def _measure_batch(
     if seen:
         texts = texts.take(batch.drop("seen", _known_to(seen, texts)))
     batch.count("kept", len(batch))
-    return _measure(meters, texts, sources_of(batch, column))
+    return _measure(meters, texts, source_rows(batch, column))
 
 
 def _measure(meters: Sequence[Meter], texts: Texts, rows_of: Mapping[str, Array]) -> _Part:
@@ -213,9 +215,8 @@ def _measure(meters: Sequence[Meter], texts: Texts, rows_of: Mapping[str, Array]
     spans = word_spans(texts, int(words.sum())) if any(meter.spelling for meter in meters) else None
     measured = [meter.measure(texts, spans) for meter in meters]
     sizes = np.column_stack([np.ones_like(words), words, chars, texts.lengths])
-    counts, every_row, sources = np.stack([m.counts for m in measured], axis=1), np.arange(len(texts)), {}
-    for name, chosen in rows_of.items():
-        if len(rows := every_row[chosen]):
-            samples = evaluate_samples.candidates(texts, hashes, rows)
-            sources[name] = _Source(sizes[rows].sum(0), counts[rows].sum(0), samples)
+    counts, sources = np.stack([m.counts for m in measured], axis=1), {}
+    for name, rows in rows_of.items():
+        samples = evaluate_samples.candidates(texts, hashes, rows)
+        sources[name] = _Source(sizes[rows].sum(0), counts[rows].sum(0), samples)
     return _Part(sources, counts[:, :, 0], hashes, [m.totals for m in measured])

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tokmill.core.base.errors import SettingsError
+from tokmill.core.base.filesystem import local_path
 from tokmill.core.base.metrics import metric_key
 from tokmill.core.encode.sources import load_tokenizer, split_revision
 from tokmill.core.encode.tokenizer import Tokenizer
@@ -42,7 +43,7 @@ def load_named(arguments: Sequence[str], baseline: str) -> tuple[dict[str, Token
 
 
 def _entry(argument: str) -> _Entry:
-    paths = Path(argument).expanduser(), *(split_revision(argument) or ())[:1]
+    paths = local_path(argument), *(split_revision(argument) or ())[:1]
     if not any(path.exists() for path in paths) and (named := _NAMED.fullmatch(argument)):
         return _Entry(_key(named[1]), True, load_tokenizer(named[2]))
     tokenizer = load_tokenizer(argument)
