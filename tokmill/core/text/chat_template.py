@@ -1,9 +1,11 @@
 """A chat template's source, as a setting names it: the built-in ChatML, Jinja text, or a file."""
 
 from dataclasses import dataclass
-from pathlib import Path, PurePath
+from pathlib import PurePath
 
+from tokmill.core.base.decoding import decode
 from tokmill.core.base.errors import SettingsError, excerpt
+from tokmill.core.base.filesystem import local_path
 from tokmill.core.base.settings import setting
 
 TEMPLATES = "templates"  # the folder on which a repository's stages depend
@@ -73,10 +75,9 @@ def is_jinja(text: str) -> bool:
 
 def read_template(named: str) -> str:
     try:
-        stored = Path(named).expanduser().read_bytes()
-        source = stored.decode("utf-16" if stored[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        source = decode(local_path(named).read_bytes(), f"chat_template {named}", SettingsError)
     except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", None) or "not UTF-8"
+        cause = getattr(error, "strerror", None) or error
         raise SettingsError(f"chat_template {excerpt(named, 200)}: {cause}; give chatml, or a file of Jinja") from None
     if not is_jinja(source) or named.endswith(".json"):
         raise SettingsError(f"chat_template {named}: is no Jinja template; give chatml, or a file of Jinja alone")

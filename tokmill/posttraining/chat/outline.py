@@ -9,7 +9,6 @@ from tokmill.posttraining.chat.spans import Reply
 
 _STAND_IN = re.compile(r"Qz(\d{9})z")
 _SIZE = 12
-_ABOUT_THINKING = re.compile(r"think>|/(?:no_?)?think")  # such text can change the generation prompt
 
 
 class Outline(NamedTuple):
@@ -35,18 +34,10 @@ class Outline(NamedTuple):
             )
         return cls(pieces, placed)
 
-    def fitted(self, text: str, contents: list[str]) -> list[Reply] | None:
-        """The replies in `text`, if it is exactly this outline filled with `contents`, as they are or all trimmed."""
-        trimmed = list(map(str.strip, contents))
-        if not all(trimmed) or ("think" in text and any(map(_ABOUT_THINKING.search, contents))):
-            return None
-        pieces = self.pieces.copy()
-        for written in (contents, trimmed):
-            pieces[1::2] = written
-            if "".join(pieces) == text:
-                sizes = [0, *accumulate(map(len, written))]
-                return [
-                    Reply(turn, start + sizes[first], end + sizes[last], stops)
-                    for (turn, start, end, stops), first, last in self.replies
-                ]
-        return None
+    def filled(self, contents: list[str]) -> tuple[str, list[Reply]]:
+        pieces, sizes = self.pieces.copy(), [0, *accumulate(map(len, contents))]
+        pieces[1::2] = contents
+        return "".join(pieces), [
+            Reply(turn, start + sizes[first], end + sizes[last], stops)
+            for (turn, start, end, stops), first, last in self.replies
+        ]

@@ -7,10 +7,12 @@ from typing import Any, NoReturn
 from jinja2 import TemplateError, nodes
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
+from jinja2.runtime import Context, LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from tokmill.core.base.errors import BadRecord, first_line
 from tokmill.posttraining.chat.conversation import Conversation
+from tokmill.posttraining.chat.copying import COUNTERS, only_copies
 
 _TAGS = ("generation_opened_", "generation_closed_")  # the variables that the generation tags write
 _DICT_ATTRIBUTES = frozenset(dir(dict))
@@ -30,6 +32,7 @@ class Sandboxed:
         tree = environment.parse(source)
         self.names = {name.name for name in tree.find_all(nodes.Name)}  # of the variables that it mentions
         self.has_tags = _TAGS[0] in self.names
+        self.only_copies = only_copies(tree)
         self._template = environment.from_string(tree)
         self._variables = {**environment.globals, "documents": None, **variables}
 
@@ -40,7 +43,11 @@ class Sandboxed:
         variables["add_generation_prompt"] = prompt
         variables[_TAGS[0]], variables[_TAGS[1]] = tags
         try:
-            return "".join(self._template.root_render_func(self._template.new_context(variables, shared=True)))
+            return "".join(
+                self._template.root_render_func(
+                    Context(self._template.environment, variables, None, self._template.blocks)
+                )
+            )
         except MemoryError:
             raise
         except Exception as error:  # a template is a program, and may fail in any way
@@ -52,9 +59,11 @@ class Sandboxed:
 
 class _Environment(ImmutableSandboxedEnvironment):
     def getattr(self, obj: Any, attribute: str) -> Any:
-        """`message.role` without the cost of an AttributeError."""
-        if type(obj) is dict and attribute not in _DICT_ATTRIBUTES and attribute in obj:
-            return obj[attribute]
+        """`message.role` and `loop.last`, without the cost of an AttributeError or of the sandbox's checks."""
+        if type(obj) is dict and attribute not in _DICT_ATTRIBUTES:
+            return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
+        if type(obj) is LoopContext and attribute in COUNTERS:
+            return getattr(obj, attribute)
         return super().getattr(obj, attribute)
 
 

@@ -10,14 +10,22 @@ from tokmill.core.base.errors import BadRecord, first_line
 from tokmill.posttraining.chat.conversation import END_OF_THOUGHT, Conversation, Message
 
 BREAK = "\udbff"  # put into a token's text, so that it is no longer that token. No record holds a lone surrogate
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Specials:
     def __init__(self, tokens: Iterable[str]) -> None:
         ordered = sorted(filter(None, tokens), key=len, reverse=True)
         self.pattern = re.compile("|".join(map(re.escape, ordered)) or "(?!)")
+        self._openers = {token[0] for token in ordered}  # found many times sooner than by the pattern
         self._first_character = re.compile(f"(?={self.pattern.pattern}).", re.DOTALL)
         self._in_json = re.compile(b"|".join(re.escape(msgspec.json.encode(t)[1:-1]) for t in ordered) or b"(?!)")
+
+    def occur_in(self, text: str) -> bool:
+        """Whether `broken_up` would change or refuse it."""
+        if any(character in text for character in self._openers) and self.pattern.search(text):
+            return True
+        return not text.isascii() and bool(_SURROGATE.search(text))
 
     def broken_up(self, conversation: Conversation) -> Conversation | None:
         """With a BREAK in each special token's text, be it in content, a call or a schema. None if there is none."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 from collections.abc import Collection
 from operator import itemgetter
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from tokmill.posttraining.chat.spans import Derivation, Reply, tagged_replies
 from tokmill.posttraining.chat.specials import BREAK, Specials
 
 _ESCAPED_BREAK = ascii(BREAK)[1:-1]
+_ABOUT_THINKING = re.compile(r"think>|/(?:no_?)?think")
 _ROLE, _CONTENT = itemgetter("role"), itemgetter("content")
 
 
@@ -45,47 +47,57 @@ class ChatTemplate:
 
     def render(self, written: Conversation, trained: frozenset[int]) -> Rendered:
         """`trained` has the indexes of the assistant turns to train."""
-        conversation = self._dialect.with_arguments(written)
-        broken = self._specials.broken_up(conversation)
-        # Python's `repr` and ASCII JSON spell a BREAK out.
-        respell = bool(broken) and _ESCAPED_BREAK not in str(conversation)
-        conversation = broken or conversation
-        text = self._text(conversation, respell)
-        replies, flags = self._outlined(conversation, text) or self._derived(conversation, text, respell, trained)
-        if broken and BREAK in text:
-            flags.add("special_text")
-
+        if outlined := self._outlined(written):
+            (text, replies), flags = outlined, set()
+        else:
+            text, replies, flags = self._derived(written, trained)
         replies = [reply for reply in replies if reply.start < reply.end]
         own = [reply for reply in replies if reply.turn in trained]
         if len(own) < len(replies) and {r.start for r in own} & {r.start for r in replies if r.turn not in trained}:
             raise BadRecord("the chat template joins a turn that is trained to one that is not; train both or neither")
         spans = list({(reply.start, reply.end): None for reply in own})
         if self._end_token and own and not own[-1].stops and not text[own[-1].end :].strip():
-            text += self._call_stop if "tool_calls" in conversation.messages[own[-1].turn] else self._end_token
+            text += self._call_stop if "tool_calls" in written.messages[own[-1].turn] else self._end_token
             spans[-1] = own[-1].start, len(text)
         elif own and not (own[-1].stops and text[own[-1].start : own[-1].end].rstrip().endswith(self._special_ends)):
             flags.add("no_end_token")
         return Rendered(text, spans, replies, flags)
 
-    def _outlined(self, conversation: Conversation, text: str) -> tuple[list[Reply], set[str]] | None:
+    def _outlined(self, conversation: Conversation) -> tuple[str, list[Reply]] | None:
+        """For a plain conversation whose text is exactly its outline, filled with its contents."""
         messages = conversation.messages
         if conversation.tools or conversation.variables or max(map(len, messages)) > 2:
             return None
-        outline = self._outline(tuple(map(_ROLE, messages)))
-        replies = outline and outline.fitted(text, list(map(_CONTENT, messages)))
-        return (replies, set()) if replies else None
+        outline, contents = self._outline(tuple(map(_ROLE, messages))), list(map(_CONTENT, messages))
+        trimmed = list(map(str.strip, contents))
+        if outline is None or not all(trimmed) or not self._is_ordinary("\n".join(trimmed)):
+            return None
+        filled = outline.filled(trimmed)
+        if self._sandboxed.only_copies and trimmed == contents:
+            return filled
+        text = self._text(conversation)
+        if filled[0] != text:
+            filled = outline.filled(contents)
+        return filled if filled[0] == text else None
+
+    def _is_ordinary(self, words: str) -> bool:
+        """Text about thinking can change the generation prompt."""
+        return not self._specials.occur_in(words) and not ("think" in words and _ABOUT_THINKING.search(words))
 
     def _outline_of(self, roles: tuple[str, ...]) -> Outline | None:
-        stand_in, trained = Outline.stand_in(roles), (turn for turn, role in enumerate(roles) if role == "assistant")
+        trained = frozenset(turn for turn, role in enumerate(roles) if role == "assistant")
         with contextlib.suppress(BadRecord):
-            text = self._text(stand_in)
-            replies, flags = self._derived(stand_in, text, False, frozenset(trained))
+            text, replies, flags = self._derived(Outline.stand_in(roles), trained)
             return None if flags else Outline.of(text, replies, len(roles))
         return None
 
-    def _derived(
-        self, conversation: Conversation, text: str, respell: bool, trained: frozenset[int]
-    ) -> tuple[list[Reply], set[str]]:
+    def _derived(self, written: Conversation, trained: frozenset[int]) -> tuple[str, list[Reply], set[str]]:
+        conversation = self._dialect.with_arguments(written)
+        broken = self._specials.broken_up(conversation)
+        # Python's `repr` and ASCII JSON spell a BREAK out.
+        respell = bool(broken) and _ESCAPED_BREAK not in str(conversation)
+        conversation = broken or conversation
+        text = self._text(conversation, respell)
         marked, messages = Marked(conversation, text), conversation.messages
         prefix = self._prefix(marked, respell)
         whole = prefix(len(messages), False)
@@ -94,19 +106,20 @@ class ChatTemplate:
                 "the mask cannot be derived, as the chat template cuts or changes a message by its length or by how "
                 "it starts or ends; use a template that writes each message as it is"
             )
-        flags = losses(marked, whole, trained, self._sandboxed.has_tags) | self._flags(marked)
+        flags = losses(marked, whole, trained, self._sandboxed.has_tags) | self._flags(marked, text)
         if self._sandboxed.has_tags:
-            return tagged_replies(marked, whole), flags
+            return text, tagged_replies(marked, whole), flags
         marks = [anchor.mark for anchor in whole.anchors if messages[anchor.turn]["role"] == "assistant"]
         if len(set(marks)) < len(marks):
             raise no_mask("it writes an assistant turn more than once")
-        return Derivation(self._frame, marked, whole, prefix).replies(), flags
+        return text, Derivation(self._frame, marked, whole, prefix).replies(), flags
 
-    def _flags(self, marked: Marked) -> set[str]:
+    def _flags(self, marked: Marked, text: str) -> set[str]:
         conversation, kinds = marked.conversation, {part.kind for part in marked.parts}
         flags = {
             "reasoning": "reasoning" in kinds,
             "tools": "call" in kinds or conversation.tools,
+            "special_text": BREAK in text,
             "tools_dropped": conversation.tools and self._drops_tools,
             "text_dropped": (conversation.variables or {}).get("documents") and "documents" not in self.variables,
         }
