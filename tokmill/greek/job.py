@@ -1,6 +1,7 @@
 """Turn Greek text into five planes of one byte a letter. Given the output of `folds`, do each fold's train file."""
 
-import dataclasses
+from dataclasses import replace
+from tokmill.core.base.errors import SettingsError
 import functools
 import hashlib
 import re
@@ -29,31 +30,44 @@ _OWN_REASONS = ("read", "kept", "empty", "non_greek", "unparseable")
 
 def run(settings: Settings) -> Metrics:
     files = _input_files(settings)
-    folds = _train_files(files)
-    if folds and Path(settings.input).resolve() == Path(settings.out).resolve():
+    roots = _fold_files(files, settings)
+    if roots and Path(settings.input).resolve() == Path(settings.out).resolve():
         # That folder has its own manifest, so each fold's planes get theirs.
-        return {
-            fold: run(dataclasses.replace(settings, input=file.location, out=str(Path(settings.out, fold))))
-            for fold, file in folds.items()
-        }
+        apart = {root: replace(settings, input=file.location, out=str(Path(settings.out, root)), held_out=False) for root, file in roots.items()}
+        return _nested({root: _run_whole(each, _input_files(each), "/" in root) for root, each in apart.items()})
+    if not roots:
+        return _run_whole(settings, files, may_be_empty=False)
     with output_folder("planes", settings) as folder:
-        if not folds:
-            reading = Reading(settings, files, unit_records=settings.chunk)
-            return folder.finish(_write_root(folder, "", reading, settings), reading)
-        metrics, whole = {}, Reading(settings, list(folds.values()))
-        for fold, file in folds.items():
+        metrics, whole = {}, Reading(settings, list(roots.values()))
+        for root, file in roots.items():
             reading = Reading(settings, [file], unit_records=settings.chunk)
-            metrics[fold] = _write_root(folder, f"{fold}/", reading, settings)
+            metrics[root] = _write_root(folder, f"{root}/", reading, settings, "/" in root)
             whole.include(reading)
-        return folder.finish(metrics, whole)
+        return folder.finish(_nested(metrics), whole)
 
 
 def summary(metrics: Metrics) -> str:
     if "records" not in metrics:
         return "\n".join(f"{fold}: {summary(each)}" for fold, each in metrics.items())
-    shards = {name: each for name, each in metrics.items() if name not in ("records", "skipped")}
+    shards = {name: each for name, each in metrics.items() if "records_kept" in each}
     lines = [f"  shards/{name}: {s['records_kept']:,} records, {s['letters']:,} letters" for name, s in shards.items()]
-    return "\n".join([records_line(metrics["records"]), *lines])
+    held_out = [f"  {part}: {records_line(each['records'])}" for part, each in metrics.items() if "records" in each]
+    return "\n".join([records_line(metrics["records"]), *lines, *held_out])
+
+
+def _run_whole(settings: Settings, files: list[InputFile], may_be_empty: bool) -> Metrics:
+    with output_folder("planes", settings) as folder:
+        reading = Reading(settings, files, unit_records=settings.chunk)
+        return folder.finish(_write_root(folder, "", reading, settings, may_be_empty), reading)
+
+
+def _nested(roots: dict[str, Metrics]) -> Metrics:
+    """The metrics of `fold_0/val` go under those of `fold_0`."""
+    folds = {root: dict(metrics) for root, metrics in roots.items() if "/" not in root}
+    for root in (root for root in roots if "/" in root):
+        fold, part = root.split("/")
+        folds.setdefault(fold, {})[part] = roots[root]
+    return folds
 
 
 def _input_files(settings: Settings) -> list[InputFile]:
@@ -63,13 +77,17 @@ def _input_files(settings: Settings) -> list[InputFile]:
     return list_files(settings.input, settings.out)
 
 
-def _train_files(files: list[InputFile]) -> dict[str, InputFile]:
-    """Each fold's, where INPUT is a folder of folds."""
-    found = {int(fold[1]): file for file in files if (fold := re.fullmatch(r"fold_(\d+)/train\.[^/]+", file.name))}
-    return {f"fold_{number}": found[number] for number in sorted(found)}
+def _fold_files(files: list[InputFile], settings: Settings) -> dict[str, InputFile]:
+    """Where INPUT is a folder of folds: the files to convert, by the folder that each one's planes go to."""
+    parts = ["train", "val", "test"] if settings.held_out else ["train"]
+    named = ((re.fullmatch(rf"fold_(\d+)/({'|'.join(parts)})\.[^/]+", file.name), file) for file in files)
+    found = {(int(match[1]), parts.index(match[2])): file for match, file in named if match}
+    if settings.held_out and not found:
+        raise SettingsError(f"{settings.input}: is no output of `folds`, so it has no val and test; leave out held_out")
+    return {f"fold_{fold}" + f"/{parts[part]}" * bool(part): found[fold, part] for fold, part in sorted(found)}
 
 
-def _write_root(folder: Folder, root: str, reading: Reading, settings: Settings) -> Metrics:
+def _write_root(folder: Folder, root: str, reading: Reading, settings: Settings, may_be_empty: bool) -> Metrics:
     tiers = settings.tier_table
     want = Columns(("text",), ("tier", "id", "source"), ("tier",), ("tier", tuple(tier.name for tier in tiers)))
     skipped: Counter[str] = Counter()
@@ -83,7 +101,8 @@ def _write_root(folder: Folder, root: str, reading: Reading, settings: Settings)
             skipped.update(others)
             for piece in pieces:
                 shards[piece.tier.folder].add(piece)
-        reading.require_kept(f"planes keeps Greek text of the tiers {', '.join(tier.name for tier in tiers)}")
+        if not may_be_empty:  # a fold's val or test may hold only other tiers
+            reading.require_kept(f"planes keeps Greek text of the tiers {', '.join(tier.name for tier in tiers)}")
         stats = {name: shard.close() for name, shard in shards.items()}
 
     skipped += Counter(unparseable=len(reading.rejects))

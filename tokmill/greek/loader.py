@@ -1,6 +1,8 @@
 """A folder of character planes, memory-mapped."""
 
 import os
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,46 +11,57 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from tokmill.core.base.errors import DataError, first_line
-from tokmill.core.base.kernel import Array
-from tokmill.core.store.manifest import MANIFEST, is_ours, open_output
+from tokmill.core.store.batches import Batched, Collate, Item, Tensors
+from tokmill.core.store.manifest import MANIFEST, is_ours
+from tokmill.core.store.opened import Opened
 from tokmill.greek.decode import to_text
 from tokmill.greek.tables import PLANES
 
 
-class Planes:
+class Planes(Batched):
     """`planes[i]` is a dict of the row's index fields and its five arrays. Other programs' folders open too."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
+        path = Path(folder).resolve()
+        if not path.is_dir():
+            raise _no_planes(folder, "no such folder")
+        # The manifest stands above shards/NAME, and above fold_k/ or fold_k/val/ if there are folds.
+        root = next((root for root in path.parents[1:4] if is_ours(root / MANIFEST)), None)
+        opened = None if root is None else Opened.of(root)
+        if opened is None or f"{path.relative_to(opened.folder).as_posix()}/index.parquet" not in opened:
+            opened = Opened(path, None)
+        self.__setstate__((opened, path.relative_to(opened.folder)))
         self.folder = Path(folder)
-        # The manifest stands above shards/NAME, or above fold_k/shards/NAME.
-        for root in self.folder.resolve().parents[1:3]:
-            if is_ours(root / MANIFEST):
-                open_output(root)
-                break
-        try:
-            self._index = pyarrow.parquet.ParquetFile(self.folder / "index.parquet").read()
-            self._offsets, self._lengths = (np.asarray(self._index[name]) for name in ("offset", "length"))
-            self._planes = {name: self._map(name) for name in PLANES if name != "punct"}
-        except (OSError, KeyError, pa.ArrowException) as error:
-            raise DataError(
-                f"{folder}: is no whole folder of planes ({first_line(error)}); name one such as ROOT/shards/v1_punct"
-            ) from None
-        letters = len(self._planes["chars"])
-        has_punct = (self.folder / "punct.bin").exists()  # older folders of other programs lack it
-        self._planes["punct"] = self._map("punct") if has_punct else np.broadcast_to(np.uint8(0), letters)
-        if {len(plane) for plane in self._planes.values()} != {letters} or (
-            self._offsets + self._lengths > letters
-        ).any():
-            raise DataError(f"{folder}: is incomplete, as its planes and index differ in length; make it again")
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Planes, (self.folder,)
+    def __getstate__(self) -> tuple[Opened, Path]:
+        return self._opened, self._within
+
+    def __setstate__(self, state: tuple[Opened, Path]) -> None:
+        self._opened: Opened = state[0]
+        self._within: Path = state[1]
+        self.folder = self._opened.folder / self._within
+        self.fingerprint = f"{self._opened.fingerprint} {self._within}"
+        files = {name: (self._within / f"{name}.bin").as_posix() for name in PLANES}
+        try:
+            with self._opened.open((self._within / "index.parquet").as_posix()) as index:
+                self._index = pyarrow.parquet.ParquetFile(index).read(use_threads=False)
+            self._offsets, self._lengths = (np.asarray(self._index[name]) for name in ("offset", "length"))
+            self._planes = {name: self._opened.map(files[name]) for name in PLANES if name != "punct"}
+        except (OSError, KeyError, pa.ArrowException) as error:
+            raise _no_planes(self.folder, first_line(error)) from None
+        letters = len(self._planes["chars"])
+        # Older folders of other programs lack this plane.
+        has_punct = files["punct"] in self._opened
+        self._planes["punct"] = self._opened.map(files["punct"]) if has_punct else np.broadcast_to(np.uint8(0), letters)
+        if set(map(len, self._planes.values())) != {letters} or (self._offsets + self._lengths > letters).any():
+            raise DataError(f"{self.folder}: is incomplete, as its planes and index differ in length; make it again")
 
     def __len__(self) -> int:
         return len(self._offsets)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         row = range(len(self))[index]
+        self._opened.check()
         letters = slice(self._offsets[row], self._offsets[row] + self._lengths[row])
         fields = {name: self._index[name][row].as_py() for name in self._index.column_names}
         return fields | {name: plane[letters] for name, plane in self._planes.items()}
@@ -57,6 +70,18 @@ class Planes:
         row = self[index]
         return to_text(*(row[name] for name in PLANES))
 
-    def _map(self, name: str) -> Array:
-        path = self.folder / f"{name}.bin"
-        return np.memmap(path, np.uint8, "r") if path.stat().st_size else np.zeros(0, np.uint8)
+    def collator(self, return_tensors: Tensors = "np") -> Collate:
+        """Return a `collate_fn` that pads the five planes with 0, and adds `attention_mask`, `length` and `clean`."""
+        return _CollatePlanes(0, return_tensors)
+
+
+@dataclass(frozen=True)
+class _CollatePlanes(Collate):
+    def __call__(self, items: Sequence[Item]) -> dict[str, Any]:
+        numeric = [name for name in (*PLANES, "length", "clean") if name in items[0]]
+        masks = ({"attention_mask": np.ones(item["length"], bool)} for item in items)
+        return super().__call__([{name: item[name] for name in numeric} | mask for item, mask in zip(items, masks, strict=True)])
+
+
+def _no_planes(folder: object, cause: str) -> DataError:
+    return DataError(f"{folder}: is no whole folder of planes ({cause}); name one such as ROOT/shards/v1_punct")

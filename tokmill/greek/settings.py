@@ -23,12 +23,15 @@ class Settings(ReadSettings):
         "TIER:FOLDER:CLEAN for each tier to keep; a folder holds its tiers in this order",
     )
     min_greek: float = setting(0.95, "the least share of Greek among Greek and Latin letters", least=0, most=1)
+    held_out: bool = setting(False, "for folds, also convert val and test, into fold_k/val and fold_k/test")
     chunk: int = setting(40_000, "the most records in a unit of work", least=1, recorded=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.tiers or len({tier.name for tier in self.tier_table}) < len(self.tiers):
             raise SettingsError("tiers must name at least one tier, and none twice")
+        if self.held_out and {"val", "test"} & {tier.folder for tier in self.tier_table}:
+            raise SettingsError("with held_out, no tier's folder may be called val or test; rename it")
 
     @property
     def tier_table(self) -> list[Tier]:

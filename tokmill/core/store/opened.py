@@ -57,6 +57,8 @@ class Opened:
     @contextlib.contextmanager
     def open(self, name: str) -> Iterator[BinaryIO]:
         """Open a file to read now, if it still holds what it held."""
+        if name not in self._stamps:
+            raise FileNotFoundError(f"it has no {name}")
         try:
             file = (self.folder / name).open("rb")
         except FileNotFoundError:

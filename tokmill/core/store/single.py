@@ -26,6 +26,9 @@ def output_file(named: str, flag: str, is_ours: Callable[[Path], bool]) -> Itera
         with swap.workspace(target) as place:
             yield place / "new" / target.name
             check()
+            swap.flush(place / "new" / target.name)
+            if target.exists():
+                swap.copy_permissions(target, place / "new" / target.name)
             os.replace(place / "new" / target.name, target)
     except OSError as error:
         raise DataError(

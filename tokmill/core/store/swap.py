@@ -4,6 +4,7 @@ A folder that holds only tokmill's files is exchanged in one step. One that also
 and its entries are exchanged under a journal, which the next run uses to undo an exchange that was cut off.
 """
 
+import errno
 import contextlib
 import ctypes
 import fcntl
@@ -32,6 +33,8 @@ def workspace(out: Path) -> Iterator[Path]:
         for left in place.iterdir():
             shutil.rmtree(left) if left.is_dir() else left.unlink()
         (place / "new").mkdir()
+        if out.is_dir():  # early, so that the new files inherit the group too
+            copy_permissions(out, place / "new", also=0o700)
         (place / "scratch").mkdir()
         yield place
     finally:
@@ -65,20 +68,41 @@ def files_within(folder: Path) -> set[str]:
     return found
 
 
+def copy_permissions(earlier: Path, new: Path, also: int = 0) -> None:
+    """Give what replaces `earlier` its group, mode and access lists, as far as this user may."""
+    with contextlib.suppress(PermissionError):
+        os.chown(new, -1, earlier.stat().st_gid)
+    with contextlib.suppress(OSError):  # some file systems have no modes
+        shutil.copystat(earlier, new)
+        os.chmod(new, earlier.stat().st_mode | also)
+        os.utime(new)
+
+
 def flush(path: Path) -> None:
     """Put a file or a folder's entries on the disk. Some file systems tell only now that a write has failed."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # a file system with no such call
+            raise
     finally:
         os.close(descriptor)
 
 
 def publish(place: Path, out: Path) -> None:
     new = place / "new"
-    if not out.exists():
+    for folder, _, _ in os.walk(new):
+        flush(Path(folder))
+    if out.exists():
+        _replace(place, out)
+    else:
         new.rename(out)
-        return
+    flush(out if place.parent == out else out.parent)
+
+
+def _replace(place: Path, out: Path) -> None:
+    new = place / "new"
     owned, written = owned_files(out), files_within(new)
     for name in sorted(written - owned):
         if os.path.lexists(out / name):
@@ -86,7 +110,9 @@ def publish(place: Path, out: Path) -> None:
     earlier = sorted(name for name in owned if os.path.lexists(out / name) and _is_inside(name))
     # A shell that stands in the folder would be left in a deleted one.
     movable = place.parent != out and not Path.cwd().is_relative_to(out)
-    if not (movable and _holds_only(out, owned) and _exchange(new, out)):
+    if movable and _holds_only(out, owned) and _exchange(new, out):
+        copy_permissions(new, out)
+    else:
         _move_entries(place, out, earlier, sorted(written))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import zstandard
 
 from tokmill.core.base.errors import DataError, ensure, warn
-from tokmill.core.base.fields import Row, as_label, as_text, pick
+from tokmill.core.base.fields import Row, as_label, as_text, find_column, pick
 from tokmill.core.base.job import Job
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.metrics import Metrics, ratio, records_line
@@ -20,7 +20,7 @@ from tokmill.core.read.batch import Batch, Rows
 from tokmill.core.store.folder import Folder, output_folder
 from tokmill.corpus.folds.buckets import deal, number_groups
 from tokmill.corpus.folds.cutting import PARTS, Cutter, Rules
-from tokmill.corpus.folds.json_lines import to_line
+from tokmill.corpus.folds.json_lines import to_line, with_id
 from tokmill.corpus.folds.ngram_index import Holders, entries_of
 from tokmill.corpus.folds.records import FACTS, Records
 from tokmill.corpus.folds.rules import faults
@@ -63,8 +63,7 @@ def run(settings: Settings) -> Metrics:
         totals = _write(folder, spool, buckets, _rules(spool, buckets, settings))
         records = reading.records()
         folds = {f"fold_{fold}": each.metrics(records) for fold, each in enumerate(totals)}
-        if empty := [f"{name}/{part}" for name, fold in folds.items() for part in PARTS if not fold[part]["records"]]:
-            warn(f"{len(empty)} part(s) have no record, the first {empty[0]}")
+        _check_balance(folds, settings)
         return folder.finish({"records": records, "groups": groups, **folds}, reading, holds_records=True)
 
 
@@ -78,6 +77,20 @@ def summary(metrics: Metrics) -> str:
     return "\n".join([records_line(metrics["records"]), *lines])
 
 
+def _check_balance(folds: Metrics, settings: Settings) -> None:
+    for name, fold in folds.items():
+        if not fold["train"]["records"]:
+            remedy = "its text is all in val or test too; see --ngram" if fold["touched"] else "raise --folds"
+            raise DataError(f"{settings.input}: {name} would have an empty train: {remedy}, or name a finer --group")
+    if empty := [f"{name}/{part}" for name, fold in folds.items() for part in PARTS if not fold[part]["records"]]:
+        warn(f"{len(empty)} part(s) have no record, the first {empty[0]}")
+    tests = {name: fold["test"]["letters"] for name, fold in folds.items()}
+    if (share := tests[largest := max(tests, key=tests.__getitem__)] / (sum(tests.values()) or 1)) > 2 / len(folds):
+        warn(f"the folds are lopsided: {largest} tests on {share:.0%} of the text, as one group is that large; see --group")
+    if (cut := max(fold["cut_share"] or 0 for fold in folds.values())) > 0.5:
+        warn(f"the folds are lopsided: one loses {cut:.0%} of train and val to overlaps; see --ngram")
+
+
 def _read(reading: Reading, settings: Settings) -> Iterator[Records]:
     needed = [settings.text]
     if settings.group not in ("", USUAL_GROUP):  # a mistyped name must not pass for "no groups"
@@ -88,27 +101,34 @@ def _read(reading: Reading, settings: Settings) -> Iterator[Records]:
     for done in reading.map(
         functools.partial(_records, settings), Rows(tuple(needed), (settings.text,), text_setting=True)
     ):
-        records, tiers = done.value
+        records, tiers, unnamed = done.value
         unseen -= tiers
+        if unnamed:
+            lines = list(map(bytes, records.lines.views()))
+            for at, place in unnamed:
+                lines[at] = with_id(lines[at], f"#{done.first + place + 1}")
+            records = dataclasses.replace(records, lines=Texts.of_bytes(lines))
         yield records
     if unseen:
         warn(f"train_only names {', '.join(map(repr, sorted(unseen)))}, which is no record's tier")
 
 
-def _records(settings: Settings, batch: Batch) -> tuple[Records, set[str]]:
-    """Also gives the train-only tiers that it met."""
+def _records(settings: Settings, batch: Batch) -> tuple[Records, set[str], list[tuple[int, int]]]:
+    """Also returns the train-only tiers that it met, and each record with no id: its index, and its place in the unit."""
     known = tuple(filter(None, (settings.text, settings.group, "id", "source", "tier")))
 
-    def parse(row: Row) -> tuple[str, str, str, bytes] | None:
+    def parse(row: Row) -> tuple[str, str, str, bytes, bool] | None:
         if not (text := as_text(pick(row, settings.text), settings.text)):
             return None
-        as_label(pick(row, "id"), "id")  # its segments are named after it
+        if id := as_label(pick(row, "id"), "id"):  # text, as its segments' ids are
+            row[find_column(row, "id") or "id"] = id
         group = as_label(pick(row, settings.group), settings.group) if settings.group else ""
         tier = as_label(pick(row, "tier"), "tier") if settings.train_only else ""
-        return text, group, tier, to_line(row, known)
+        return text, group, tier, to_line(row, known), not id
 
-    parsed = [fields for _, fields in batch.parse(parse)]
-    kept = [fields for fields in parsed if fields]
+    parsed = list(batch.parse(parse))
+    kept = [fields[:4] for _, fields in parsed if fields]
+    places = [(int(batch.places[index]), fields[4]) for index, fields in parsed if fields]
     batch.count("kept", len(kept))
     batch.count("empty", len(parsed) - len(kept))
     texts, groups, tiers, lines = zip(*kept, strict=True) if kept else ((), (), (), ())
@@ -119,7 +139,8 @@ def _records(settings: Settings, batch: Batch) -> tuple[Records, set[str]]:
     facts["group"] = np.where(facts["grouped"], names.hashes(), scanned.keys)
     facts["train_only"] = [tier in settings.train_only for tier in tiers]
     records = Records(Texts.of_bytes(lines), scanned.runs(settings.ngram), scanned.sentences, facts)
-    return records, set(settings.train_only).intersection(tiers)
+    unnamed = [(at, place) for at, (place, lacks_id) in enumerate(places) if lacks_id]
+    return records, set(settings.train_only).intersection(tiers), unnamed
 
 
 def _buckets(facts: Array, settings: Settings) -> tuple[Array, int]:

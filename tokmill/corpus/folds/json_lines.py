@@ -31,6 +31,10 @@ def from_line(line: bytes) -> Row:
     return row
 
 
+def with_id(line: bytes, id: str) -> bytes:
+    return to_line(from_line(line) | {"id": id})
+
+
 def segment_line(row: Row, column: str, text: str, number: int) -> bytes:
     name = f"{as_label(pick(row, 'id'), 'id')}#seg{number}"
     return to_line(_replaced(_replaced(row, column, text), "id", name))

@@ -10,8 +10,8 @@ import numpy as np
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.utf8 import load_table
 
-OTHER, SPACE, LINE_BREAK, STOP, MARK, LETTER = range(6)
-STOPS = ".;!?:\u00b7\u0387\u037e"
+# A VOWEL_SIGN is a mark of an Indic or Southeast Asian script, where marks tell words apart. A SIGN is one of a sum.
+OTHER, SPACE, LINE_BREAK, STOP, MARK, VOWEL_SIGN, DIGIT, SIGN, LETTER, GREEK_LETTER = range(10)
 HANGUL = range(0xAC00, 0xD7A4)
 PART_BITS = 21
 
@@ -27,7 +27,7 @@ def spellings() -> Array:
     changed: dict[str, str] = json.loads(Path(__file__).with_name("spellings.json").read_bytes())
     # Syllables decompose by arithmetic, so the file need not list them.
     changed |= {chr(point): unicodedata.normalize("NFD", chr(point)) for point in HANGUL}
-    table = np.arange(np.flatnonzero(kinds() == LETTER)[-1] + 1, dtype=np.uint64)
+    table = np.arange(np.flatnonzero(kinds() >= LETTER)[-1] + 1, dtype=np.uint64)
     parts = np.array(list(changed.values()), "U3").view(np.uint32).reshape(-1, 3).astype(np.uint64)
     table[list(map(ord, changed))] = (parts << np.arange(3, dtype=np.uint64) * np.uint64(PART_BITS)).sum(axis=1)
     return table

@@ -9,12 +9,13 @@ from tokmill.core.base.ragged import Ragged, Texts
 from tokmill.core.base.seeded_hash import draws
 from tokmill.core.base.utf8 import code_point
 from tokmill.corpus.folds import letters
-from tokmill.corpus.folds.letters import LETTER, LINE_BREAK, MARK, PART_BITS, SPACE, STOP
+from tokmill.corpus.folds.letters import DIGIT, GREEK_LETTER, LETTER, LINE_BREAK, MARK, OTHER, PART_BITS, SIGN, SPACE, STOP, VOWEL_SIGN
 
 END, WORDS, LETTERS = range(3)  # the columns of a sentence: the byte of its text at which it ends, and two counts
 NO_RUN = 0
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
+_STARTS_NUMBER = 2**PART_BITS
 _PART_MASK = np.uint64(2**PART_BITS - 1)
 
 
@@ -22,7 +23,7 @@ _PART_MASK = np.uint64(2**PART_BITS - 1)
 class Scanned:
     words: Ragged  # a hash for each
     sentences: Ragged  # at least one a text
-    keys: Array  # alike for texts with just the same words; a text with no word is known by its bytes
+    keys: Array  # alike for texts with just the same words and numbers; a text with no word is known by its bytes
 
     def runs(self, length: int) -> Ragged:
         """For each word, the hash of the `length` words from it on, or NO_RUN where its text ends sooner."""
@@ -40,13 +41,13 @@ class Scanned:
 
 def scan(texts: Texts) -> Scanned:
     most = len(texts.values) + len(texts)
-    hashes, sentences = np.empty(most // 2 + 1, np.uint64), np.empty((most, 3), np.int64)
+    hashes, sentences = np.empty(most, np.uint64), np.empty((most, 3), np.int64)
     word_offsets, sentence_offsets = np.zeros((2, len(texts) + 1), np.int64)
-    tables = letters.kinds(), letters.spellings()
-    _scan(texts.values, texts.offsets, *tables, hashes, word_offsets, sentences, sentence_offsets)
+    tables, numbers = (letters.kinds(), letters.spellings()), np.empty(len(texts), np.uint64)
+    _scan(texts.values, texts.offsets, *tables, hashes, word_offsets, sentences, sentence_offsets, numbers)
     words = Ragged(draws(hashes[: word_offsets[-1]], 0, "words"), word_offsets)
 
-    keys = Texts(words.values.view(np.uint8), 8 * word_offsets).hashes()
+    keys = Texts(words.values.view(np.uint8), 8 * word_offsets).hashes() ^ numbers
     wordless = words.lengths == 0
     keys[wordless] = texts.take(wordless).hashes()
     return Scanned(words, Ragged(sentences[: sentence_offsets[-1]].copy(), sentence_offsets), keys)
@@ -55,30 +56,43 @@ def scan(texts: Texts) -> Scanned:
 @kernel
 def _scan(
     data: Array, offsets: Array, kinds: Array, spellings: Array,
-    hashes: Array, word_offsets: Array, sentences: Array, sentence_offsets: Array,
+    hashes: Array, word_offsets: Array, sentences: Array, sentence_offsets: Array, numbers: Array,
 ) -> int:  # fmt: skip
+    """A number is a word after any letter but a Greek one, as Greek editions number their lines within the text."""
     words, ended = 0, 0
     for row in range(len(offsets) - 1):
         text = data[offsets[row] : offsets[row + 1]]
         at, first_word, letters_seen, state = 0, words, 0, _ODD
-        in_word, after_stop, line_is_blank = False, False, False
+        previous, last_letter, has_greek = OTHER, OTHER, False
+        in_word, line_is_blank, digits, with_signs = False, False, np.uint64(0), _ODD
         while at < len(text):
             point, following = code_point(text, at)
             kind = kinds[point]
-            if (after_stop and kind != STOP) or (line_is_blank and kind == LINE_BREAK):
+            if (previous == STOP and kind != STOP) or (line_is_blank and kind == LINE_BREAK):
                 _end_sentence(sentences, ended, at, words - first_word, letters_seen)
                 ended, first_word, letters_seen = ended + 1, words, 0
-            if kind == LETTER:
+            if kind >= LETTER:
                 state = _extended(state if in_word else _ODD, spellings[point])
                 words += not in_word
                 hashes[words - 1] = state
-                letters_seen += 1
-            in_word = kind == LETTER or (in_word and kind == MARK)
+                letters_seen, last_letter, has_greek = letters_seen + 1, kind, has_greek or kind == GREEK_LETTER
+            elif kind == VOWEL_SIGN and in_word:
+                hashes[words - 1] = state = _extended(state, np.uint64(point))
+            elif kind == DIGIT:
+                spelled = np.uint64(point + (previous != DIGIT) * _STARTS_NUMBER)
+                digits, with_signs = _extended(digits, spelled), _extended(with_signs, spelled)
+                if last_letter == LETTER:
+                    words += previous != DIGIT
+                    hashes[words - 1] = state = _extended(state if previous == DIGIT else _ODD, spelled)
+            elif kind == SIGN:
+                with_signs = _extended(with_signs, np.uint64(point))
+            in_word = kind >= LETTER or (in_word and (kind == MARK or kind == VOWEL_SIGN))
             line_is_blank = kind == LINE_BREAK or (line_is_blank and kind == SPACE)
-            after_stop, at = kind == STOP, following
+            previous, at = kind, following
         _end_sentence(sentences, ended, at, words - first_word, letters_seen)
         ended += 1
         word_offsets[row + 1], sentence_offsets[row + 1] = words, ended
+        numbers[row] = digits if has_greek or not digits else with_signs  # in Greek, signs are the editor's
     return 0
 
 
