@@ -219,3 +219,27 @@ def test_the_greek_corpus_gives_the_expected_bytes(corpora, expected, tmp_path):
             "stats": read_json(shard / "stats.json"),
         }
     assert tokmill.verify(tmp_path)["ok"]
+
+
+@pytest.mark.parametrize("out", ["folds", "planes"])
+def test_a_folds_val_and_test_can_be_converted_too(tmp_path, out):
+    folded = tokmill.folds(SAMPLE, out=tmp_path / "folds", folds=3)
+    metrics = tokmill.planes(tmp_path / "folds", out=tmp_path / out, held_out=True)
+    for part in ("val", "test"):
+        tokmill.planes(tmp_path / f"folds/fold_2/{part}.jsonl.zst", out=tmp_path / part)
+        assert folder_bytes(tmp_path / out / f"fold_2/{part}/shards") == folder_bytes(tmp_path / part / "shards")
+        assert metrics["fold_2"][part]["records"]["read"] == folded["fold_2"][part]["records"]
+    assert len(tokmill.Planes(tmp_path / out / "fold_2/val/shards/v1_punct")) and tokmill.verify(tmp_path / out)["ok"]
+
+
+def test_batches_are_padded_and_an_open_loader_outlives_a_rebuild(planes, tmp_path):
+    planes()
+    data = tokmill.Planes(tmp_path / "out/shards/v1_punct")
+    pickled = pickle.dumps(data)
+    planes(ROWS[:2])
+    (batch,) = data.batches(3, shuffle=False)
+    for row, mask in enumerate(batch["attention_mask"]):
+        assert batch["dia"][row][mask].tolist() == data[row]["dia"].tolist() and not batch["chars"][row][~mask].any()
+    assert batch["clean"].tolist() == [1, 1, 0.75]
+    with pytest.raises(DataError, match="has changed since it was opened"):
+        pickle.loads(pickled)

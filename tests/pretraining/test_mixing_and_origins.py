@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
+import tokenizers
 
 import tokmill
 from tests.every_job import FORMATS as STORED
@@ -247,3 +248,17 @@ def test_shares_of_the_polish_corpus_counted_from_the_files(corpora, polish_toke
             tokens[data.origin(index)["source"]] += len(document)
         assert tokens == pytest.approx({source: share * 12e6 for source, share in mix.items()}, abs=12e3)
         assert read_json(tmp_path / format / "manifest.json")["metrics"]["sources"]["wikipedia"]["epochs"] > 1
+
+
+def test_sources_may_have_their_text_in_different_columns(shard, corpus, out):
+    write_jsonl(corpus / "code.jsonl", [{"path": "a.py", "body": "pass"}])
+    shard(text={"code": "{path}: {body}"})
+    assert [tokmill.show(out, index=at)["text"][:10] for at in (0, 1)] == ["a.py: pass", "The mill  "]
+
+
+def test_show_spells_an_added_token_as_it_is(small_tokenizer, tmp_path, out):
+    tokenizer = tokenizers.Tokenizer.from_file(str(small_tokenizer / "tokenizer.json"))
+    tokenizer.add_tokens(["góra"])
+    tokenizer.save(str(tmp_path / "added.json"))
+    tokmill.shard(write_jsonl(tmp_path / "a.txt", ["ta góra"]), tokenizer=tmp_path / "added.json", out=out)
+    assert tokmill.show(out)["text"] == "ta góra<|end|>" and "góra" in tokmill.show(out)["tokens"]

@@ -7,6 +7,7 @@ from typing import Any, Literal, NoReturn
 from tokmill.core.base.errors import SettingsError, suggest
 from tokmill.core.base.job import Job
 from tokmill.core.base.settings import REQUIRED, Count, Nested, Setting, Size, build, describe, size_text
+from tokmill.core.read.settings import ReadOptions
 
 _PLACEHOLDERS = {int: "N", float: "X", Size: "SIZE", Count: "N"}
 
@@ -68,7 +69,7 @@ def flag(name: str) -> str:
 def in_reading_order(model: type) -> list[Setting]:
     """What is required, then the job's own settings, and last those that it shares with other jobs."""
     own_first = [name for base in model.__mro__ for name in vars(base).get("__annotations__", {})]
-    general = describe(model).keys() & {"encoding", "whole_files", "max_bad", "max_record", "max_depth", "workers"}
+    general = describe(model).keys() & describe(ReadOptions).keys()
     return sorted(
         describe(model).values(),
         key=lambda f: (not f.about.positional, f.default is not REQUIRED, f.name in general, own_first.index(f.name)),

@@ -5,7 +5,7 @@ import sys
 
 from tokmill import catalog
 from tokmill.core.base.console import run_and_exit
-from tokmill.core.base.errors import SettingsError, suggest
+from tokmill.core.base.errors import SettingsError, for_terminal, suggest
 from tokmill.core.base.process import limit_encoders
 from tokmill.core.base.version import VERSION
 
@@ -30,7 +30,7 @@ def run(arguments: list[str]) -> int:
         limit_encoders(workers)
     metrics = job.run(settings)
     if text := json.dumps(metrics, ensure_ascii=False, indent=2) if as_json else job.summary(metrics):
-        print(text)
+        print(for_terminal(text))
     return int(job.failed(metrics))
 
 

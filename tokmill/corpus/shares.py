@@ -16,6 +16,7 @@ from tokmill.core.store.folder import Folder
 SHARES_PLOT = Plot("shares.csv", "share", "source", "Each source's share of train", "bar_horizontal")
 
 _MOST_LISTED = 20
+_MOST_IN_HEADLINE = 6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,6 +116,11 @@ def share_lines(sources: Metrics) -> list[str]:
         for name, each in ((name, sources[name]) for name in largest[:_MOST_LISTED])
     ]
     return lines + [f"    and {len(largest) - _MOST_LISTED:,} smaller sources"] * (len(largest) > _MOST_LISTED)
+
+
+def share_headline(sources: Metrics) -> Metrics:
+    """The shares of a few sources, so that a change of mixture shows."""
+    return {f"{name}_share": each["share"] for name, each in sources.items() if 1 < len(sources) <= _MOST_IN_HEADLINE}
 
 
 def share_faults(sources: Metrics, documents: int, tokens: int) -> list[str]:

@@ -1,22 +1,23 @@
 """Turn Greek text into five planes of one byte a letter. Given the output of `folds`, do each fold's train file."""
 
-from dataclasses import replace
-from tokmill.core.base.errors import SettingsError
 import functools
 import hashlib
 import re
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from tokmill.core.base.errors import SettingsError
 from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics, flattened, metric_key, records_line
 from tokmill.core.engine.ordered import worker_count
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Batch, Columns
-from tokmill.core.read.files import InputFile, list_files
+from tokmill.core.read.files import InputFile
+from tokmill.core.read.listing import list_input
 from tokmill.core.store.folder import Folder, output_folder
 from tokmill.core.store.manifest import MANIFEST, is_ours, open_output, read_manifest
 from tokmill.greek.encode import to_planes
@@ -33,7 +34,10 @@ def run(settings: Settings) -> Metrics:
     roots = _fold_files(files, settings)
     if roots and Path(settings.input).resolve() == Path(settings.out).resolve():
         # That folder has its own manifest, so each fold's planes get theirs.
-        apart = {root: replace(settings, input=file.location, out=str(Path(settings.out, root)), held_out=False) for root, file in roots.items()}
+        apart = {
+            root: replace(settings, input=file.location, out=str(Path(settings.out, root)), held_out=False)
+            for root, file in roots.items()
+        }
         return _nested({root: _run_whole(each, _input_files(each), "/" in root) for root, each in apart.items()})
     if not roots:
         return _run_whole(settings, files, may_be_empty=False)
@@ -73,8 +77,8 @@ def _nested(roots: dict[str, Metrics]) -> Metrics:
 def _input_files(settings: Settings) -> list[InputFile]:
     if is_ours(Path(settings.input, MANIFEST)) and read_manifest(settings.input)["job"] == "folds":
         open_output(settings.input)  # a lost fold must not pass unseen
-        return list_files(settings.input)  # the folds are input even where they lie in `out`
-    return list_files(settings.input, settings.out)
+        return list_input(settings).files  # the folds are input even where they lie in `out`
+    return list_input(settings, settings.out).files
 
 
 def _fold_files(files: list[InputFile], settings: Settings) -> dict[str, InputFile]:

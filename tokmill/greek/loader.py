@@ -80,7 +80,9 @@ class _CollatePlanes(Collate):
     def __call__(self, items: Sequence[Item]) -> dict[str, Any]:
         numeric = [name for name in (*PLANES, "length", "clean") if name in items[0]]
         masks = ({"attention_mask": np.ones(item["length"], bool)} for item in items)
-        return super().__call__([{name: item[name] for name in numeric} | mask for item, mask in zip(items, masks, strict=True)])
+        return super().__call__(
+            [{name: item[name] for name in numeric} | mask for item, mask in zip(items, masks, strict=True)]
+        )
 
 
 def _no_planes(folder: object, cause: str) -> DataError:

@@ -1,31 +1,29 @@
 """Print a record of `sft` or a document of `shard` token by token, or list those of a training step."""
 
 import os
-import re
 import shutil
 import sys
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 from rich.cells import cell_len
 
 from tokmill.core.base.errors import DataError, SettingsError
+from tokmill.core.base.filesystem import local_path
 from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics
 from tokmill.core.base.settings import path_setting, setting
+from tokmill.core.encode.spelling import bytes_of, decode
 from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.core.encode.tokenizer_copy import read_tokenizer_copy
 from tokmill.core.store.manifest import open_output
-from tokmill.core.text.byte_alphabet import token_bytes
 from tokmill.outputs.training_step import StepSettings, origin_text, step_of, step_summary
 from tokmill.posttraining.sft.loader import Supervised
 from tokmill.pretraining.loader import Tokens
 
 _BAR = "│"
 _PIPE_WIDTH = 100
-_BYTE_FALLBACK = re.compile(r"<0x([0-9A-F]{2})>")
 _COLOURS = {True: "\x1b[1;32m", False: "\x1b[2m"}
 
 
@@ -43,7 +41,7 @@ class Settings(StepSettings):
 
 
 def run(settings: Settings) -> Metrics:
-    folder = Path(settings.folder).expanduser()
+    folder = local_path(settings.folder)
     data: Tokens | Supervised
     if open_output(folder, "sft", "shard")["job"] == "shard":
         data = Tokens(folder, settings.split, settings.context)
@@ -71,7 +69,7 @@ def run(settings: Settings) -> Metrics:
         "split": settings.split,
         "index": index,
         "origin": data.origin(index),
-        "text": tokenizer.reference(specials=True).decode(ids, skip_special_tokens=False),
+        "text": decode(tokenizer, ids),
         "ids": ids,
         "tokens": _spellings(tokenizer, ids),
         "trained": trained,
@@ -102,20 +100,8 @@ def _check_index(settings: Settings, index: int, count: int, kind: str) -> None:
 
 def _spellings(tokenizer: Tokenizer, ids: list[int]) -> list[str]:
     r"""Each token's text. A byte that is only part of a character is `\xc5`, and so a backslash is doubled."""
-    reference = tokenizer.reference(specials=True)
-    byte_level = "ByteLevel" in f"{reference.decoder} {reference.pre_tokenizer}"
-
-    def spelling(id: int) -> str:
-        token = reference.id_to_token(id)
-        if token is None:
-            raise DataError(f"{tokenizer.label}: has no id {id}, so the folder is damaged; run `tokmill verify` on it")
-        raw = token_bytes(token) if byte_level and id not in tokenizer.added else None
-        if not byte_level and (fallback := _BYTE_FALLBACK.fullmatch(token)):
-            raw = bytes.fromhex(fallback[1])
-        return str((raw or token.encode()).replace(b"\\", b"\\\\").decode(errors="backslashreplace"))
-
-    known = {id: spelling(id) for id in set(ids)}
-    return [known[id] for id in ids]
+    spelled = bytes_of(tokenizer)
+    return [spelled(id).replace(b"\\", b"\\\\").decode(errors="backslashreplace") for id in ids]
 
 
 def _lines(tokens: list[str], trained: list[bool], width: int) -> Iterator[tuple[bool, str]]:

@@ -1,5 +1,7 @@
-"""Check output folders: each file's hash, that none is missing or extra, and each format's own rules."""
+"""Check output folders: each file's hash, that none is missing or extra, each format's own rules, and dvc.lock."""
 
+import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,18 +9,29 @@ from typing import Any
 
 from tokmill import catalog
 from tokmill.core.base.errors import DataError, first_line
-from tokmill.core.base.filesystem import sha256_of
+from tokmill.core.base.filesystem import local_path, sha256_of, url_within
 from tokmill.core.base.job import Job
-from tokmill.core.base.metrics import Metrics
+from tokmill.core.base.metrics import Metrics, metric_key
 from tokmill.core.base.settings import setting
 from tokmill.core.engine.ordered import thread_map
+from tokmill.core.read.listing import list_input
+from tokmill.core.read.settings import ReadSettings
 from tokmill.core.store.manifest import MANIFEST, Manifest, is_ours, read_manifest
 from tokmill.core.store.swap import files_within, owned_files
+from tokmill.outputs.lock import LOCK, dvc_hash, locked_outputs, repository_above
+
+# Only our jobs write these, so a folder with one and no manifest is an output that has lost it.
+_TELLTALES = re.compile(
+    r"seen\.npy|lengths\.csv|tokenization\.json|provenance\.json|removed\.parquet|rejects\.jsonl|fold_0"
+    r"|\w+-meta\.npz|tokenizer\.tiktoken\.json"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    folders: tuple[str, ...] = setting((), "output folders, or folders that hold some (default: data)", positional=True)
+    folders: tuple[str, ...] = setting(
+        (), "output folders, or folders that hold some (default: the repository's data)", positional=True
+    )
     tokenizer: str | None = setting(None, "also check that the arrays were made with this tokenizer")
     input: str | None = setting(None, "also check that they were made from this INPUT, as it is now")
 
@@ -28,10 +41,17 @@ def run(settings: Settings) -> Metrics:
     if settings.tokenizer is not None:
         from tokmill.core.encode.sources import load_tokenizer
 
-        tokenizer = load_tokenizer(settings.tokenizer).sha256
-    folders = [found for named in settings.folders or ("data",) for found in _outputs_in(Path(named))]
-    report = {str(folder): _faults(folder, tokenizer, settings) for folder in folders}
-    return {"ok": not any(report.values()), "folders": report}
+        tokenizer = load_tokenizer(settings.tokenizer).identity
+    report, others = {}, []
+    for named in map(local_path, settings.folders or [os.path.relpath((repository_above(Path()) or Path()) / "data")]):
+        root = repository_above(named)
+        locked = {Path(os.path.relpath(out, named)): md5 for out, md5 in (locked_outputs(root) if root else {}).items()}
+        outputs = _outputs_in(named) | {out for out in locked if ".." not in out.parts}
+        for out in sorted(outputs) or [Path()]:  # with none, the folder itself fails for its lack of a manifest
+            report[str(named / out)] = _faults(named / out, locked.get(out), tokenizer, settings)
+        beside = {path for out in outputs - {Path()} for path in (named / out.parent).glob("[!.]*/")}
+        others += [str(path) for path in sorted(beside) if not any((named / o).is_relative_to(path) for o in outputs)]
+    return {"ok": not any(report.values()), "folders": report, "unchecked": others}
 
 
 def failed(metrics: Metrics) -> bool:
@@ -39,36 +59,48 @@ def failed(metrics: Metrics) -> bool:
 
 
 def summary(metrics: Metrics) -> str:
-    return "\n".join(
+    checked = (
         "\n  ".join([f"{folder}: {'FAILED' if faults else 'ok'}", *faults])
         for folder, faults in metrics["folders"].items()
     )
+    return "\n".join(
+        [*checked, *(f"{folder}: not checked, as it is no job's output" for folder in metrics["unchecked"])]
+    )
 
 
-def _outputs_in(folder: Path) -> list[Path]:
-    """With none, the folder itself, which then fails for its lack of a manifest."""
-    within = sorted(path.parent for path in folder.rglob(MANIFEST) if is_ours(path))
-    found = {path for path in within if not any(part.startswith(".") for part in path.relative_to(folder).parts)}
-    if (folder / MANIFEST).exists():
-        found.add(folder)
-    if folder.name == "data":  # in a repository, an output that has lost its manifest is still known by its place
-        sections = {path.parent for path in found if len(path.relative_to(folder).parts) == 2}
-        found |= {path for section in sections for path in section.glob("[!.]*") if path.is_dir()}
-    return sorted(found) or [folder]
+def _outputs_in(folder: Path) -> set[Path]:
+    """The outputs at or below a folder, relative to it, also those whose manifest is damaged or gone."""
+    found: set[Path] = set()
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        here, manifest = Path(parent).relative_to(folder), Path(parent, MANIFEST)
+        is_cut = MANIFEST in files and manifest.is_file() and manifest.stat().st_size < 24  # too short for its mark
+        is_within = any(outer in found for outer in here.parents)
+        if is_ours(manifest) or (not is_within and (is_cut or any(map(_TELLTALES.fullmatch, [*files, *folders])))):
+            found.add(here)
+    if folder.name == "data":  # in a repository, an output is also known by its place
+        sections = {out.parent for out in found if len(out.parts) == 2 and out.parts[0] in catalog.SECTIONS}
+        found |= {path.relative_to(folder) for section in sections for path in (folder / section).glob("[!.]*/")}
+    return found
 
 
-def _faults(folder: Path, tokenizer: str | None, settings: Settings) -> list[str]:
+def _faults(folder: Path, locked: str | None, tokenizer: dict[str, Any] | None, settings: Settings) -> list[str]:
+    if locked and not folder.exists():
+        return [f"it is in {LOCK} but not here; run `dvc checkout`, `dvc pull` or `tokmill repro`"]
     try:
         manifest = read_manifest(folder)
         job = catalog.load(entry) if (entry := catalog.ENTRIES.get(manifest["job"])) else None
         faults = [*_file_faults(folder, manifest, job)] or [*_format_faults(folder, manifest, job)]
     except DataError as error:
         return [str(error)]
-    made_with = (manifest["tokenizer"] or manifest["outputs"].get("tokenizer.json") or {}).get("sha256")
-    if tokenizer and made_with and made_with != tokenizer:
+    if locked and not faults and dvc_hash(folder, [MANIFEST, *manifest["outputs"]]) != locked:
+        faults.append(f"it is not the output that {LOCK} names, but maybe another commit's; run `dvc checkout`")
+    made_with = manifest["tokenizer"] or manifest["outputs"].get("tokenizer.json") or {}
+    key = "fingerprint" if "fingerprint" in made_with else "sha256"
+    if tokenizer and made_with and made_with[key] != tokenizer[key]:
         faults.append(f"it was made with another tokenizer than {settings.tokenizer}")
     if settings.input is not None:
-        faults += _input_faults(Path(settings.input), manifest)
+        faults += _input_faults(settings.input, folder, manifest)
     return faults
 
 
@@ -98,11 +130,33 @@ def _format_faults(folder: Path, manifest: Manifest, job: Job[Any] | None) -> It
         yield f"its files cannot be read as their format: {first_line(error)}"
 
 
-def _input_faults(location: Path, manifest: Manifest) -> Iterator[str]:
-    for name, digest in manifest["inputs"].items():
-        path = location / name if location.is_dir() else location
-        if not path.is_file() or sha256_of(path) != digest:
-            yield f"the input {path}: {'has changed' if path.is_file() else 'is missing'}"
+def _input_faults(location: str, folder: Path, manifest: Manifest) -> Iterator[str]:
+    settings, read = manifest["settings"], manifest["inputs"]
+    options = {name: settings[name] for name in ("whole_files", "splits", "config") if settings.get(name)}
+    try:
+        files = {file.name: file for file in list_input(ReadSettings(input=location, **options), str(folder)).files}
+    except DataError as error:
+        files = {}
+        yield str(error)
+    if len(files) == len(read) == 1 and not local_path(location).is_dir():  # one file may have been renamed
+        files = dict(zip(read, files.values(), strict=True))
+    for name, digest in read.items():
+        path = files[name].location if name in files else url_within(location, name)
+        if name not in files and not os.path.isfile(path):
+            yield f"the input {path}: is missing"
+        elif sha256_of(path) != digest:
+            yield f"the input {path}: has changed"
+    # Some jobs read only one split, each fold's train, or a source up to its cap.
+    wanted = [file for name, file in files.items() if name not in read]
+    if settings.get("split") or all(name.startswith("fold_") for name in read):
+        splits = {files[name].split for name in read if name in files}
+        wanted = [file for file in wanted if file.split in splits]
+    if settings.get("cap_per_source") and settings.get("sampling") == "head":
+        last = {files[name].source: name for name in read if name in files}
+        sizes = {name: each["bytes"] for name, each in manifest["metrics"]["sources"].items()}
+        full = {source for source in last if sizes.get(metric_key(source), 0) >= settings["cap_per_source"]}
+        wanted = [file for file in wanted if file.source not in full or file.name < last[file.source]]
+    yield from (f"the input {file.location}: was added" for file in wanted)
 
 
 JOB = Job(name="verify", about=__doc__, settings=Settings, run=run, summary=summary, failed=failed)

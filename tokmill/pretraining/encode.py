@@ -17,7 +17,7 @@ from tokmill.corpus.documents import DocumentReader
 
 @dataclass(frozen=True)
 class Encoder:
-    reader: DocumentReader
+    readers: dict[InputFile, DocumentReader]
     tokenizer: Tokenizer
     dtype: np.dtype[Any]
     end_id: int
@@ -28,13 +28,13 @@ class Encoder:
         return Step("shard", self._encode, self._want, self._key)
 
     def _want(self, file: InputFile) -> Columns:
-        return replace(self.reader.want, with_ids=True)
+        return replace(self.readers[file].want, with_ids=True)
 
     def _key(self, file: InputFile) -> object:
-        return self.reader, self.tokenizer.identity, self.dtype.str, self.end_id, self.end_first
+        return self.readers[file], self.tokenizer.identity, self.dtype.str, self.end_id, self.end_first
 
     def _encode(self, batch: Batch) -> Chunk:
-        documents = self.reader.read(batch)
+        documents = self.readers[batch.file].read(batch)
         texts, ids = documents.texts, self.tokenizer.encode(documents.texts)
         filled = batch.drop("empty", (texts.lengths == 0) | (ids.lengths == 0))  # a normaliser may leave nothing
         batch.count("kept", len(batch))

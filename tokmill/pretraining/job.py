@@ -8,18 +8,18 @@ import numpy as np
 
 from tokmill.core.base.errors import DataError, SettingsError, warn
 from tokmill.core.base.job import Job, Plot
-from tokmill.core.base.metrics import Metrics, picked, records_line
+from tokmill.core.base.metrics import Metrics, input_lines, picked, records_line
 from tokmill.core.encode.sources import load_tokenizer
 from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.core.encode.tokenizer_copy import TOKENIZER_COPY, write_tokenizer_copy
 from tokmill.core.engine import origins
 from tokmill.core.engine.reading import Reading
-from tokmill.core.read.files import SPLITS, by_split, is_split
+from tokmill.core.read.files import SPLITS
 from tokmill.core.store.arrays import write_csv
 from tokmill.core.store.folder import output_folder
 from tokmill.corpus.dedup import count_copied
 from tokmill.corpus.documents import DocumentReader
-from tokmill.corpus.shares import SHARES_PLOT, share_lines, source_metrics, write_shares
+from tokmill.corpus.shares import SHARES_PLOT, share_headline, share_lines, source_metrics, write_shares
 from tokmill.pretraining.encode import Encoder
 from tokmill.pretraining.formats import LAYOUTS
 from tokmill.pretraining.rules import faults
@@ -30,21 +30,19 @@ from tokmill.pretraining.writing import Writing
 
 PLOTS = (Plot("lengths.csv", "length", "documents", "Lengths of the training documents, in tokens"), SHARES_PLOT)
 
-_HEADLINE_SOURCES = 6
 _LLMC_BATCH = 2**19  # tokens, as in its GPT-2 runs
 _NANOGPT_VOCABULARY = 50_304  # what its train.py assumes without a meta.pkl
 
 
 def run(settings: Settings) -> Metrics:
     reading = Reading(settings)
-    files = by_split(reading.files) if is_split(reading.files) else {"train": reading.files}
-    if "train" not in files:
-        raise DataError(f"{settings.input}: has {' and '.join(files)} but no train split; add one, or name one file")
+    files = reading.listing.with_train()
+    readers = DocumentReader(settings.text, settings.group).by_file(reading.files)
     if settings.holdout and "validation" in files:
         warn(f"{settings.input} has its own validation split, so holdout is not used")
     tokenizer, layout = load_tokenizer(settings.tokenizer), LAYOUTS[settings.format]
     dtype, end_id = _dtype(settings.format, tokenizer), tokenizer.end_id(settings.end_token)
-    encoder = Encoder(DocumentReader(settings.text, settings.group), tokenizer, dtype, end_id, layout.end_first)
+    encoder = Encoder(readers, tokenizer, dtype, end_id, layout.end_first)
     format = ShardFormat(layout, dtype, settings.shard_tokens, settings.min_shard_tokens, _name_of(tokenizer, settings))
     writing = Writing(settings, reading, files, encoder.step, format)
     settings.groups(writing.sources)  # a mistyped source is refused before any work
@@ -79,7 +77,7 @@ def run(settings: Settings) -> Metrics:
             origins.DETAIL: {name: split.origins for name, split in splits.items()},
         }
         totals = {key: sum(each[key] for each in figures.values()) for key in ("documents", "tokens")}
-        metrics = {"records": reading.records()} | totals | figures | {"sources": sources}
+        metrics = {"records": reading.records()} | totals | figures | {"sources": sources} | reading.listing.metrics()
         return folder.finish(metrics, reading, tokenizer=tokenizer.identity, details=details)
 
 
@@ -90,14 +88,11 @@ def summary(metrics: Metrics) -> str:
         for name in SPLITS
         if (each := metrics.get(name))
     ]
-    return "\n".join([records_line(metrics["records"]), lines[0], *share_lines(metrics["sources"]), *lines[1:]])
+    return "\n".join([input_lines(metrics), lines[0], *share_lines(metrics["sources"]), *lines[1:]])
 
 
 def headline(metrics: Metrics) -> Metrics:
-    """A few sources' shares too, so that a change of mixture shows."""
-    sources = metrics["sources"] if 1 < len(metrics["sources"]) <= _HEADLINE_SOURCES else {}
-    shares = {f"{name}_share": each["share"] for name, each in sources.items()}
-    return picked("train.documents", "train.tokens")(metrics) | shares
+    return picked("train.documents", "train.tokens")(metrics) | share_headline(metrics["sources"])
 
 
 def _dtype(format: str, tokenizer: Tokenizer) -> np.dtype[Any]:

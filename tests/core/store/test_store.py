@@ -145,3 +145,22 @@ def test_no_cell_of_a_plot_is_a_formula(tmp_path):
         write_csv(folder, "plot.csv", ["source", "n"], [["=1+1", -2]])
         folder.finish({})
     assert (tmp_path / "out/plot.csv").read_text() == "source,n\n'=1+1,-2\n"
+
+
+def test_a_replaced_folder_keeps_its_mode_and_group_and_all_is_flushed_before_the_swap(tmp_path, monkeypatch):
+    corpus, out = write_jsonl(tmp_path / "a.txt", ["some text"]), tmp_path / "out"
+    tokmill.count(corpus, out=out)
+    group = 4242 if os.geteuid() == 0 else os.getgroups()[-1]
+    os.chown(out, -1, group)
+    out.chmod(0o2770)
+    flushed, fsync, earlier = set(), os.fsync, out.stat().st_ino
+
+    def noted(descriptor):
+        if out.stat().st_ino == earlier:
+            flushed.add(os.fstat(descriptor).st_ino)
+        fsync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", noted)
+    tokmill.count(corpus, out=out, seed=1)
+    assert (out.stat().st_mode & 0o7777, {path.stat().st_gid for path in (out, *out.iterdir())}) == (0o2770, {group})
+    assert flushed >= {path.stat().st_ino for path in (out, *out.iterdir())}

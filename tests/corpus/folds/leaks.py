@@ -3,6 +3,7 @@
 import functools
 import itertools
 import json
+import re
 import unicodedata
 
 import numpy as np
@@ -19,6 +20,19 @@ def lines_of(folder, fold, part):
 def words_of(text):
     bare = "".join(c for c in unicodedata.normalize("NFD", text) if not unicodedata.category(c).startswith("M"))
     return ["".join(run).lower().replace("ς", "σ") for alpha, run in itertools.groupby(bare, str.isalpha) if alpha]
+
+
+def tokens_of(text):
+    """Its words, and its numbers where fewer than half of the letters before them are Greek."""
+    tokens, greek_lead = [], 0
+    for piece in re.split(r"(\d+)", text):
+        tokens += [piece] * (greek_lead < 0) if piece.isdecimal() else words_of(piece)
+        greek_lead += greek_lead_of(piece)
+    return tokens
+
+
+def greek_lead_of(text):
+    return sum(1 if "GREEK" in unicodedata.name(c) else -1 for c in text if c.isalpha())
 
 
 def find_leaks(folder, folds, ngram=8):

@@ -1,25 +1,32 @@
 """One fold, with sets of words, as docs/greek.md states it."""
 
+import itertools
 import re
 
-from tests.corpus.folds.leaks import words_of
+from tests.corpus.folds.leaks import greek_lead_of, tokens_of
 
 
 def sentences_of(text):
     """A sentence ends after a run of stops, or before the line break that closes a blank line."""
-    stops = [found.end() for found in re.finditer("[.;!?:\u00b7\u0387\u037e]+", text)]
+    stops = [found.end() for found in re.finditer("[.;!?:\u00b7\u0387\u037e।。]+", text)]
     blanks = [found.end() for found in re.finditer(r"\n[^\S\n]*(?=\n)", text)]
     ends = [*sorted({*stops, *blanks} - {len(text)}), len(text)]
     return [text[start:end] for start, end in zip([0, *ends], ends, strict=False)]
 
 
 def runs_of(text, ngram):
-    words = words_of(text)
+    words = tokens_of(text)
     return [tuple(words[at : at + ngram]) for at in range(len(words) - ngram + 1)]
 
 
 def key_of(text):
-    return tuple(words_of(text)) or text
+    numbers = re.findall(r"\d+" if greek_lead_of(text) > 0 else r"\d+|[-+]", text) if re.search(r"\d", text) else []
+    return (*tokens_of(text), "|", *numbers) if tokens_of(text) else text
+
+
+def words_in_each(sentences):
+    ends = [len(tokens_of(text)) for text in itertools.accumulate(sentences)]
+    return [end - start for start, end in itertools.pairwise([0, *ends])]
 
 
 def plain_fold(train, val, test, ngram, min_segment):
@@ -38,7 +45,7 @@ def _cleaned(records, held_out, ngram, min_segment):
         if key_of(record["text"]) in keys:
             continue
         sentences = sentences_of(record["text"])
-        owners = [at for at, sentence in enumerate(sentences) for _ in words_of(sentence)]
+        owners = [at for at, words in enumerate(words_in_each(sentences)) for _ in range(words)]
         shared = [at for at, run in enumerate(runs_of(record["text"], ngram)) if run in runs]
         cut = {sentence for at in shared for sentence in range(owners[at], owners[at + ngram - 1] + 1)}
         if not cut:

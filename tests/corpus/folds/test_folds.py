@@ -50,7 +50,8 @@ def folds(tmp_path):
 
 @given(corpus, st.integers(2, 4), st.integers(0, 4), st.sampled_from([0, 8]), st.booleans(), st.sampled_from([1, 300]))
 def test_each_fold_and_its_metrics_equal_the_plain_twin(tmp_path_factory, rows, count, ngram, least, tiers, block):
-    place, train_only = tmp_path_factory.mktemp("twin"), ["bronze"] * tiers
+    place, train_only = tmp_path_factory.mktemp("twin"), ["always", *["bronze"] * tiers]
+    rows = [*rows, {"id": "z", "work": "z", "tier": "always", "text": "train"}]  # so that no train is empty
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(spool, "BLOCK_BYTES", block)
         patch.setattr(spool, "WORDS_AT_ONCE", 16)
@@ -220,3 +221,35 @@ def test_ten_folds_of_the_greek_corpus_leak_nothing(corpora, tmp_path):
     for fold, parts in enumerate(written):
         kept = sum(len(row["text"]) for part in PARTS for row in parts[part])
         assert 0.97 < kept / whole < 1 and 0 < metrics[f"fold_{fold}"]["cut_share"] < 0.03
+
+
+@pytest.mark.parametrize("stop", ["।", "።", "。", "؟", "۔", "։", "។", "။", "།"])
+def test_a_shared_sentence_costs_only_itself_in_any_script(folds, tmp_path, stop):
+    shared = "one two three four five six seven eight"
+    rows = [{"id": w, "work": w, "text": f"before {w}{stop} {shared}{stop} after {w}{stop}"} for w in "abcd"]
+    folds(rows, min_segment=1)
+    train = read_fold(tmp_path / "out", 0)["train"]
+    assert [row["text"].split()[0] for row in train] == ["before", "after"] * 2
+
+
+@pytest.mark.parametrize(
+    "form", ["What is {} + {}?", "Q: What is the sum of {} and {}? A: Add them up", "πόσα {} καὶ {};", "x {} - {}"]
+)
+def test_sums_that_differ_only_in_digits_are_no_copies(folds, form):
+    rows = [{"text": form.format(at, at + 1000)} for at in range(300)]
+    assert folds(rows, group="")["fold_0"]["records"] == {"read": 300, "kept": 300}
+
+
+def test_a_lopsided_fold_brings_a_warning_and_an_empty_train_is_refused(folds, caplog):
+    folds([*BASE, {"work": "a", "text": "long " * 100}])
+    assert "the folds are lopsided" in caplog.text
+    with pytest.raises(DataError, match="fold_0 would have an empty train"):
+        folds([row | {"text": "the same"} for row in BASE])
+
+
+@pytest.mark.parametrize("ids", [range(4), [None] * 4, [7, None, "x", 8.0]])
+def test_ids_are_of_one_type_and_distinct(folds, tmp_path, ids):
+    rows = [{"work": w, "text": f"before {w}. so it is. after {w}."} for w in "abcd"]
+    folds([row | ({} if id is None else {"id": id}) for row, id in zip(rows, ids, strict=True)], ngram=3, min_segment=1)
+    written = [row["id"] for part in read_fold(tmp_path / "out", 0).values() for row in part]
+    assert len(set(written)) == len(written) == 7 and pa.array(written).type == pa.string()

@@ -6,15 +6,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.corpus.folds.leaks import words_of
-from tests.corpus.folds.plain_folds import key_of, runs_of, sentences_of
+from tests.corpus.folds.leaks import tokens_of
+from tests.corpus.folds.plain_folds import key_of, runs_of, sentences_of, words_in_each
 from tokmill.core.base.ragged import Texts
 from tokmill.corpus.folds.buckets import deal
 from tokmill.corpus.folds.ngram_index import Holders, entries_of, shared
 from tokmill.corpus.folds.sentences import NO_RUN, scan
 
 texts = st.lists(
-    st.text("αΑάᾳσςΣaAé猫한ᄒ\u0301\u0345   \n\n\r\t.;!?:\u00b7\u0387\u037e,-7😀", max_size=30), max_size=6
+    st.text("αΑάᾳσςΣaAé猫한ᄒ\u0301\u0345   \n\n\r\t.;!?:\u00b7\u0387\u037e।。,-+77😀", max_size=30), max_size=6
 )
 
 
@@ -26,14 +26,14 @@ def alike_together(values, hashes):
 @given(texts, st.integers(1, 4))
 def test_words_runs_keys_and_sentences_equal_the_plain_twin(texts, ngram):
     scanned = scan(Texts.of(texts))
-    assert alike_together([word for text in texts for word in words_of(text)], scanned.words.values.tolist())
+    assert alike_together([word for text in texts for word in tokens_of(text)], scanned.words.values.tolist())
     assert alike_together(list(map(key_of, texts)), scanned.keys.tolist())
     runs = scanned.runs(ngram).values
     assert alike_together([run for text in texts for run in runs_of(text, ngram)], runs[runs != NO_RUN].tolist())
     for text, found in zip(texts, scanned.sentences.rows(), strict=True):
         sentences = sentences_of(text)
         ends = itertools.accumulate(len(sentence.encode()) for sentence in sentences)
-        counts = [(len(words_of(sentence)), sum(map(str.isalpha, sentence))) for sentence in sentences]
+        counts = zip(words_in_each(sentences), (sum(map(str.isalpha, each)) for each in sentences), strict=True)
         assert found.tolist() == [[end, *count] for end, count in zip(ends, counts, strict=True)]
 
 

@@ -130,7 +130,7 @@ class Texts(Ragged):
 
     @classmethod
     def of(cls, texts: Iterable[str]) -> Self:
-        return cls.of_bytes([text.encode() for text in texts])
+        return cls.of_bytes(list(map(str.encode, texts)))
 
     @classmethod
     def of_bytes(cls, texts: Sequence[bytes]) -> Self:
@@ -155,8 +155,8 @@ class Texts(Ragged):
         return pa.Array.from_buffers(kind, len(self), buffers)
 
     def views(self) -> Iterator[memoryview]:
-        data = self.values.data
-        return (data[start:end] for start, end in pairwise(self.offsets.tolist()))
+        offsets = self.offsets.tolist()
+        return map(self.values.data.__getitem__, map(slice, offsets, offsets[1:]))
 
     def tolist(self) -> list[str]:
         return [str(view, "utf-8") for view in self.views()]

@@ -26,15 +26,15 @@ from typing import Any
 import msgspec
 
 from tokmill.core.base.errors import warn
-from tokmill.core.base.pins import installed_versions
 from tokmill.core.engine.input_hashes import Stamp, check_unchanged, hash_of, stamped
 from tokmill.core.engine.ordered import Shared, ordered_map, thread_map, workers_sharing
 from tokmill.core.engine.part_file import Chunk, PartReader, PartWriter
 from tokmill.core.engine.part_store import PART, NewFile, PartStore, name_of
 from tokmill.core.engine.progress import progress
-from tokmill.core.engine.reading import Done, Reading, Wanted, units_of, want_of
+from tokmill.core.engine.reading import Done, Reading, Wanted, want_of
 from tokmill.core.read.batch import Batch, Tally
 from tokmill.core.read.files import InputFile
+from tokmill.core.read.formats import units_of
 from tokmill.core.read.settings import ReadOptions, ReadSettings
 from tokmill.core.read.unit import UnitSize
 
@@ -87,13 +87,15 @@ class Part:
             raise
         except Exception:  # damaged, or another run has freed it; each file system has errors of its own
             pass
-        for chunk in itertools.islice(self.scanner.value.make(self, _Account()), done, None):
+        for chunk, _ in itertools.islice(self.scanner.value.make(self, _Account()), done, None):
             yield {name: value for name, value in chunk.items() if not wanted or name in wanted}
 
 
 @functools.cache
 def code_key() -> str:
     """Our code and the libraries' versions, and Python's, which brings its own Unicode tables."""
+    from tokmill.core.base.pins import installed_versions  # 0.02 s, which a run with no parts saves
+
     return repr((installed_versions(), sys.version_info[:2]))
 
 
@@ -138,7 +140,8 @@ def _parts(
             part = dataclasses.replace(part, first=first)
             if account is None:
                 account = _Account(warnings=warnings.of(part.file))
-                yield part, _written(part, reading.charged(part.file, iter(units.__next__, None), step.want), account)
+                made = reading.charged(part.file, _written(part, iter(units.__next__, None), account), step.want)
+                yield part, (chunk for chunk, _ in made)
             else:
                 for warning in account.warnings:
                     warn(part.file.location + warning)
@@ -195,7 +198,7 @@ class _Scanner:
                     break
         return stamp, sha256, name, account, False
 
-    def make(self, part: Part, account: _Account) -> Iterator[Chunk]:
+    def make(self, part: Part, account: _Account) -> Iterator[tuple[Chunk, Tally]]:
         """Make a part on this thread."""
         want = want_of(self.step.want, part.file)
         batches = (unit.load(want) for unit in units_of(part.file, self.settings, want, self.size))
@@ -209,19 +212,16 @@ class _Scanner:
         return name_of(PART, (code_key(), sha256, reading, self.step.name, want_of(self.step.want, file), key))
 
 
-def _written(part: Part, results: Iterable[tuple[Chunk, Tally]], account: _Account) -> Iterator[Chunk]:
-    """Pass the chunks on, and store them once the last has come."""
+def _written(part: Part, results: Iterable[tuple[Chunk, Tally]], account: _Account) -> Iterator[tuple[Chunk, Tally]]:
+    """Pass the results on, and store them once the last has come."""
     file, total = NewFile(part.store, part.name), account.tally
     try:
         writer = PartWriter(file.write, part.name)
         for chunk, tally in results:
             chunk = chunk | {"first": total.read}
-            total.read += tally.read
-            total.counts.update(tally.counts)
-            total.rejects += tally.rejects
-            total.found |= tally.found
+            total.add(tally)
             writer.add(chunk)
-            yield chunk
+            yield chunk, tally
         check_unchanged(part.file, part.stamp)
         writer.close(account)
         file.publish()

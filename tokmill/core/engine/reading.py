@@ -13,30 +13,23 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from tokmill.core.base.errors import DataError, TokmillError, ensure, warn
-from tokmill.core.base.fields import plain_name
 from tokmill.core.base.filesystem import without_secrets
 from tokmill.core.base.metrics import records_line
 from tokmill.core.engine.input_hashes import Stamp, absolute, check_unchanged, hash_of, stamped
 from tokmill.core.engine.ordered import ordered_map
 from tokmill.core.engine.part_store import USE, PartStore, name_of
 from tokmill.core.engine.progress import progress
-from tokmill.core.read import delimited, json_lines, plain_text, tables
 from tokmill.core.read.batch import Batch, Tally, Want
-from tokmill.core.read.files import InputFile, list_files
+from tokmill.core.read.column_check import ColumnCheck
+from tokmill.core.read.files import InputFile
+from tokmill.core.read.formats import units_of
+from tokmill.core.read.listing import Listing, list_input
 from tokmill.core.read.settings import ReadSettings
 from tokmill.core.read.unit import Unit, UnitSize
 
 Result = TypeVar("Result")
 Work = Callable[..., Result]
 Wanted = Want | Callable[[InputFile], Want]  # the same of every file, or by file
-
-_READERS = {
-    "parquet": tables.parquet_units,
-    "arrow": tables.arrow_units,
-    "json": json_lines.units,
-    "csv": delimited.units,
-    "text": plain_text.units,
-}
 
 
 @dataclass(frozen=True)
@@ -51,7 +44,7 @@ class Reading:
         self, settings: ReadSettings, files: Sequence[InputFile] | None = None, *, unit_records: int | None = None
     ) -> None:
         self.settings, self._out = settings, getattr(settings, "out", None)
-        self.files = list(files or list_files(settings.input, self._out))
+        self.files = list(files or self.listing.files)
         self.rejects: list[dict[str, Any]] = []
         self.unit_size = UnitSize.of(unit_records)
         self._read = 0
@@ -60,6 +53,10 @@ class Reading:
         self._hasher = ThreadPoolExecutor(1, "tokmill-hash")
         self._parts: dict[str, InputFile] = {}
         self._reused: dict[InputFile, bool] = {}
+
+    @functools.cached_property
+    def listing(self) -> Listing:
+        return list_input(self.settings, self._out)
 
     @functools.cached_property
     def store(self) -> PartStore | None:
@@ -142,15 +139,12 @@ class Reading:
         self, file: InputFile, results: Iterable[tuple[Result, Tally]], wanted: Wanted
     ) -> Iterator[tuple[Result, Tally]]:
         """Pass on one file's results, as each is entered in the account."""
-        found: dict[str, None] = {}
-        want = want_of(wanted, file)
+        check = ColumnCheck(file, want_of(wanted, file))
         for value, tally in results:
-            found.update(tally.found)
-            if file.format != "json":  # elsewhere the first unit knows every column
-                _check_columns(file, found, want)
+            check.add(tally)
             self._charge(file, tally)
             yield value, tally
-        _check_columns(file, found, want)
+        check.close()
 
     def batches(self, want: Want, files: Sequence[InputFile] | None = None) -> Iterator[Batch]:
         """The batches one by one, with no account kept and no file hashed: for a look at the data."""
@@ -229,27 +223,10 @@ def want_of(wanted: Wanted, file: InputFile) -> Want:
     return wanted(file) if callable(wanted) else wanted
 
 
-def units_of(file: InputFile, settings: ReadSettings, want: Want, size: UnitSize) -> Iterator[Unit]:
-    return _READERS[file.format](file, settings, want, size)
-
-
 def _run(work: Work[Result], task: tuple[Unit, Want, tuple[Any, ...]]) -> tuple[Result, Tally]:
     unit, want, plan = task
     batch = unit.load(want)
     return work(batch, *plan), batch.tally
-
-
-def _check_columns(file: InputFile, found: dict[str, None], want: Want) -> None:
-    if not found:
-        return
-    there = {plain_name(name) for name in found}
-    for name in want.needed:
-        if plain_name(name) not in there and ("." not in name or plain_name(name.split(".")[0]) not in there):
-            listed = ", ".join(map(repr, list(found)[:40]))
-            how = " with --text (in params.yaml, `text:`)" if name == "text" and want.text_setting else ""
-            raise DataError(
-                f"{file.location}: no column {name!r}; its columns are {listed}. Name one{how}, or rename it"
-            )
 
 
 def _where(reject: dict[str, Any]) -> str:

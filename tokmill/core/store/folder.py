@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from tokmill.core.base.errors import DataError, SettingsError
-from tokmill.core.base.filesystem import is_url, sha256_of
+from tokmill.core.base.filesystem import is_url, local_path, sha256_of
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.metrics import Metrics
 from tokmill.core.base.settings import describe, recorded
@@ -41,8 +41,14 @@ class HashedFile:
 
     def write(self, data: bytes | Array) -> None:
         view = np.ascontiguousarray(data).reshape(-1).view(np.uint8).data if isinstance(data, np.ndarray) else data
-        self._digest.update(view)
-        self._file.write(view)
+        if len(view) < 2**20:
+            self._digest.update(view)
+            self._file.write(view)
+            return
+        with ThreadPoolExecutor(1) as hasher:  # hashing takes about as long as writing
+            hashed = hasher.submit(self._digest.update, view)
+            self._file.write(view)
+        hashed.result()
 
     def close(self) -> str:
         """Gives the SHA-256."""
@@ -162,7 +168,7 @@ def output_folder(job: str, settings: Any, out: str | Path | None = None) -> Ite
     named = os.fspath(settings.out if out is None else out)
     if not named or is_url(named):
         raise SettingsError(f"out must be a local folder, not {named!r}; `dvc push` sends it on")
-    target = Path(named).expanduser().resolve()
+    target = local_path(named).resolve()
     if target.exists() and not target.is_dir():
         raise swap.in_the_way(Path(named))
     try:

@@ -15,6 +15,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from tokmill.core.base.errors import DataError
+from tokmill.core.base.filesystem import local_path
 from tokmill.core.base.kernel import Array
 from tokmill.core.store.manifest import Manifest, open_output
 
@@ -33,7 +34,7 @@ class Opened:
 
     @classmethod
     def of(cls, folder: str | os.PathLike[str], *jobs: str) -> "Opened":
-        path = Path(folder).expanduser()
+        path = local_path(folder)
         opened = cls(path.absolute(), open_output(path, *jobs))
         if open_output(path) != opened.manifest:
             raise opened._changed("manifest.json")

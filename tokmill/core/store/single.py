@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tokmill.core.base.errors import DataError, SettingsError
-from tokmill.core.base.filesystem import is_url
+from tokmill.core.base.filesystem import is_url, local_path
 from tokmill.core.store import swap
 
 
@@ -15,7 +15,7 @@ def output_file(named: str, flag: str, is_ours: Callable[[Path], bool]) -> Itera
     """A hidden path to write, which becomes `named` if the block ends well."""
     if not named or is_url(named):
         raise SettingsError(f"{flag} must be a local file, not {named!r}")
-    target = Path(named).expanduser().resolve()
+    target = local_path(named).resolve()
 
     def check() -> None:
         if target.exists() and not (target.is_file() and is_ours(target)):

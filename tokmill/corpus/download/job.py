@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tokmill.core.base import hub
 from tokmill.core.base.errors import warn
-from tokmill.core.base.filesystem import is_url
+from tokmill.core.base.filesystem import is_url, local_path
 from tokmill.core.base.job import Job, Stage
 from tokmill.core.base.metrics import Metrics, picked
 from tokmill.core.base.settings import size_text
@@ -31,7 +31,7 @@ def run(settings: Settings) -> Metrics:
         partials = workspace.with_name(f".fetched-for{workspace.name}")
         partials.mkdir(exist_ok=True)
         try:
-            _fetch_all(files, partials, Path(settings.out).expanduser())
+            _fetch_all(files, partials, local_path(settings.out))
         except BaseException:
             with contextlib.suppress(OSError):
                 partials.rmdir()  # if there is nothing to resume

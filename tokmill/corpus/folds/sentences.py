@@ -9,7 +9,19 @@ from tokmill.core.base.ragged import Ragged, Texts
 from tokmill.core.base.seeded_hash import draws
 from tokmill.core.base.utf8 import code_point
 from tokmill.corpus.folds import letters
-from tokmill.corpus.folds.letters import DIGIT, GREEK_LETTER, LETTER, LINE_BREAK, MARK, OTHER, PART_BITS, SIGN, SPACE, STOP, VOWEL_SIGN
+from tokmill.corpus.folds.letters import (
+    DIGIT,
+    GREEK_LETTER,
+    LETTER,
+    LINE_BREAK,
+    MARK,
+    OTHER,
+    PART_BITS,
+    SIGN,
+    SPACE,
+    STOP,
+    VOWEL_SIGN,
+)
 
 END, WORDS, LETTERS = range(3)  # the columns of a sentence: the byte of its text at which it ends, and two counts
 NO_RUN = 0
@@ -58,12 +70,12 @@ def _scan(
     data: Array, offsets: Array, kinds: Array, spellings: Array,
     hashes: Array, word_offsets: Array, sentences: Array, sentence_offsets: Array, numbers: Array,
 ) -> int:  # fmt: skip
-    """A number is a word after any letter but a Greek one, as Greek editions number their lines within the text."""
+    """A number is a word, but not in Greek text, whose editions number their lines within it."""
     words, ended = 0, 0
     for row in range(len(offsets) - 1):
         text = data[offsets[row] : offsets[row + 1]]
         at, first_word, letters_seen, state = 0, words, 0, _ODD
-        previous, last_letter, has_greek = OTHER, OTHER, False
+        previous, greek_lead = OTHER, 0  # Greek letters so far, less the others
         in_word, line_is_blank, digits, with_signs = False, False, np.uint64(0), _ODD
         while at < len(text):
             point, following = code_point(text, at)
@@ -75,13 +87,13 @@ def _scan(
                 state = _extended(state if in_word else _ODD, spellings[point])
                 words += not in_word
                 hashes[words - 1] = state
-                letters_seen, last_letter, has_greek = letters_seen + 1, kind, has_greek or kind == GREEK_LETTER
+                letters_seen, greek_lead = letters_seen + 1, greek_lead + (1 if kind == GREEK_LETTER else -1)
             elif kind == VOWEL_SIGN and in_word:
                 hashes[words - 1] = state = _extended(state, np.uint64(point))
             elif kind == DIGIT:
                 spelled = np.uint64(point + (previous != DIGIT) * _STARTS_NUMBER)
                 digits, with_signs = _extended(digits, spelled), _extended(with_signs, spelled)
-                if last_letter == LETTER:
+                if greek_lead < 0:
                     words += previous != DIGIT
                     hashes[words - 1] = state = _extended(state if previous == DIGIT else _ODD, spelled)
             elif kind == SIGN:
@@ -92,7 +104,7 @@ def _scan(
         _end_sentence(sentences, ended, at, words - first_word, letters_seen)
         ended += 1
         word_offsets[row + 1], sentence_offsets[row + 1] = words, ended
-        numbers[row] = digits if has_greek or not digits else with_signs  # in Greek, signs are the editor's
+        numbers[row] = digits if greek_lead > 0 or not digits else with_signs  # in Greek, signs are the editor's
     return 0
 
 
