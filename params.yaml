@@ -11,6 +11,12 @@ unpacked:  # real text from pinned packages; data/samples/README.md has the cred
   dialogue:
     package: chatterbot-corpus
 
+cleaned:
+  polish:
+    input: data/unpacked/polish
+    language: [pl]
+    redact: [email]
+
 pretrained:
   gpt2:
     source: gpt2

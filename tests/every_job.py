@@ -40,6 +40,7 @@ CASES = {
     "convert": ("conversions", {"dataset": "@in/pairs.jsonl", "to": "sft"}),
     "folds": ("folds", {"input": "@in/greek.jsonl", "folds": 3}),
     "planes": ("planes", {"input": "@in/greek.jsonl"}),
+    "clean": ("cleaned", {"input": "@in/text", "dedup": "near", "similarity": 0.7}),
     "download": ("downloads", {"source": "file://@in/text"}),
 }  # fmt: skip
 

@@ -17,6 +17,7 @@ class Entry(NamedTuple):
 _JOBS = (
     Entry("download", "corpus.download.job", "downloads", "fetch a Hub dataset at a commit, or a URL"),
     Entry("unpack", "corpus.samples.job", "unpacked"),
+    Entry("clean", "corpus.clean.job", "cleaned", "drop junk, copies and benchmark items, and say why"),
     Entry("pretrained", "tokenizer.pretrained", "pretrained", "save a Hub or tiktoken tokenizer as a folder"),
     Entry("train", "tokenizer.train", None, "train a byte-level BPE tokenizer"),
     Entry("count", "tokenizer.count.job", "corpora", "count a corpus's words, to learn from many times"),

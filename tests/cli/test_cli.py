@@ -56,6 +56,7 @@ def test_a_bad_flag_is_named(flags, message):
         ("tokenizers:\n  a:\n    corpus: c\n    vocab_sise: 9\n", r"params.yaml:4: tokenizers.a: .*'vocab_size'\?"),
         ("tokenizers:\n  a:\n    corpus: c\n    vocab_size: 32,768\n", "params.yaml:4: .*whole number"),
         ("tokenizers:\n  a:\n    corpus: c\n    eos: 010\n", "params.yaml:4: .*put it in quotes"),
+        ("tokenizers:\n  a:\n    corpus: c\n    eos: [EOS]\n", r"params.yaml:4: .*in quotes: '\[PAD\]'"),
         ("tokenizers:\n  a: {corpus: c, out: x}\n", "out is no param"),
         ("tokenizers:\n  a: {vocab_size: 300}\n", "corpus is needed"),
         ("tokenizers:\n  a: {corpus: 's3://b/c'}\n", "under `downloads`"),

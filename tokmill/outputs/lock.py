@@ -40,7 +40,8 @@ def dvc_hash(path: Path, names: Iterable[str] | None = None) -> str:
 
 
 def _yaml(path: Path) -> dict[str, Any]:
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
     try:
         return dict(YAML(typ="safe").load(path) or {}) if path.is_file() else {}

@@ -114,8 +114,9 @@ class ShardWriter:
 class MappedShard:
     def __init__(self, opened: Opened, layout: Layout, dtype: np.dtype[Any], shard: Shard) -> None:
         self.name = shard.stem + layout.suffix
-        self.ids = opened.map(self.name)[len(layout.header(dtype, shard.tokens)) :].view(dtype)
-        self._cuts, self._unit = layout.cuts(opened, shard, dtype)
+        self.ids = np.asarray(opened.map(self.name))[len(layout.header(dtype, shard.tokens)) :].view(dtype)
+        cuts, self._unit = layout.cuts(opened, shard, dtype)
+        self._cuts = np.asarray(cuts)
 
     def offsets(self, first: int, last: int) -> Array:
         """Where documents `first` up to `last` start, then where the last of them ends."""

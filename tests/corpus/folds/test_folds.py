@@ -20,7 +20,8 @@ from tokmill.corpus.folds import spool
 
 SAMPLE = ROOT / "data/samples/greek/corpus.jsonl"
 # Four groups that can be held out, whatever is added to them.
-BASE = [{"id": f"{name}0", "work": name, "tier": "pristine", "text": f"only in {name}"} for name in "abcd"]
+BASE = [{"id": f"{name}0", "work": name, "tier": "pristine", "text": f"only {name}"} for name in "abcd"]
+ALWAYS = {"id": "z", "work": "z", "tier": "z", "text": "train"}  # as a train-only record, it leaves no train empty
 
 # Few words, so that runs repeat.
 texts = st.lists(
@@ -50,8 +51,8 @@ def folds(tmp_path):
 
 @given(corpus, st.integers(2, 4), st.integers(0, 4), st.sampled_from([0, 8]), st.booleans(), st.sampled_from([1, 300]))
 def test_each_fold_and_its_metrics_equal_the_plain_twin(tmp_path_factory, rows, count, ngram, least, tiers, block):
-    place, train_only = tmp_path_factory.mktemp("twin"), ["always", *["bronze"] * tiers]
-    rows = [*rows, {"id": "z", "work": "z", "tier": "always", "text": "train"}]  # so that no train is empty
+    place, train_only = tmp_path_factory.mktemp("twin"), ["z", *["bronze"] * tiers]
+    rows = [*rows, ALWAYS]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(spool, "BLOCK_BYTES", block)
         patch.setattr(spool, "WORDS_AT_ONCE", 16)
@@ -86,7 +87,8 @@ def test_each_fold_and_its_metrics_equal_the_plain_twin(tmp_path_factory, rows, 
 @settings(max_examples=30)
 @given(corpus, st.sampled_from(list(FORMS)), st.sampled_from([64, 500]), st.integers(1, 3))
 def test_dirty_input_is_accounted_for_and_gives_the_same_bytes(tmp_path_factory, rows, form, unit_bytes, workers):
-    place, options = tmp_path_factory.mktemp("same"), {"folds": 3, "ngram": 2, "min_segment": 3}
+    place, options = tmp_path_factory.mktemp("same"), {"folds": 3, "ngram": 2, "min_segment": 3, "train_only": "z"}
+    rows = [*rows, ALWAYS]
     dirty = write_jsonl(place / "dirty.jsonl", [*rows[:2], '{"text": [1]}', "", "{cut", {"text": None}, *rows[2:]])
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(spool, "BLOCK_BYTES", 200)
@@ -114,14 +116,10 @@ def test_a_shared_sentence_is_cut_and_the_rest_becomes_segments(folds, tmp_path)
 
 
 def test_a_short_copy_goes_though_it_has_no_run(folds, tmp_path):
-    metrics = folds(
-        [
-            row | {"text": text}
-            for row, text in zip(BASE, ["猫が好き。", "猫が好き", "猫が好き!", " 猫が好き"], strict=True)
-        ]
-    )
-    assert metrics["fold_0"]["records"] == {"read": 4, "kept": 1, "duplicate": 3}
-    assert [len(part) for part in read_fold(tmp_path / "out", 0).values()] == [0, 0, 1]
+    texts = ["猫が好き。", "猫が好き", "猫が好き!", " 猫が好き"]
+    metrics = folds([*(row | {"text": text} for row, text in zip(BASE, texts, strict=True)), ALWAYS], train_only="z")
+    assert metrics["fold_0"]["records"] == {"read": 5, "kept": 2, "duplicate": 3}
+    assert [len(part) for part in read_fold(tmp_path / "out", 0).values()] == [1, 0, 1]
 
 
 def test_the_seed_decides_the_buckets_and_the_order_of_the_input_does_not(folds, tmp_path):
@@ -136,13 +134,13 @@ def test_the_seed_decides_the_buckets_and_the_order_of_the_input_does_not(folds,
 
 def test_every_field_of_a_table_is_kept(tmp_path):
     extra = {"day": datetime.date(2020, 1, 2), "at": datetime.datetime(2020, 1, 2, 3), "raw": b"\xff", "n": 2**60}
-    rows = [{"doc": {"body": f"{name} text. shared words".encode(), "tags": [name]}} | extra for name in "abc"]
+    rows = [{"doc": {"body": f"{name} text {name}. shared words".encode(), "tags": [name]}} | extra for name in "abc"]
     pq.write_table(pa.Table.from_pylist(rows), tmp_path / "in.parquet")
     options = {"folds": 3, "text": "doc.body", "group": "", "ngram": 2, "min_segment": 1}
     tokmill.folds(tmp_path / "in.parquet", out=tmp_path / "out", **options)
     (row,) = read_fold(tmp_path / "out", 0)["test"]
     (name,) = row.pop("doc")["tags"]
-    assert row == {"day": "2020-01-02", "at": "2020-01-02T03:00:00", "raw": "/w==", "n": 2**60} and name in "abc"
+    assert row == {"day": "2020-01-02", "at": "2020-01-02T03:00:00", "raw": "/w==", "n": 2**60, "id": f"#{' abc'.index(name)}"}
     assert tokmill.verify(tmp_path / "out")["ok"]
 
 
@@ -226,10 +224,10 @@ def test_ten_folds_of_the_greek_corpus_leak_nothing(corpora, tmp_path):
 @pytest.mark.parametrize("stop", ["।", "።", "。", "؟", "۔", "։", "។", "။", "།"])
 def test_a_shared_sentence_costs_only_itself_in_any_script(folds, tmp_path, stop):
     shared = "one two three four five six seven eight"
-    rows = [{"id": w, "work": w, "text": f"before {w}{stop} {shared}{stop} after {w}{stop}"} for w in "abcd"]
+    rows = [{"id": w, "work": w, "text": f"before {w}{stop} {shared}{stop} {w} after{stop}"} for w in "abcd"]
     folds(rows, min_segment=1)
     train = read_fold(tmp_path / "out", 0)["train"]
-    assert [row["text"].split()[0] for row in train] == ["before", "after"] * 2
+    assert ["before" in row["text"] for row in train] == [True, False] * 2 and "one" not in str(train)
 
 
 @pytest.mark.parametrize(
@@ -249,7 +247,7 @@ def test_a_lopsided_fold_brings_a_warning_and_an_empty_train_is_refused(folds, c
 
 @pytest.mark.parametrize("ids", [range(4), [None] * 4, [7, None, "x", 8.0]])
 def test_ids_are_of_one_type_and_distinct(folds, tmp_path, ids):
-    rows = [{"work": w, "text": f"before {w}. so it is. after {w}."} for w in "abcd"]
+    rows = [{"work": w, "text": f"before {w}. so it is. {w} after."} for w in "abcd"]
     folds([row | ({} if id is None else {"id": id}) for row, id in zip(rows, ids, strict=True)], ngram=3, min_segment=1)
     written = [row["id"] for part in read_fold(tmp_path / "out", 0).values() for row in part]
     assert len(set(written)) == len(written) == 7 and pa.array(written).type == pa.string()

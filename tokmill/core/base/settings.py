@@ -158,6 +158,9 @@ def _checked(field: Setting, value: Any) -> Any:
         result = _convert(value, field.kind)
     except (ValueError, TypeError, OverflowError, msgspec.ValidationError):
         advice = "; put it in quotes" if field.kind in (str, Nested) and isinstance(value, int | float) else ""
+        inner = value if field.kind is str else next(iter(value), None) if isinstance(value, list) else None
+        if isinstance(inner, list) and field.kind in (str, tuple[str, ...]):
+            advice = "; in YAML [PAD] is a list, so put such a token in quotes: '[PAD]'"
         raise SettingsError(f"{field.name} must be {kind_name(field.kind)}, not {excerpt(value)}{advice}") from None
     least, most = field.about.least, field.about.most
     members = result.values() if isinstance(result, dict) else result if isinstance(result, tuple) else [result]

@@ -5,7 +5,6 @@ import functools
 import hashlib
 import io
 import json
-import mmap
 import os
 import weakref
 from collections.abc import Iterator
@@ -78,10 +77,10 @@ class Opened:
         with self.open(name) as file:
             if not self._stamps[name][0]:
                 return np.zeros(0, np.uint8)
-            mapping, descriptor = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), os.dup(file.fileno())
+            mapping, descriptor = np.memmap(file, np.uint8, "r"), os.dup(file.fileno())
             self._mapped[descriptor] = name, self._stamps[name]
-        weakref.finalize(mapping, _release, self._mapped, descriptor)
-        return np.frombuffer(mapping, np.uint8)
+        weakref.finalize(mapping.base, _release, self._mapped, descriptor)
+        return mapping
 
     def map_npy(self, name: str) -> Array:
         data = self.map(name)

@@ -87,7 +87,7 @@ def _check_balance(folds: Metrics, settings: Settings) -> None:
     tests = {name: fold["test"]["letters"] for name, fold in folds.items()}
     if (share := tests[largest := max(tests, key=tests.__getitem__)] / (sum(tests.values()) or 1)) > 2 / len(folds):
         warn(
-            f"the folds are lopsided: {largest} tests on {share:.0%} of the text, as one group is that large; see --group"
+            f"the folds are lopsided: {largest} tests on {share:.0%} of the text; name a finer --group"
         )
     if (cut := max(fold["cut_share"] or 0 for fold in folds.values())) > 0.5:
         warn(f"the folds are lopsided: one loses {cut:.0%} of train and val to overlaps; see --ngram")
@@ -116,7 +116,7 @@ def _read(reading: Reading, settings: Settings) -> Iterator[Records]:
 
 
 def _records(settings: Settings, batch: Batch) -> tuple[Records, set[str], list[tuple[int, int]]]:
-    """Also returns the train-only tiers that it met, and each record with no id: its index, and its place in the unit."""
+    """Also returns the train-only tiers met, and the index and the place in the unit of each record with no id."""
     known = tuple(filter(None, (settings.text, settings.group, "id", "source", "tier")))
 
     def parse(row: Row) -> tuple[str, str, str, bytes, bool] | None:

@@ -98,7 +98,7 @@ def _scan(
                     hashes[words - 1] = state = _extended(state if previous == DIGIT else _ODD, spelled)
             elif kind == SIGN:
                 with_signs = _extended(with_signs, np.uint64(point))
-            in_word = kind >= LETTER or (in_word and (kind == MARK or kind == VOWEL_SIGN))
+            in_word = kind >= LETTER or (in_word and MARK <= kind <= VOWEL_SIGN)
             line_is_blank = kind == LINE_BREAK or (line_is_blank and kind == SPACE)
             previous, at = kind, following
         _end_sentence(sentences, ended, at, words - first_word, letters_seen)
