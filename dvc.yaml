@@ -17,6 +17,7 @@ vars:
   scores: {}
   folds: {}
   planes: {}
+- cleaned: {}
 stages:
   download:
     foreach: ${downloads}
@@ -93,6 +94,7 @@ stages:
       - tokmill/__init__.py
       - tokmill/catalog.py
       - tokmill/core/base
+      - tokmill/core/encode
       - tokmill/core/engine
       - tokmill/core/read
       - tokmill/core/store
@@ -120,12 +122,14 @@ stages:
       - tokmill/__init__.py
       - tokmill/catalog.py
       - tokmill/core/base
+      - tokmill/core/encode
       - tokmill/core/store
       - tokmill/core/text
       - tokmill/stage.py
       - tokmill/tokenizer/bpe
       - tokmill/tokenizer/count
       - tokmill/tokenizer/learn.py
+      - tokmill/tokenizer/learn_settings.py
       - tokmill/tokenizer/learning.py
       params:
       - tokenizers.${key}
@@ -155,8 +159,10 @@ stages:
       - tokmill/corpus/documents.py
       - tokmill/stage.py
       - tokmill/tokenizer/bpe
+      - tokmill/tokenizer/compare
       - tokmill/tokenizer/count
       - tokmill/tokenizer/extend.py
+      - tokmill/tokenizer/learn_settings.py
       - tokmill/tokenizer/learning.py
       - tokmill/tokenizer/training.py
       params:
@@ -187,7 +193,9 @@ stages:
       - tokmill/corpus/documents.py
       - tokmill/stage.py
       - tokmill/tokenizer/bpe
+      - tokmill/tokenizer/compare
       - tokmill/tokenizer/count
+      - tokmill/tokenizer/learn_settings.py
       - tokmill/tokenizer/learning.py
       - tokmill/tokenizer/parity.py
       - tokmill/tokenizer/training.py
@@ -220,6 +228,7 @@ stages:
       - tokmill/tokenizer/bpe
       - tokmill/tokenizer/compare
       - tokmill/tokenizer/count
+      - tokmill/tokenizer/learn_settings.py
       - tokmill/tokenizer/learning.py
       - tokmill/tokenizer/report
       - tokmill/tokenizer/sweep.py
@@ -259,9 +268,7 @@ stages:
       - tokmill/core/text
       - tokmill/corpus/documents.py
       - tokmill/stage.py
-      - tokmill/tokenizer/bpe
       - tokmill/tokenizer/compare
-      - tokmill/tokenizer/count
       - tokmill/tokenizer/report
       params:
       - comparisons.${key}
@@ -327,6 +334,7 @@ stages:
       - tokmill/core/text
       - tokmill/corpus/dedup.py
       - tokmill/posttraining/dataset.py
+      - tokmill/posttraining/features.py
       - tokmill/posttraining/inspect
       - tokmill/posttraining/profiling.py
       - tokmill/posttraining/viewer.py
@@ -356,6 +364,7 @@ stages:
       - tokmill/core/store
       - tokmill/posttraining/convert
       - tokmill/posttraining/dataset.py
+      - tokmill/posttraining/features.py
       - tokmill/posttraining/inspect
       - tokmill/posttraining/profiling.py
       - tokmill/posttraining/viewer.py
@@ -391,6 +400,7 @@ stages:
       - tokmill/corpus/mixture.py
       - tokmill/corpus/shares.py
       - tokmill/posttraining/chat
+      - tokmill/posttraining/features.py
       - tokmill/posttraining/sft
       - tokmill/stage.py
       params:
@@ -532,6 +542,51 @@ stages:
       - metrics/planes/${key}.json:
           cache: false
       - headlines/planes/${key}.json:
+          cache: false
+  clean:
+    foreach: ${cleaned}
+    do:
+      cmd: python -m stages.clean ${key}
+      deps:
+      - ${item.input}
+      - cleaning
+      - stages/versions.txt
+      - stages/clean.py
+      - tokmill/__init__.py
+      - tokmill/catalog.py
+      - tokmill/core/base
+      - tokmill/core/engine
+      - tokmill/core/read
+      - tokmill/core/schema
+      - tokmill/core/store
+      - tokmill/corpus/clean/advice.py
+      - tokmill/corpus/clean/card.py
+      - tokmill/corpus/clean/copies.py
+      - tokmill/corpus/clean/editing.py
+      - tokmill/corpus/clean/job.py
+      - tokmill/corpus/clean/ledger.py
+      - tokmill/corpus/clean/limits.py
+      - tokmill/corpus/clean/measure
+      - tokmill/corpus/clean/redaction.py
+      - tokmill/corpus/clean/repeated_lines.py
+      - tokmill/corpus/clean/report
+      - tokmill/corpus/clean/rewriting.py
+      - tokmill/corpus/clean/rules.py
+      - tokmill/corpus/clean/scanning.py
+      - tokmill/corpus/clean/settings.py
+      - tokmill/corpus/clean/shapes.py
+      - tokmill/corpus/clean/survey.py
+      - tokmill/corpus/clean/user_filter.py
+      - tokmill/corpus/clean/verdicts.py
+      - tokmill/corpus/clean/writing.py
+      - tokmill/stage.py
+      params:
+      - cleaned.${key}
+      outs:
+      - data/cleaned/${key}
+      - metrics/cleaned/${key}.json:
+          cache: false
+      - headlines/cleaned/${key}.json:
           cache: false
 metrics:
 - headlines

@@ -43,6 +43,68 @@ def download(
         The job's metrics.
     """
 
+def clean(
+    input: str | PathLike[str],
+    *,
+    splits: str | Mapping[str, Any] | None = None,
+    config: str = "default",
+    encoding: str | None = None,
+    whole_files: bool = False,
+    delimiter: str | None = None,
+    quoting: Literal["minimal", "none"] | None = None,
+    max_bad: int = 0,
+    max_record: int | str = 268435456,
+    max_depth: int = 200,
+    workers: int | None = None,
+    out: str | PathLike[str],
+    text: str | Mapping[str, Any] | None = None,
+    rules: str | Mapping[str, Any] = "basic",
+    language: Sequence[str] | str = (),
+    dedup: Literal["near", "exact", "none"] = "near",
+    similarity: float = 0.8,
+    against: Sequence[str] | str = (),
+    against_text: Sequence[str] | str = (),
+    repeated_lines: int | None = None,
+    redact: Sequence[Literal["email", "ip", "card", "iban"]] | Literal["email", "ip", "card", "iban"] = (),
+    filter: str | None = None,
+    dry_run: bool = False,
+) -> dict[str, Any]:
+    r"""
+    Drop junk, copies, other languages and benchmark items from a corpus, and say why each record went.
+
+    Each file is measured once, to a stored part. The verdicts are decided from those measures, and then each file
+    is written again with the records that stay.
+
+    Args:
+        input: a file, a folder or an fsspec URL
+        splits: which files are which split, such as train=train_sft,test=test_sft; `none` makes all train
+        config: which config of the input's dataset card to read; join several with +
+        encoding: the encoding of legacy text files, such as cp1250 (default: UTF-8)
+        whole_files: take each text file, of any suffix, as one document, not each line
+        delimiter: what parts a CSV's cells, such as ; or \t (default: as in its header)
+        quoting: whether a CSV's cells may stand in quotes, or a quote is text like any other
+        max_bad: bad records to let through, each listed in rejects.jsonl
+        max_record: the largest record to accept
+        max_depth: the deepest nesting to accept in a record
+        workers: threads to use (default: TOKMILL_WORKERS, else all cores)
+        out: the folder to write
+        text: the column or template of the text; SOURCE=... sets one source's (default: text, or the conversation)
+        rules: basic, gopher, fineweb, none or a FineWeb-2 file; then changes, as in
+            fineweb,min_words=20,law.min_words=off
+        language: keep only these languages, such as pl, pol or pol_Latn
+        dedup: which copies to drop
+        similarity: the Jaccard similarity from which two documents are copies
+        against: drop documents that hold an item of these benchmarks
+        against_text: the columns or templates that are items (default: every text field)
+        repeated_lines: strip the lines that stand in this many documents or more
+        redact: mask these: email, ip, card, iban
+        filter: FILE.py:NAME, your function that keeps, changes or drops a record
+        dry_run: write only the metrics and the report
+
+    Returns:
+        The job's metrics.
+    """
+
 def pretrained(
     source: str,
     *,
@@ -63,17 +125,26 @@ def train(
     input: str | PathLike[str],
     *,
     min_frequency: int = 2,
+    max_token_length: int | None = None,
+    superwords: float = 0.0,
     eos: str | None = None,
     pad: str | None = None,
+    bos: str | None = None,
+    reserved: int = 0,
+    chat_template: str | PathLike[str] | None = None,
     weights: Mapping[str, float] | str = {},
     objective: Literal["frequency", "parity"] = "frequency",
+    splits: str | Mapping[str, Any] | None = None,
+    config: str = "default",
     encoding: str | None = None,
     whole_files: bool = False,
+    delimiter: str | None = None,
+    quoting: Literal["minimal", "none"] | None = None,
     max_bad: int = 0,
     max_record: int | str = 268435456,
     max_depth: int = 200,
     workers: int | None = None,
-    text: str = "text",
+    text: str | Mapping[str, Any] = "text",
     special: Sequence[str] | str = ("<|endoftext|>",),
     special_text: Literal["skip", "count"] = "skip",
     pattern: str = "gpt2",
@@ -84,6 +155,7 @@ def train(
     holdout: float = 0.02,
     group: str | None = None,
     heldout_max: int | str = 4194304,
+    sample_max: int | str = 8388608,
     max_memory: int | str | None = None,
     seed: int = 0,
     extend: str | PathLike[str] | None = None,
@@ -97,20 +169,30 @@ def train(
     Args:
         input: a file, a folder or an fsspec URL
         min_frequency: rarer pairs are not merged
+        max_token_length: as in BpeTrainer: tokens have fewer bytes than this, but may always have two
+        superwords: the last share of the vocabulary, such as 0.2, is learned across spaces
         eos: the special token that ends a text (default: <|end|>, else <|endoftext|>)
         pad: the special token that pads (default: <|pad|>, if it is one)
+        bos: the special token that the tokenizer puts before each text
+        reserved: spare special tokens to add, within vocab_size
+        chat_template: saved with the tokenizer: chatml, Jinja text or, outside params.yaml, a file of it
         weights: multiplies a source's counts: wiki=3,law=0.5
         objective: merge the most frequent pair of all, or of the source that is compressed worst so far
+        splits: which files are which split, such as train=train_sft,test=test_sft; `none` makes all train
+        config: which config of the input's dataset card to read; join several with +
         encoding: the encoding of legacy text files, such as cp1250 (default: UTF-8)
-        whole_files: take each plain-text file as one document, not each line
+        whole_files: take each text file, of any suffix, as one document, not each line
+        delimiter: what parts a CSV's cells, such as ; or \t (default: as in its header)
+        quoting: whether a CSV's cells may stand in quotes, or a quote is text like any other
         max_bad: bad records to let through, each listed in rejects.jsonl
         max_record: the largest record to accept
         max_depth: the deepest nesting to accept in a record
         workers: threads to use (default: TOKMILL_WORKERS, else all cores)
-        text: the column of the text, or a template over columns: {prompt}{response}<|end|>
+        text: the column of the text, or a template over columns: {prompt}{response}<|end|>; SOURCE=... sets one
+            source's
         special: a special token; they take the first ids, in this order
         special_text: a special token's text in the corpus: skip it as a break between words, or count it as text
-        pattern: how text is split into words: gpt2, cl100k, o200k or a regular expression
+        pattern: how text is split into words: gpt2, cl100k, o200k, llama3, qwen2 or a regular expression
         normalize: the Unicode form that the tokenizer puts text in
         source_column: the column that names the source (default: the folder or file name)
         cap_per_source: the most text to learn from each source, such as 220MiB
@@ -118,6 +200,7 @@ def train(
         holdout: the share of each source that is kept from training
         group: a column: records with one value in it are held out together
         heldout_max: the most held-out text to write for each source
+        sample_max: the most text to keep for learning superwords
         max_memory: train on a seeded sample if all would take more, such as 8GiB
         seed: chooses the held-out and the sampled documents
         extend: a byte-level BPE: keep its ids, merges and split, and learn further merges up to vocab_size
@@ -132,13 +215,17 @@ def train(
 def count(
     input: str | PathLike[str],
     *,
+    splits: str | Mapping[str, Any] | None = None,
+    config: str = "default",
     encoding: str | None = None,
     whole_files: bool = False,
+    delimiter: str | None = None,
+    quoting: Literal["minimal", "none"] | None = None,
     max_bad: int = 0,
     max_record: int | str = 268435456,
     max_depth: int = 200,
     workers: int | None = None,
-    text: str = "text",
+    text: str | Mapping[str, Any] = "text",
     special: Sequence[str] | str = ("<|endoftext|>",),
     special_text: Literal["skip", "count"] = "skip",
     pattern: str = "gpt2",
@@ -149,6 +236,7 @@ def count(
     holdout: float = 0.02,
     group: str | None = None,
     heldout_max: int | str = 4194304,
+    sample_max: int | str = 8388608,
     max_memory: int | str | None = None,
     seed: int = 0,
     out: str | PathLike[str],
@@ -158,16 +246,21 @@ def count(
 
     Args:
         input: a file, a folder or an fsspec URL
+        splits: which files are which split, such as train=train_sft,test=test_sft; `none` makes all train
+        config: which config of the input's dataset card to read; join several with +
         encoding: the encoding of legacy text files, such as cp1250 (default: UTF-8)
-        whole_files: take each plain-text file as one document, not each line
+        whole_files: take each text file, of any suffix, as one document, not each line
+        delimiter: what parts a CSV's cells, such as ; or \t (default: as in its header)
+        quoting: whether a CSV's cells may stand in quotes, or a quote is text like any other
         max_bad: bad records to let through, each listed in rejects.jsonl
         max_record: the largest record to accept
         max_depth: the deepest nesting to accept in a record
         workers: threads to use (default: TOKMILL_WORKERS, else all cores)
-        text: the column of the text, or a template over columns: {prompt}{response}<|end|>
+        text: the column of the text, or a template over columns: {prompt}{response}<|end|>; SOURCE=... sets one
+            source's
         special: a special token; they take the first ids, in this order
         special_text: a special token's text in the corpus: skip it as a break between words, or count it as text
-        pattern: how text is split into words: gpt2, cl100k, o200k or a regular expression
+        pattern: how text is split into words: gpt2, cl100k, o200k, llama3, qwen2 or a regular expression
         normalize: the Unicode form that the tokenizer puts text in
         source_column: the column that names the source (default: the folder or file name)
         cap_per_source: the most text to learn from each source, such as 220MiB
@@ -175,6 +268,7 @@ def count(
         holdout: the share of each source that is kept from training
         group: a column: records with one value in it are held out together
         heldout_max: the most held-out text to write for each source
+        sample_max: the most text to keep for learning superwords
         max_memory: train on a seeded sample if all would take more, such as 8GiB
         seed: chooses the held-out and the sampled documents
         out: the folder to write
@@ -187,8 +281,13 @@ def learn(
     corpus: str | PathLike[str],
     *,
     min_frequency: int = 2,
+    max_token_length: int | None = None,
+    superwords: float = 0.0,
     eos: str | None = None,
     pad: str | None = None,
+    bos: str | None = None,
+    reserved: int = 0,
+    chat_template: str | PathLike[str] | None = None,
     weights: Mapping[str, float] | str = {},
     objective: Literal["frequency", "parity"] = "frequency",
     vocab_size: int = 32768,
@@ -200,8 +299,13 @@ def learn(
     Args:
         corpus: a folder that `count` wrote
         min_frequency: rarer pairs are not merged
+        max_token_length: as in BpeTrainer: tokens have fewer bytes than this, but may always have two
+        superwords: the last share of the vocabulary, such as 0.2, is learned across spaces
         eos: the special token that ends a text (default: <|end|>, else <|endoftext|>)
         pad: the special token that pads (default: <|pad|>, if it is one)
+        bos: the special token that the tokenizer puts before each text
+        reserved: spare special tokens to add, within vocab_size
+        chat_template: saved with the tokenizer: chatml, Jinja text or, outside params.yaml, a file of it
         weights: multiplies a source's counts: wiki=3,law=0.5
         objective: merge the most frequent pair of all, or of the source that is compressed worst so far
         vocab_size: tokens in all, special ones too
@@ -215,17 +319,26 @@ def sweep(
     input: str | PathLike[str],
     *,
     min_frequency: int = 2,
+    max_token_length: int | None = None,
+    superwords: float = 0.0,
     eos: str | None = None,
     pad: str | None = None,
+    bos: str | None = None,
+    reserved: int = 0,
+    chat_template: str | PathLike[str] | None = None,
     weights: Mapping[str, float] | str = {},
     objective: Literal["frequency", "parity"] = "frequency",
+    splits: str | Mapping[str, Any] | None = None,
+    config: str = "default",
     encoding: str | None = None,
     whole_files: bool = False,
+    delimiter: str | None = None,
+    quoting: Literal["minimal", "none"] | None = None,
     max_bad: int = 0,
     max_record: int | str = 268435456,
     max_depth: int = 200,
     workers: int | None = None,
-    text: str = "text",
+    text: str | Mapping[str, Any] = "text",
     special: Sequence[str] | str = ("<|endoftext|>",),
     special_text: Literal["skip", "count"] = "skip",
     pattern: str = "gpt2",
@@ -236,6 +349,7 @@ def sweep(
     holdout: float = 0.02,
     group: str | None = None,
     heldout_max: int | str = 4194304,
+    sample_max: int | str = 8388608,
     max_memory: int | str | None = None,
     seed: int = 0,
     extend: str | PathLike[str] | None = None,
@@ -246,25 +360,36 @@ def sweep(
     r"""
     Train at several vocabulary sizes, and measure each on the held-out text.
 
-    A smaller BPE is a prefix of a larger one, so the corpus is counted once and the merges are learned once.
+    A smaller BPE is a prefix of a larger one, so the corpus is counted once and the merges are learned once. Only
+    superwords are learned again for each size.
 
     Args:
         input: a file, a folder or an fsspec URL
         min_frequency: rarer pairs are not merged
+        max_token_length: as in BpeTrainer: tokens have fewer bytes than this, but may always have two
+        superwords: the last share of the vocabulary, such as 0.2, is learned across spaces
         eos: the special token that ends a text (default: <|end|>, else <|endoftext|>)
         pad: the special token that pads (default: <|pad|>, if it is one)
+        bos: the special token that the tokenizer puts before each text
+        reserved: spare special tokens to add, within vocab_size
+        chat_template: saved with the tokenizer: chatml, Jinja text or, outside params.yaml, a file of it
         weights: multiplies a source's counts: wiki=3,law=0.5
         objective: merge the most frequent pair of all, or of the source that is compressed worst so far
+        splits: which files are which split, such as train=train_sft,test=test_sft; `none` makes all train
+        config: which config of the input's dataset card to read; join several with +
         encoding: the encoding of legacy text files, such as cp1250 (default: UTF-8)
-        whole_files: take each plain-text file as one document, not each line
+        whole_files: take each text file, of any suffix, as one document, not each line
+        delimiter: what parts a CSV's cells, such as ; or \t (default: as in its header)
+        quoting: whether a CSV's cells may stand in quotes, or a quote is text like any other
         max_bad: bad records to let through, each listed in rejects.jsonl
         max_record: the largest record to accept
         max_depth: the deepest nesting to accept in a record
         workers: threads to use (default: TOKMILL_WORKERS, else all cores)
-        text: the column of the text, or a template over columns: {prompt}{response}<|end|>
+        text: the column of the text, or a template over columns: {prompt}{response}<|end|>; SOURCE=... sets one
+            source's
         special: a special token; they take the first ids, in this order
         special_text: a special token's text in the corpus: skip it as a break between words, or count it as text
-        pattern: how text is split into words: gpt2, cl100k, o200k or a regular expression
+        pattern: how text is split into words: gpt2, cl100k, o200k, llama3, qwen2 or a regular expression
         normalize: the Unicode form that the tokenizer puts text in
         source_column: the column that names the source (default: the folder or file name)
         cap_per_source: the most text to learn from each source, such as 220MiB
@@ -272,6 +397,7 @@ def sweep(
         holdout: the share of each source that is kept from training
         group: a column: records with one value in it are held out together
         heldout_max: the most held-out text to write for each source
+        sample_max: the most text to keep for learning superwords
         max_memory: train on a seeded sample if all would take more, such as 8GiB
         seed: chooses the held-out and the sampled documents
         extend: a byte-level BPE: keep its ids, merges and split, and learn further merges up to vocab_size
@@ -286,13 +412,17 @@ def sweep(
 def compare(
     input: str | PathLike[str],
     *,
+    splits: str | Mapping[str, Any] | None = None,
+    config: str = "default",
     encoding: str | None = None,
     whole_files: bool = False,
+    delimiter: str | None = None,
+    quoting: Literal["minimal", "none"] | None = None,
     max_bad: int = 0,
     max_record: int | str = 268435456,
     max_depth: int = 200,
     workers: int | None = None,
-    text: str = "text",
+    text: str | Mapping[str, Any] = "text",
     source_column: str = "source",
     tokenizer: Sequence[str | PathLike[str]] | str | PathLike[str],
     baseline: str | PathLike[str] = "gpt2",
@@ -304,16 +434,21 @@ def compare(
 
     Args:
         input: a file, a folder or an fsspec URL
+        splits: which files are which split, such as train=train_sft,test=test_sft; `none` makes all train
+        config: which config of the input's dataset card to read; join several with +
         encoding: the encoding of legacy text files, such as cp1250 (default: UTF-8)
-        whole_files: take each plain-text file as one document, not each line
+        whole_files: take each text file, of any suffix, as one document, not each line
+        delimiter: what parts a CSV's cells, such as ; or \t (default: as in its header)
+        quoting: whether a CSV's cells may stand in quotes, or a quote is text like any other
         max_bad: bad records to let through, each listed in rejects.jsonl
         max_record: the largest record to accept
         max_depth: the deepest nesting to accept in a record
         workers: threads to use (default: TOKMILL_WORKERS, else all cores)
-        text: the column of the text, or a template over columns: {prompt}{response}<|end|>
+        text: the column of the text, or a template over columns: {prompt}{response}<|end|>; SOURCE=... sets one
+            source's
         source_column: the column that names each record's source; without it, or if '', its file or folder does
-        tokenizer: a tokenizer.json, a folder with one, a Hub id or a tiktoken name; NAME=TOKENIZER names it. May be
-            repeated
+        tokenizer: a tokenizer.json, a folder with one, either as PATH@REV in a commit or an experiment, a Hub id or
+            a tiktoken name; NAME=TOKENIZER names it. May be repeated
         baseline: the tokenizer to measure against, or the name of one of the others
         html: write a report to this file
         out: a folder to write, with the report, the plots' tables and a manifest
@@ -343,14 +478,17 @@ def export(
 def inspect(
     dataset: str | PathLike[str],
     *,
+    splits: str | Mapping[str, Any] | None = None,
+    config: str = "default",
     encoding: str | None = None,
     whole_files: bool = False,
+    delimiter: str | None = None,
+    quoting: Literal["minimal", "none"] | None = None,
     max_bad: int = 0,
     max_record: int | str = 268435456,
     max_depth: int = 200,
     workers: int | None = None,
     map: Mapping[str, str] | str = {},
-    config: str = "default",
     endpoint: str | None = None,
     split: str = "train",
     preview: int = 150,
@@ -362,14 +500,17 @@ def inspect(
 
     Args:
         dataset: a file, a folder, an fsspec URL or, outside params.yaml, a Hub id (owner/name)
+        splits: which files are which split, such as train=train_sft,test=test_sft; `none` makes all train
+        config: which config of the input's dataset card to read; join several with +
         encoding: the encoding of legacy text files, such as cp1250 (default: UTF-8)
-        whole_files: take each plain-text file as one document, not each line
+        whole_files: take each text file, of any suffix, as one document, not each line
+        delimiter: what parts a CSV's cells, such as ; or \t (default: as in its header)
+        quoting: whether a CSV's cells may stand in quotes, or a quote is text like any other
         max_bad: bad records to let through, each listed in rejects.jsonl
         max_record: the largest record to accept
         max_depth: the deepest nesting to accept in a record
         workers: threads to use (default: TOKMILL_WORKERS, else all cores)
-        map: PART=COLUMN, such as prompt=query, where a column's name does not tell its part
-        config: a Hub dataset's config; if it is not there, the first that has the split
+        map: PART=COLUMN, such as prompt=query, where a column's name does not tell its part; PART= gives it none
         endpoint: the URL of the dataset viewer (default: Hugging Face's)
         split: the split to inspect
         preview: the characters to show of each value in the example
@@ -383,36 +524,44 @@ def inspect(
 def convert(
     dataset: str | PathLike[str],
     *,
+    splits: str | Mapping[str, Any] | None = None,
+    config: str = "default",
     encoding: str | None = None,
     whole_files: bool = False,
+    delimiter: str | None = None,
+    quoting: Literal["minimal", "none"] | None = None,
     max_bad: int = 0,
     max_record: int | str = 268435456,
     max_depth: int = 200,
     workers: int | None = None,
     map: Mapping[str, str] | str = {},
-    config: str = "default",
     endpoint: str | None = None,
     to: Literal["sft", "dpo", "grpo", "kto"],
     out: str | PathLike[str],
     split: str | None = None,
+    conversational: bool = False,
 ) -> dict[str, Any]:
     r"""
     Map a dataset to the columns that a TRL trainer takes, and write Parquet that `datasets.load_dataset` opens.
 
     Args:
         dataset: a file, a folder, an fsspec URL or, outside params.yaml, a Hub id (owner/name)
+        splits: which files are which split, such as train=train_sft,test=test_sft; `none` makes all train
+        config: which config of the input's dataset card to read; join several with +
         encoding: the encoding of legacy text files, such as cp1250 (default: UTF-8)
-        whole_files: take each plain-text file as one document, not each line
+        whole_files: take each text file, of any suffix, as one document, not each line
+        delimiter: what parts a CSV's cells, such as ; or \t (default: as in its header)
+        quoting: whether a CSV's cells may stand in quotes, or a quote is text like any other
         max_bad: bad records to let through, each listed in rejects.jsonl
         max_record: the largest record to accept
         max_depth: the deepest nesting to accept in a record
         workers: threads to use (default: TOKMILL_WORKERS, else all cores)
-        map: PART=COLUMN, such as prompt=query, where a column's name does not tell its part
-        config: a Hub dataset's config; if it is not there, the first that has the split
+        map: PART=COLUMN, such as prompt=query, where a column's name does not tell its part; PART= gives it none
         endpoint: the URL of the dataset viewer (default: Hugging Face's)
         to: the trainer that is to take the data
         out: the folder to write
         split: the one split to convert (default: all)
+        conversational: write turns in the place of plain text, for TRL to apply a chat template
 
     Returns:
         The job's metrics.
@@ -421,12 +570,17 @@ def convert(
 def sft(
     input: str | PathLike[str],
     *,
+    splits: str | Mapping[str, Any] | None = None,
+    config: str = "default",
     encoding: str | None = None,
     whole_files: bool = False,
+    delimiter: str | None = None,
+    quoting: Literal["minimal", "none"] | None = None,
     max_bad: int = 0,
     max_record: int | str = 268435456,
     max_depth: int = 200,
     workers: int | None = None,
+    map: Mapping[str, str] | str = {},
     chat_template: str | PathLike[str] | None = None,
     turns: Literal["all", "last", "each"] = "all",
     too_long: Literal["reject", "drop-turns"] = "reject",
@@ -455,12 +609,17 @@ def sft(
 
     Args:
         input: a file, a folder or an fsspec URL
+        splits: which files are which split, such as train=train_sft,test=test_sft; `none` makes all train
+        config: which config of the input's dataset card to read; join several with +
         encoding: the encoding of legacy text files, such as cp1250 (default: UTF-8)
-        whole_files: take each plain-text file as one document, not each line
+        whole_files: take each text file, of any suffix, as one document, not each line
+        delimiter: what parts a CSV's cells, such as ; or \t (default: as in its header)
+        quoting: whether a CSV's cells may stand in quotes, or a quote is text like any other
         max_bad: bad records to let through, each listed in rejects.jsonl
         max_record: the largest record to accept
         max_depth: the deepest nesting to accept in a record
         workers: threads to use (default: TOKMILL_WORKERS, else all cores)
+        map: PART=COLUMN, such as prompt=query, where a column's name does not tell its part; PART= gives it none
         chat_template: chatml, Jinja text, or a file of it, in params.yaml within templates/ (default: the
             tokenizer's own)
         turns: train all assistant turns in one example, the last alone, or each in an example of its own
@@ -492,13 +651,17 @@ def sft(
 def shard(
     input: str | PathLike[str],
     *,
+    splits: str | Mapping[str, Any] | None = None,
+    config: str = "default",
     encoding: str | None = None,
     whole_files: bool = False,
+    delimiter: str | None = None,
+    quoting: Literal["minimal", "none"] | None = None,
     max_bad: int = 0,
     max_record: int | str = 268435456,
     max_depth: int = 200,
     workers: int | None = None,
-    text: str = "text",
+    text: str | Mapping[str, Any] = "text",
     mix: Mapping[str, float] | str = {},
     temperature: float | None = None,
     tokens: int | str | None = None,
@@ -523,13 +686,18 @@ def shard(
 
     Args:
         input: a file, a folder or an fsspec URL
+        splits: which files are which split, such as train=train_sft,test=test_sft; `none` makes all train
+        config: which config of the input's dataset card to read; join several with +
         encoding: the encoding of legacy text files, such as cp1250 (default: UTF-8)
-        whole_files: take each plain-text file as one document, not each line
+        whole_files: take each text file, of any suffix, as one document, not each line
+        delimiter: what parts a CSV's cells, such as ; or \t (default: as in its header)
+        quoting: whether a CSV's cells may stand in quotes, or a quote is text like any other
         max_bad: bad records to let through, each listed in rejects.jsonl
         max_record: the largest record to accept
         max_depth: the deepest nesting to accept in a record
         workers: threads to use (default: TOKMILL_WORKERS, else all cores)
-        text: the column of the text, or a template over columns: {prompt}{response}<|end|>
+        text: the column of the text, or a template over columns: {prompt}{response}<|end|>; SOURCE=... sets one
+            source's
         mix: each source's share of train's tokens, such as web=0.7,wiki=0.3; a pattern names a group
         temperature: in the place of mix: shares in proportion to size to the power 1/T
         tokens: train's budget, such as 10B (default: the most that the shares allow with nothing repeated)
@@ -557,8 +725,12 @@ def shard(
 def scores(
     input: str | PathLike[str],
     *,
+    splits: str | Mapping[str, Any] | None = None,
+    config: str = "default",
     encoding: str | None = None,
     whole_files: bool = False,
+    delimiter: str | None = None,
+    quoting: Literal["minimal", "none"] | None = None,
     max_bad: int = 0,
     max_record: int | str = 268435456,
     max_depth: int = 200,
@@ -578,8 +750,12 @@ def scores(
 
     Args:
         input: a file, a folder or an fsspec URL
+        splits: which files are which split, such as train=train_sft,test=test_sft; `none` makes all train
+        config: which config of the input's dataset card to read; join several with +
         encoding: the encoding of legacy text files, such as cp1250 (default: UTF-8)
-        whole_files: take each plain-text file as one document, not each line
+        whole_files: take each text file, of any suffix, as one document, not each line
+        delimiter: what parts a CSV's cells, such as ; or \t (default: as in its header)
+        quoting: whether a CSV's cells may stand in quotes, or a quote is text like any other
         max_bad: bad records to let through, each listed in rejects.jsonl
         max_record: the largest record to accept
         max_depth: the deepest nesting to accept in a record
@@ -602,8 +778,12 @@ def scores(
 def folds(
     input: str | PathLike[str],
     *,
+    splits: str | Mapping[str, Any] | None = None,
+    config: str = "default",
     encoding: str | None = None,
     whole_files: bool = False,
+    delimiter: str | None = None,
+    quoting: Literal["minimal", "none"] | None = None,
     max_bad: int = 0,
     max_record: int | str = 268435456,
     max_depth: int = 200,
@@ -622,8 +802,12 @@ def folds(
 
     Args:
         input: a file, a folder or an fsspec URL
+        splits: which files are which split, such as train=train_sft,test=test_sft; `none` makes all train
+        config: which config of the input's dataset card to read; join several with +
         encoding: the encoding of legacy text files, such as cp1250 (default: UTF-8)
-        whole_files: take each plain-text file as one document, not each line
+        whole_files: take each text file, of any suffix, as one document, not each line
+        delimiter: what parts a CSV's cells, such as ; or \t (default: as in its header)
+        quoting: whether a CSV's cells may stand in quotes, or a quote is text like any other
         max_bad: bad records to let through, each listed in rejects.jsonl
         max_record: the largest record to accept
         max_depth: the deepest nesting to accept in a record
@@ -644,8 +828,12 @@ def folds(
 def planes(
     input: str | PathLike[str],
     *,
+    splits: str | Mapping[str, Any] | None = None,
+    config: str = "default",
     encoding: str | None = None,
     whole_files: bool = False,
+    delimiter: str | None = None,
+    quoting: Literal["minimal", "none"] | None = None,
     max_bad: int = 0,
     max_record: int | str = 268435456,
     max_depth: int = 200,
@@ -653,6 +841,7 @@ def planes(
     out: str | PathLike[str],
     tiers: Sequence[str] | str = ("pristine:v1_punct:1.0", "repaired:v1_punct:0.75", "bronze:bronze_punct:0.5"),
     min_greek: float = 0.95,
+    held_out: bool = False,
     chunk: int = 40000,
 ) -> dict[str, Any]:
     r"""
@@ -660,8 +849,12 @@ def planes(
 
     Args:
         input: a file, a folder or an fsspec URL
+        splits: which files are which split, such as train=train_sft,test=test_sft; `none` makes all train
+        config: which config of the input's dataset card to read; join several with +
         encoding: the encoding of legacy text files, such as cp1250 (default: UTF-8)
-        whole_files: take each plain-text file as one document, not each line
+        whole_files: take each text file, of any suffix, as one document, not each line
+        delimiter: what parts a CSV's cells, such as ; or \t (default: as in its header)
+        quoting: whether a CSV's cells may stand in quotes, or a quote is text like any other
         max_bad: bad records to let through, each listed in rejects.jsonl
         max_record: the largest record to accept
         max_depth: the deepest nesting to accept in a record
@@ -669,6 +862,7 @@ def planes(
         out: the folder to write shards/ into; it may hold the input
         tiers: TIER:FOLDER:CLEAN for each tier to keep; a folder holds its tiers in this order
         min_greek: the least share of Greek among Greek and Latin letters
+        held_out: for folds, also convert val and test, into fold_k/val and fold_k/test
         chunk: the most records in a unit of work
 
     Returns:
@@ -720,10 +914,10 @@ def verify(
     input: str | PathLike[str] | None = None,
 ) -> dict[str, Any]:
     r"""
-    Check output folders: each file's hash, that none is missing or extra, and each format's own rules.
+    Check output folders: each file's hash, that none is missing or extra, each format's own rules, and dvc.lock.
 
     Args:
-        folders: output folders, or folders that hold some (default: data)
+        folders: output folders, or folders that hold some (default: the repository's data)
         tokenizer: also check that the arrays were made with this tokenizer
         input: also check that they were made from this INPUT, as it is now
 
