@@ -1,11 +1,13 @@
 """The kernel loader: its arguments, its cache and its bounds checks."""
 
+import os
 import sys
+from importlib.metadata import version
 
 import numpy as np
 import pytest
 
-from tests.support import ROOT, run
+from tests.support import ROOT, cli, refusal, run
 from tokmill.core.base.kernel import kernel
 
 SCALED = """
@@ -62,3 +64,49 @@ def test_the_guards_hold_under_python_o(program, broken):
         "from tokmill.core.read.batch import Rows;"
     )
     assert broken in run(sys.executable, "-O", "-c", imports + program, cwd=ROOT).stderr
+
+
+def scaled_with(folder, before="", after="", **variables):
+    (folder / "limits.py").write_text("SHARE, SCALE = 1, 2")
+    (folder / "scaled.py").write_text(f"{before}\n{SCALED}\n{after}")
+    environment = {"TOKMILL_CACHE": str(folder), "NUMBA_BOUNDSCHECK": "0"} | variables
+    return run(sys.executable, "-B", folder / "scaled.py", env=environment)
+
+
+@pytest.mark.full
+def test_numbas_variables_are_left_to_the_users_own_functions(tmp_path):
+    names = ("DISABLE_JIT", "DEBUGINFO", "DUMP_LLVM", "DEBUG_NRT", "NRT_STATS", "FULL_TRACEBACKS", "ENABLE_PROFILING")
+    odd = {f"NUMBA_{name}": "1" for name in names} | {"NUMBA_OPT": "0", "NUMBA_CPU_NAME": "generic"}
+    (tmp_path / "a").mkdir()
+    done = scaled_with(tmp_path / "a", **odd, NUMBA_NUM_THREADS="0", NUMBA_WARNINGS="many")
+    assert (done.stdout, done.stderr) == ("201\n", "")
+    own = "print(numba.njit(len) is len)"
+    done = scaled_with(
+        tmp_path, "import numba; numba.get_num_threads()", own, NUMBA_DISABLE_JIT="1", NUMBA_NUM_THREADS="1"
+    )
+    assert (done.stdout, done.stderr) == ("201\nTrue\n", "")
+
+
+def test_a_numba_that_cannot_compile_gives_one_message(tmp_path):
+    (tmp_path / "numba.py").write_text("raise ImportError('Numba needs NumPy 9')")
+    (tmp_path / "a.txt").write_text("some text")
+    environment = {
+        "TOKMILL_CACHE": str(tmp_path),
+        "NUMBA_BOUNDSCHECK": "0",
+        "PYTHONPATH": f"{tmp_path}{os.pathsep}{ROOT}",
+    }
+    message = refusal(cli("train", tmp_path / "a.txt", "--out", tmp_path / "out", env=environment))
+    assert "(Numba needs NumPy 9)" in message and f"numba=={'.'.join(version('numba').split('.')[:2])}.*" in message
+
+
+@pytest.mark.full
+def test_a_first_training_compiles_its_merges_in_a_second_process(tmp_path):
+    program = (
+        "import tokmill, tokmill.core.base.kernel_compiler as compiler, tokmill.core.base.kernel_ahead as ahead;"
+        "ahead.core_count, own = lambda: 2, compiler.machine_code;"
+        "compiler.machine_code = lambda function, *rest: print(function.__name__) or own(function, *rest);"
+        f"tokmill.train('data/samples/text', out={str(tmp_path / 'out')!r}, vocab_size=300)"
+    )
+    environment = {"TOKMILL_CACHE": str(tmp_path), "NUMBA_BOUNDSCHECK": "0"}
+    here = run(sys.executable, "-c", program, cwd=ROOT, env=environment, check=True).stdout.split()
+    assert "_add" in here and not {"_fill", "index_pairs", "merge"} & set(here)

@@ -8,12 +8,15 @@ call other plain functions, but may not allocate or raise. It runs without the G
 an ordinary `njit` function, with every index checked.
 """
 
+import contextlib
 import ctypes
 import functools
 import operator
 import os
+import sys
 import threading
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, ParamSpec, cast
@@ -23,12 +26,17 @@ import xxhash
 from numpy.typing import NDArray
 
 from tokmill.core.base import cache
-from tokmill.core.base.errors import ensure
+from tokmill.core.base.errors import TokmillError, ensure, first_line
 
 Array = NDArray[Any]
 Arguments = ParamSpec("Arguments")
 Signature = tuple[tuple[np.dtype[Any], int] | None, ...]  # an array's dtype and dimensions, or None for an int
 
+before_compiling: list[Callable[[], None]] = []
+"""Each is called when a kernel is not in the cache."""
+
+_TESTED_NUMBA = "0.68"
+_THREADS = "NUMBA_NUM_THREADS"
 _compiling = threading.Lock()
 _engines: list[object] = []  # each owns the memory of its machine code
 
@@ -66,7 +74,16 @@ def _entry(function: FunctionType, signature: Signature) -> Callable[..., int]:
         return checked(function, _called(function))
 
     words = sum(1 + part[1] if part else 1 for part in signature)
-    native = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * words)(_address(function, signature))
+    try:
+        address = _address(function, signature)
+    except MemoryError:
+        raise
+    except Exception as error:  # numba's and llvmlite's inner workings may change with any release
+        raise TokmillError(
+            f"numba cannot compile {function.__name__} ({first_line(error)}); "
+            f"install the version that is known to: pip install 'numba=={_TESTED_NUMBA}.*'"
+        ) from error
+    native = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * words)(address)
 
     def entry(*arguments: Any) -> int:
         flat: list[int] = []
@@ -100,15 +117,37 @@ def _address(function: FunctionType, signature: Signature) -> int:
 
     code = cache.recall(name)
     if code is None:
-        from tokmill.core.base.kernel_compiler import machine_code
+        for hook in before_compiling:
+            hook()
+        with _default_numba():
+            from tokmill.core.base.kernel_compiler import machine_code
 
-        code = machine_code(function, helpers, signature, machine)
+            code = machine_code(function, helpers, signature, machine)
         cache.remember(name, code)
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     _engines.append(engine)
     return int(engine.get_function_address("entry"))
+
+
+@contextlib.contextmanager
+def _default_numba() -> Iterator[None]:
+    """NUMBA_* variables are meant for the user's own functions. They could break a kernel, or slow it for good."""
+    hidden = {name: value for name, value in os.environ.items() if name.startswith("NUMBA_")}
+    if (config := sys.modules.get("numba.core.config")) and hidden.get(_THREADS) == str(config.NUMBA_NUM_THREADS):
+        del hidden[_THREADS]  # numba refuses to change it once its threads run
+    for name in hidden:
+        del os.environ[name]
+    try:
+        if config:
+            config.reload_config()
+        yield
+    finally:
+        os.environ.update(hidden)
+        if hidden:
+            with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):  # a value that is no use
+                sys.modules["numba.core.config"].reload_config()
 
 
 def _constants(function: FunctionType) -> list[Any]:
