@@ -91,8 +91,10 @@ def job_settings(params: dict[str, Any], section: str, name: str, root: Path = P
                 advice = "set TOKMILL_WORKERS" if key == "workers" else "the job's name decides where it writes"
                 raise SettingsError(f"{key} is no param; {advice}")
             if key in fields and fields[key].about.path and isinstance(value, str):
-                _check_path(key, value)
-        return build(model, {**values, "out": f"data/{section}/{name}"})
+                _check_path(root, key, value)
+        return build(
+            model, {**{key: _in_order(value) for key, value in values.items()}, "out": f"data/{section}/{name}"}
+        )
     except SettingsError as error:
         key = next((key for key in values if re.search(rf"\b{re.escape(str(key))}\b", str(error).split(";")[0])), None)
         raise SettingsError(f"{line_of(root, section, name, key)}: {section}.{name}: {error}") from None
@@ -120,6 +122,8 @@ def _run(section: str, arguments: list[str]) -> int:
 def _free_of_lookalikes(text: str) -> str:
     """YAML would take what a word processor puts for a space or a quote as part of a key or a value."""
     for number, line in enumerate(text.split("\n"), 1):
+        if line.startswith(("<<<<<<< ", ">>>>>>> ")):
+            raise SettingsError(f"{PARAMS}:{number}: has a merge's conflict marks; edit it to the params that you want")
         if found := _LOOKALIKE.match(line):
             name = "a no-break space" if found[0][-1] == "\u00a0" else "a curly quote"
             raise SettingsError(f"{PARAMS}:{number}: has {name} where YAML needs a plain one; type it again")
@@ -167,13 +171,25 @@ def _is_the_users(root: Path, key: str) -> bool:
     return False
 
 
-def _check_path(key: str, value: str) -> None:
+def _in_order(value: Any) -> Any:
+    """DVC sees no change in a reordered mapping, so its order must not reach an output."""
+    return {key: _in_order(value[key]) for key in sorted(value, key=str)} if isinstance(value, dict) else value
+
+
+def _check_path(root: Path, key: str, value: str) -> None:
     if not value.strip():
         raise SettingsError(f"{key} is empty; name a file or a folder")
     if is_url(value):
         raise SettingsError(f"{key} is a URL, which could change unseen; fetch it under `downloads`, and name that")
     if "\\" in value and not Path(value).exists():
         raise SettingsError(f"{key} is written with backslashes; write {value.replace(chr(92), '/')}")
+    for folder, inner, _ in os.walk(root / value):
+        inner[:] = sorted(name for name in inner if not name.startswith("."))
+        if link := next((Path(folder, name) for name in inner if os.path.islink(f"{folder}/{name}")), None):
+            raise SettingsError(
+                f"{key} holds {link}, a link to a folder, behind which DVC sees no change; "
+                "move that folder in, or link its files one by one, as `cp -rs` does"
+            )
 
 
 def line_of(root: Path, *keys: Any) -> str:

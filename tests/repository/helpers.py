@@ -19,7 +19,8 @@ def edit(path, old, new):
     path.write_text(path.read_text("utf-8").replace(old, new), "utf-8")
 
 
-def manual_blocks(page, heading):
-    """The code blocks under a heading of the manual."""
-    section = (ROOT / "docs" / page).read_text("utf-8").split(f"\n## {heading}\n")[1].split("\n## ")[0]
+def manual_blocks(page, heading=None):
+    """The code blocks under a heading of the manual, or those before its first."""
+    text = (ROOT / "docs" / page).read_text("utf-8")
+    section = (text.split(f"\n## {heading}\n")[1] if heading else text).split("\n## ")[0]
     return re.findall(r"^```\w+\n(.*?)^```$", section, re.DOTALL | re.MULTILINE)

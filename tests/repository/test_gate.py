@@ -38,13 +38,14 @@ def judge(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run("git", "init", check=True)
 
-    def judged(gates, now, before=None):
-        (tmp_path / "params.yaml").write_text(f"sft:\n  a: {{}}\ngates:\n  {gates}\n")
+    def judged(gates, now, before=None, gates_before=None, **settings):
+        (tmp_path / "params.yaml").write_text(f"sft:\n  a: {{}}\ngates:\n  {gates_before or gates}\n")
         if before is not None:
             write_jsonl(tmp_path / "metrics/sft/a.json", [before])
             commit(tmp_path)
         write_jsonl(tmp_path / "metrics/sft/a.json", [now])
-        return gate.run(gate.Settings())
+        (tmp_path / "params.yaml").write_text(f"sft:\n  a: {{}}\ngates:\n  {gates}\n")
+        return gate.run(gate.Settings(**settings))
 
     return judged
 
@@ -88,7 +89,27 @@ def test_a_gate_that_matches_no_number_is_a_breach(judge, now):
 
 def test_a_star_does_not_hide_a_metric_that_is_no_longer_defined(judge):
     result = judge("sft.a.*: {min: 0}", {"x": 1, "lost": None, "never": None}, {"lost": 1, "never": None, "gone": 1})
-    assert list(breaches(result)) == ["sft.a.lost"]
+    assert breaches(result) == {"sft.a.lost": "is undefined now", "sft.a.gone": "is gone"}
+    assert list(breaches(judge("sft.a.*: {min: 0}", *['{"x": 1, "y": NaN}'] * 2))) == ["sft.a.y"]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "gates", "change"),
+    [
+        ("sft.a.x: {max_rise: 1%}", "", "removed"),
+        ("sft.a.x: {max_rise: 1%}", "sft.a.x: {max_rise: 200%}", "loosened to max_rise 200%"),
+        ("sft.a.x: {max_rise: 10%}", "sft.a.x: {max_rise: 5}", "loosened to max_rise 5"),
+        ("sft.a.*: {max: 1}", "sft.a.y: {max: 1}", "removed"),
+        ("sft.a.y: {min: 1}", "sft.a.y: {min: 0}", "loosened to min 0"),
+        ("sft.a.x: {max: 3}", "sft.*.*: {max: 2}", None),
+    ],
+)
+def test_a_weakened_rule_still_applies_until_it_is_accepted(judge, earlier, gates, change):
+    arguments = (gates, {"x": 2, "y": 0}, {"x": 1, "y": 1}, earlier)
+    result = judge(*arguments)
+    assert [rule["change"] for rule in result["rules"]] == [change] * bool(change) and result["ok"] == (not change)
+    accepted = judge(*arguments, accept_rules=True)
+    assert accepted["ok"] and accepted["rules"] == result["rules"]
 
 
 def test_a_damaged_file_is_a_breach_and_a_removed_jobs_file_is_no_metric(judge, tmp_path):
@@ -125,7 +146,7 @@ def test_a_mistyped_gate_is_refused_with_its_line(judge, gates, message):
 def test_with_no_gates_it_says_so_and_an_unknown_revision_is_refused(judge):
     result = judge("", {"x": 1}, {"x": 0})
     assert result["ok"] and "nothing was checked" in gate.summary(result)
-    with pytest.raises(tokmill.SettingsError, match="no commit 'mian'"):
+    with pytest.raises(tokmill.SettingsError, match="no commit or experiment 'mian'"):
         gate.run(gate.Settings(rev="mian"))
 
 
@@ -157,7 +178,7 @@ def test_the_stages_make_what_the_commands_do(lab, tmp_path):
     }
 
 
-def test_a_regression_from_an_experiment_fails_the_gate_and_the_workflow(lab, tmp_path, monkeypatch, capsys):
+def test_a_regression_from_an_experiment_fails_the_gate(lab, tmp_path, monkeypatch, capsys):
     root = shutil.copytree(lab, tmp_path / "lab")
     monkeypatch.chdir(root / "metrics")
     assert main.run(["gate"]) == 0
@@ -168,7 +189,6 @@ def test_a_regression_from_an_experiment_fails_the_gate_and_the_workflow(lab, tm
     commit(root)
     step = yaml.safe_load((root / scaffold.WORKFLOW).read_text())["jobs"]["check"]["steps"][-1]
     assert step["shell"] == "bash"  # which GitHub runs with pipefail
-    for base, code in (("HEAD~", 1), ("0" * 40, 0)):  # a pull request, and a new branch
-        env = {"BASE": base, "GITHUB_STEP_SUMMARY": str(tmp_path / f"{code}.md")}
-        assert run("bash", "-eo", "pipefail", "-c", step["run"], cwd=root, env=env).returncode == code
-        assert ("**breach**" in (tmp_path / f"{code}.md").read_text("utf-8")) == bool(code)
+    env = {"BASE": "0" * 40, "GITHUB_STEP_SUMMARY": str(tmp_path / "summary.md")}  # a new branch
+    run("bash", "-eo", "pipefail", "-c", step["run"], cwd=root, env=env, check=True)
+    assert "3 of 3 hold" in (tmp_path / "summary.md").read_text("utf-8")

@@ -80,6 +80,7 @@ def test_a_repository_that_the_first_release_made_works_after_upgrade(tmp_path):
 
     assert "run `tokmill upgrade`" in cli("repro", cwd=root).stderr
     assert "`- metrics` in dvc.yaml to `- headlines`" in cli("upgrade", cwd=root, check=True).stdout
+    assert "--accept-rules" in (root / ".github/workflows/data.yml").read_text()
     assert BY_HAND in (root / "dvc.yaml").read_text() and not (root / "stages/inspect.py").exists()
     cli("repro", cwd=root, check=True)
     commit(root)

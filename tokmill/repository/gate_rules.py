@@ -20,9 +20,19 @@ class Limit:
     percent: bool  # of the value at the revision
     written: str
 
+    @property
+    def is_bound(self) -> bool:
+        return self.kind in _BOUNDS
+
+    def implies(self, other: "Limit") -> bool:
+        """Whether all that passes this limit passes the other."""
+        if self.kind != other.kind or (self.percent != other.percent and self.amount):
+            return False
+        return self.amount >= other.amount if self.kind == "min" else self.amount <= other.amount
+
     def holds(self, now: float, before: float | None) -> bool:
         value = Fraction(str(now))
-        if self.kind in _BOUNDS:
+        if self.is_bound:
             return value >= self.amount if self.kind == "min" else value <= self.amount
         if before is None:
             return True
@@ -72,6 +82,18 @@ def gates_of(params: dict[str, Any], root: Path) -> list[Gate]:
                 raise SettingsError(f"{line_of(root, GATES, path, kind)}: the gate {path}: {error}") from None
         gates.append(Gate(str(path), checked))
     return gates
+
+
+def weakened(earlier: list[Gate], gates: list[Gate]) -> list[tuple[Gate, str]]:
+    """Each earlier limit that the gates no longer imply, as a gate of its own, with what became of it."""
+    found = []
+    for old in earlier:
+        covering = [limit for gate in gates if gate.matches(old.path) for limit in gate.limits]
+        for limit in old.limits:
+            if not any(new.implies(limit) for new in covering):
+                now = ", ".join(str(new) for new in covering if new.kind == limit.kind)
+                found.append((Gate(old.path, [limit]), f"loosened to {now}" if now else "removed"))
+    return found
 
 
 def _limit(kind: str, value: Any) -> Limit:

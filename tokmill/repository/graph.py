@@ -100,8 +100,8 @@ def file_reader(root: Path) -> Reader:
 def lock_entries(name: str, stored: bytes | None) -> dict[str, Any]:
     if stored and re.search(rb"^(<{7}|>{7}) ", stored, re.MULTILINE):
         raise DataError(
-            f"{name}: has a merge's conflict marks. Resolve params.yaml by hand, take either side of the results with "
-            f"`git checkout --ours -- {name} metrics headlines plots`, then run `tokmill repro` and commit"
+            f"{name}: has a merge's conflict marks. Take one side with `git checkout HEAD -- {name}` (or delete it), "
+            "then run `tokmill repro`, which also renews the metrics and plots, and commit"
         )
     try:
         return dict(YAML(typ="safe").load(stored)["stages"]) if stored else {}

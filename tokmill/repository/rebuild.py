@@ -1,11 +1,8 @@
 """Running stages again in a temporary copy of the repository."""
 
-import contextlib
 import os
 import shutil
 import sys
-import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
 from tokmill.core.base.errors import DataError
@@ -13,24 +10,27 @@ from tokmill.repository.graph import LOCK, DvcStage
 from tokmill.repository.programs import dvc, git
 
 
-@contextlib.contextmanager
-def rebuilt(root: Path, stages: list[DvcStage]) -> Iterator[Path]:
-    """Yield a copy in which these stages have run from nothing. What else they read comes from the workspace."""
-    with tempfile.TemporaryDirectory(prefix="tokmill-check-") as temporary:
-        copy = _copy(root, Path(temporary), stages)
-        environment = {
-            "DVC_SITE_CACHE_DIR": os.path.join(temporary, ".dvc-state"),
-            "DVC_NO_ANALYTICS": "1",
-            "TOKMILL_PARTS": "off",
-            "PWD": str(copy),
-        }
-        command = ["repro", "--single-item", "--force", "--no-commit", "--no-run-cache", *(s.address for s in stages)]
-        if stages and dvc(copy, *command, stdout=sys.stderr.fileno(), environment=environment):
-            raise DataError("a stage failed in the rebuild; its message is above")
-        yield copy
+def rebuild(root: Path, temporary: Path, stages: list[DvcStage], supplied: dict[Path, Path]) -> Path:
+    """Run these stages from nothing in a copy within `temporary`, and return the copy.
+
+    What else they read comes from the workspace, unless `supplied` says where it is.
+    """
+    if not stages:
+        return temporary
+    copy = _copy(root, temporary, stages, supplied)
+    environment = {
+        "DVC_SITE_CACHE_DIR": str(temporary / ".dvc-state"),
+        "DVC_NO_ANALYTICS": "1",
+        "TOKMILL_PARTS": "off",
+        "PWD": str(copy),
+    }
+    command = ["repro", "--single-item", "--force", "--no-commit", "--no-run-cache", *(s.address for s in stages)]
+    if dvc(copy, *command, stdout=sys.stderr.fileno(), environment=environment):
+        raise DataError("a stage failed in the rebuild; its message is above")
+    return copy
 
 
-def _copy(root: Path, temporary: Path, stages: list[DvcStage]) -> Path:
+def _copy(root: Path, temporary: Path, stages: list[DvcStage], supplied: dict[Path, Path]) -> Path:
     """The stages' deps and the files that git tracks or would track, less what the stages write."""
     outs = {out for stage in stages for out in stage.outs}
     if absolute := sorted(out for out in outs if out.is_absolute()):
@@ -43,23 +43,27 @@ def _copy(root: Path, temporary: Path, stages: list[DvcStage]) -> Path:
     # tokmill's stages never write to what they read, so links will do. A user's stage might.
     may_link = all(stage.section for stage in stages)
 
-    def provide(path: Path) -> None:
-        source, target = root / path, Path(os.path.normpath(copy / path))
-        if source.is_dir() and path not in outs and path not in (Path(".dvc"), Path(".git")):
+    def provide(path: Path, source: Path, left_out: set[Path]) -> None:
+        target = Path(os.path.normpath(copy / path))
+        if path in left_out or path.name in (LOCK, ".dvc", ".git"):
+            return
+        if source.is_dir():
             target.mkdir(parents=True, exist_ok=True)
             for name in os.listdir(source):
-                provide(path / name)
-        elif source.is_file() and path not in outs and path.name != LOCK and not os.path.lexists(target):
+                provide(path / name, source / name, left_out)
+        elif source.is_file() and not os.path.lexists(target):
             target.parent.mkdir(parents=True, exist_ok=True)
             target.symlink_to(source.resolve()) if may_link else shutil.copy(source, target)
 
     listed = git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard").stdout
     names = {Path(name) for name in os.fsdecode(listed).split("\0") if name and not name.endswith(".dvc")}
-    files = {name for name in names if name.parts[0] != ".dvc" and not os.path.islink(root / name)}
-    files |= {name for name in names if os.path.islink(root / name) and (root / name).is_file()}
+    files = {name for name in names if name.parts[0] != ".dvc" and (root / name).is_file()}
+    elsewhere = outs | set(supplied)
     for path in deps | files:
-        if outs.isdisjoint(path.parents):
-            provide(path)
+        if elsewhere.isdisjoint(path.parents):
+            provide(path, root / path, elsewhere)
+    for path, source in supplied.items():
+        provide(path, source, set())
     for stage in stages:  # a script may count on a folder that is there in the workspace
         for folder in (stage.wdir, *(out.parent for out in stage.outs)):
             Path(os.path.normpath(copy / folder)).mkdir(parents=True, exist_ok=True)

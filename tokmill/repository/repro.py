@@ -12,10 +12,11 @@ from tokmill.core.base.metrics import Metrics
 from tokmill.core.base.pins import check_pins
 from tokmill.core.base.settings import setting
 from tokmill.core.store.manifest import MANIFEST, is_ours
+from tokmill.repository import hazards
 from tokmill.repository.graph import LOCK, DvcStage, file_reader, lock_entries, overlaps, stages_of
 from tokmill.repository.pipeline import path_keys
 from tokmill.repository.programs import dvc, repository_root
-from tokmill.stage import PARAMS, PIPELINE, job_settings, read_params
+from tokmill.stage import HEADLINES, PARAMS, PIPELINE, job_settings, read_params
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,11 +27,16 @@ class Settings:
 def run(settings: Settings) -> Metrics:
     root = repository_root()
     if not {"-h", "--help"} & set(settings.arguments):
-        params, _ = checked_pipeline(root, inputs_may_come="--pull" in settings.arguments)
-        lock_entries(LOCK, file_reader(root)(LOCK))
+        params, stages = checked_pipeline(root, inputs_may_come="--pull" in settings.arguments)
+        lock_entries(LOCK, file_reader(root)(LOCK))  # DVC would call conflict marks a YAML error
         for section, entry in catalog.SECTIONS.items():
             if entry.name in settings.arguments and not params.get(section):  # DVC would run every stage instead
                 raise SettingsError(f"{PARAMS} has no job under `{section}`, so {entry.name} has nothing to run")
+        hazards.warn_of_holdouts(root, params, jobs_of(params))
+        hazards.warn_of_unhashed_inputs(root, stages)
+        if "--dry" not in settings.arguments:
+            hazards.rescue_strays(root, jobs_of(params))
+            _remove_old_headlines(root, stages)
     return {"ok": dvc(root, "repro", *settings.arguments) == 0}
 
 
@@ -61,6 +67,14 @@ def checked_pipeline(root: Path, *, inputs_may_come: bool = False) -> tuple[dict
             if not overlaps(path, outs):
                 _check_input(root, path, f"{PARAMS}: {section}.{name}: {key} is {path}", inputs_may_come)
     return params, stages
+
+
+def _remove_old_headlines(root: Path, stages: list[DvcStage]) -> None:
+    """DVC shows every file of the folder, even a removed job's."""
+    outs = {root / out for stage in stages for out in stage.outs}
+    for section in catalog.SECTIONS:
+        for path in set((root / HEADLINES / section).glob("*.json")) - outs:
+            path.unlink()
 
 
 def _check_input(root: Path, path: Path, named: str, may_come: bool) -> None:

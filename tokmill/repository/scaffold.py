@@ -1,5 +1,7 @@
 """The files that make a folder a data repository, besides its params and pipeline."""
 
+import hashlib
+import sys
 from pathlib import Path
 
 from tokmill import catalog
@@ -8,7 +10,11 @@ WORKFLOW = ".github/workflows/data.yml"
 
 _WORKFLOW = """\
 name: data
-on: [push, pull_request]
+on:
+  push:
+    branches: [main, master]
+  pull_request:
+    types: [opened, synchronize, reopened, labeled, unlabeled]
 permissions:
   contents: read
 env:
@@ -24,19 +30,29 @@ jobs:
           fetch-depth: 0
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version: "PYTHON"
       - run: pip install -r requirements.txt
       - name: Fetch the inputs that `dvc add` tracks
         run: git ls-files -z '*.dvc' | xargs -0 --no-run-if-empty dvc pull
-      - name: The data hashes and metrics still hold
-        run: tokmill check
+      - name: The data hashes and metrics still hold, and the remote has the data
+        env:
+          # A pull request rebuilds what it changes, and a push everything.
+          SINCE: ${{ github.event.pull_request.base.sha }}
+        run: tokmill check ${SINCE:+--since "$SINCE"} $(dvc config core.remote >/dev/null 2>&1 && echo --pushed)
       - name: No metric breaks a gate
         shell: bash
         env:
           # A new branch, or one that was forced, has no earlier commit to measure from.
           BASE: ${{ github.event.pull_request.base.sha || github.event.before }}
-        run: tokmill gate "$(git rev-parse -q --verify "$BASE^{commit}" || echo HEAD)" | tee -a "$GITHUB_STEP_SUMMARY"
-"""
+          # A reviewer accepts looser rules with the label accept-rules, and a merge with [accept-rules] in its message.
+          ACCEPT: >-
+            ${{ contains(github.event.pull_request.labels.*.name, 'accept-rules')
+            || contains(github.event.head_commit.message, '[accept-rules]') }}
+        run: >-
+          tokmill gate "$(git rev-parse -q --verify "$BASE^{commit}" || echo HEAD)"
+          $([ "$ACCEPT" = true ] && echo --accept-rules) | tee -a "$GITHUB_STEP_SUMMARY"
+""".replace("PYTHON", f"{sys.version_info.major}.{sys.version_info.minor}")
+_FIRST_WORKFLOW = "3c063b808cd22446"  # how the SHA-256 of the first release's starts
 
 _README = """\
 # Data, made by tokmill
@@ -46,6 +62,7 @@ _README = """\
 ```sh
 tokmill repro       # run what has changed
 dvc metrics diff    # what that did to the metrics
+tokmill experiments # compare the runs of `dvc exp run -S KEY=VALUE`
 git add -A && git commit -m "Say why"
 tokmill check       # rebuild in a copy: do the committed hashes still hold?
 ```
@@ -80,6 +97,12 @@ def shared_folder_files(root: Path) -> dict[str, str]:
         for section, folder in folders.items()
         if folder and not any((root / folder).glob("*"))
     }
+
+
+def renewed_workflow(root: Path) -> dict[str, str]:
+    """Today's workflow in the place of an earlier one, unless the user has edited or removed that."""
+    stored = (root / WORKFLOW).read_bytes() if (root / WORKFLOW).is_file() else b""
+    return {WORKFLOW: _WORKFLOW} if hashlib.sha256(stored).hexdigest().startswith(_FIRST_WORKFLOW) else {}
 
 
 def write_files(root: Path, files: dict[str, str]) -> None:

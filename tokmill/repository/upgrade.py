@@ -31,7 +31,8 @@ def run(settings: Settings) -> Metrics:
         raise SettingsError(f"no {REQUIREMENTS} here pins tokmill; go to a repository that `tokmill init` made")
     read = file_reader(root)
     # A repository from before the headlines keeps the tables that its scripts may read.
-    files = pipeline_files(root, shown=HEADLINES if read(VERSIONS) else "metrics") | scaffold.shared_folder_files(root)
+    files = pipeline_files(root, shown=HEADLINES if read(VERSIONS) else "metrics")
+    files |= scaffold.shared_folder_files(root) | scaffold.renewed_workflow(root)
     changed = {name: text for name, text in files.items() if read(name) != text.encode()}
     for name in changed:
         if read(name) not in (None, committed(root, name)):

@@ -1,0 +1,94 @@
+"""DVC's hashes, cache and remote, read without a write to the workspace."""
+
+import contextlib
+import hashlib
+import json
+import logging
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from tokmill.core.base.errors import DataError, first_line
+from tokmill.core.base.filesystem import without_secrets
+
+Listing = dict[str, str]  # the MD5 of each file, by its path within a folder; a lone file's is under "."
+
+
+def tracked_files(root: Path, path: Path) -> list[str]:
+    """The files of a folder that DVC hashes: it skips what .dvcignore names, and other repositories."""
+    from dvc.fs import localfs
+    from dvc.ignore import DvcIgnoreFilter
+
+    folder = os.path.abspath(root / path)
+    files = DvcIgnoreFilter(localfs, os.path.abspath(root)).find(localfs, folder)
+    return sorted(Path(file).relative_to(folder).as_posix() for file in files)
+
+
+def listing(root: Path, path: Path) -> Listing:
+    names = tracked_files(root, path) if (root / path).is_dir() else ["."] * (root / path).is_file()
+    return {name: _md5(root / path / name) for name in names}
+
+
+def dvc_hash(root: Path, path: Path) -> str | None:
+    """The hash that dvc.lock would give a file or folder."""
+    files = listing(root, path)
+    if not (root / path).is_dir():
+        return files.get(".")
+    entries = [{"md5": digest, "relpath": name} for name, digest in files.items()]
+    return f"{hashlib.md5(json.dumps(entries).encode()).hexdigest()}.dir"
+
+
+def listing_at(root: Path, commit: str, path: Path) -> Listing:
+    """A file or folder as a commit has it, in git or in DVC. Of DVC's files only the list is fetched."""
+    with _repository_at(root, commit) as repository:
+        files, place = repository.dvcfs, f"/{path.as_posix()}"
+        found = files.fs.find(place, detail=True) if files.isdir(place) else {place: files.info(place)}
+        return {
+            os.path.relpath(name, place): info.get("md5") or hashlib.md5(files.cat_file(name)).hexdigest()
+            for name, info in found.items()
+        }
+
+
+def fetch(root: Path, commit: str, path: Path, target: Path) -> None:
+    """Copy an out of a commit from the cache or the remote."""
+    with _repository_at(root, commit) as repository:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        repository.dvcfs.get(f"/{path.as_posix()}", os.path.abspath(target))
+
+
+def unpushed(root: Path, commit: str) -> list[str]:
+    """The outs and `dvc add`ed inputs of a commit that are not on the remote in full."""
+    with _repository_at(root, commit) as repository:
+        if not repository.config["core"].get("remote"):
+            raise DataError("there is no DVC remote to look in; add one with `dvc remote add --default NAME URL`")
+        lacking = []
+        for out in repository.index.outs:
+            for source, objects in out.get_used_objs(force=True, push=True).items():
+                if source is None:  # an import stays with the repository that it came from
+                    status = repository.cloud.status(objects, remote=out.remote)
+                    lacking += [os.path.relpath(out.fs_path, repository.root_dir)] * bool(status.new or status.missing)
+        return sorted(lacking)
+
+
+def _md5(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "md5").hexdigest()
+
+
+@contextlib.contextmanager
+def _repository_at(root: Path, commit: str) -> Iterator[Any]:
+    """It has today's cache and remotes, which the commit may not know."""
+    from dvc.config import Config
+    from dvc.repo import Repo
+
+    logging.getLogger("dvc").setLevel(logging.ERROR)  # it warns of each file that is missing
+    try:
+        today = Config(os.path.abspath(root / ".dvc"))
+        config = {key: today[key] for key in ("core", "remote", "cache")}
+        with Repo(os.path.abspath(root), rev=commit, config=config) as repository:
+            yield repository
+    except DataError:
+        raise
+    except Exception as error:  # DVC raises each remote's errors as they are
+        raise DataError(f"DVC cannot read its cache or remote: {without_secrets(first_line(error))}") from None

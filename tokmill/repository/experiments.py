@@ -1,0 +1,167 @@
+"""Compare the DVC experiments of this commit, or the revisions named: what differs, and whether that is noise."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tokmill.core.base.errors import TokmillError, warn
+from tokmill.core.base.job import Job
+from tokmill.core.base.metrics import Metrics, rounded
+from tokmill.core.base.settings import setting
+from tokmill.core.encode.tokenizer import Tokenizer
+from tokmill.repository.experiment_table import experiment_table
+from tokmill.repository.judging import Judge
+from tokmill.repository.one_text import COMPARISONS, read_text, tokenizer_at
+from tokmill.repository.programs import git, repository_root
+from tokmill.repository.snapshot import Snapshot, headline
+from tokmill.tokenizer.compare.bootstrap import FEW_DOCUMENTS
+from tokmill.tokenizer.compare.evaluation import Evaluation
+from tokmill.tokenizer.report.figures import FEWER
+
+_TRAINING = ("tokenizers", "extensions", "parity")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    rev: tuple[str, ...] = setting(
+        (),
+        "commits, branches, tags, experiments or `workspace`; each is measured against the first "
+        "(default: HEAD and its experiments)",
+        positional=True,
+    )
+    md: bool = setting(False, "print the table in Markdown")
+
+
+def run(settings: Settings) -> Metrics:
+    root = repository_root()
+    snapshots = [Snapshot.of(root, revision) for revision in settings.rev] or _of_this_commit(root)
+    params = _differing([snapshot.settings for snapshot in snapshots])
+    headlines = _differing([_headlines(snapshot) for snapshot in snapshots], all_if_alone=True)
+    rows = [
+        {"name": each.name, "commit": each.commit, "params": own, "metrics": figures, "fertility": {}}
+        | {"gates": _gates(snapshots[0], each)}
+        for each, own, figures in zip(snapshots, params, headlines, strict=True)
+    ]
+    texts = {}
+    for section, name in _jobs_with_a_tokenizer(snapshots[0]) if len(snapshots) > 1 else ():
+        text, measured = _on_one_text(snapshots, section, name)
+        if text:
+            texts[f"{section}.{name}"] = text
+        for row, figures in zip(rows, measured, strict=False):
+            row["fertility"] |= {f"{section}.{name}": figures}  # type: ignore[operator]
+    return {"rows": rows, "texts": texts, "markdown": settings.md}
+
+
+def _of_this_commit(root: Path) -> list[Snapshot]:
+    """HEAD and then its experiments, oldest first. DVC keeps each under a ref that starts with HEAD's hash."""
+    head = Snapshot.of(root, "HEAD")
+    commit = str(head.commit)
+    prefix = f"refs/exps/{commit[:2]}/{commit[2:]}/"
+    refs = git(
+        root, "for-each-ref", "--sort=refname", "--sort=creatordate", "--format=%(objectname) %(refname)", prefix
+    )
+    found = [line.split(" ", 1) for line in refs.stdout.decode(errors="replace").splitlines()]
+    # `dvc exp run --run-all` exits with 0 even so.
+    if failures := git(root, "log", "-g", "--format=%gs", "refs/exps/celery/failed").stdout.count(
+        f":{commit}:".encode()
+    ):
+        warn(f"{failures} queued experiments of this commit failed, and have no row; see `dvc queue status`")
+    if not found:
+        warn("this commit has no experiments; run one with `dvc exp run -S KEY=VALUE`, or name revisions")
+    return [head, *(Snapshot.of(root, target, ref.removeprefix(prefix)) for target, ref in found)]
+
+
+def _headlines(snapshot: Snapshot) -> dict[str, Any]:
+    return {
+        f"{section}.{name}.{key}": value
+        for section, name in snapshot.jobs
+        for key, value in headline(section, snapshot.metrics(section, name)).items()
+    }
+
+
+def _differing(rows: list[dict[str, Any]], all_if_alone: bool = False) -> list[dict[str, Any]]:
+    """Each row, with only the keys whose value is not the same in all."""
+    keys = dict.fromkeys(key for row in rows for key in row)
+    kept = [
+        key for key in keys if (all_if_alone and len(rows) == 1) or any(r.get(key) != rows[0].get(key) for r in rows)
+    ]
+    return [{key: row.get(key) for key in kept} for row in rows]
+
+
+def _gates(first: Snapshot, snapshot: Snapshot) -> Metrics:
+    rows = Judge(first, snapshot).rows()
+    breaches = [row for row in rows if row["breach"]]
+    return {"ok": not breaches, "checked": len(rows), "breaches": breaches}
+
+
+def _jobs_with_a_tokenizer(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
+    """The comparisons, and the jobs whose tokenizer none of them measures."""
+    compared = {job: _path(snapshot, *job) for job in snapshot.jobs if job[0] == COMPARISONS}
+    yield from compared
+    yield from (job for job in snapshot.jobs if job[0] in _TRAINING and _path(snapshot, *job) not in compared.values())
+
+
+def _path(snapshot: Snapshot, section: str, name: str) -> Path:
+    return Path(snapshot.params[section][name]["tokenizer"] if section == COMPARISONS else f"data/{section}/{name}")
+
+
+def _on_one_text(snapshots: list[Snapshot], section: str, name: str) -> tuple[Metrics, list[Metrics]]:
+    """Measure each snapshot's tokenizer on the first one's text. Nothing is returned if all have one tokenizer."""
+    tokenizers: dict[str, Tokenizer] = {}  # by fingerprint
+    rows: list[Metrics] = []
+    for snapshot in snapshots:
+        try:
+            if (section, name) not in snapshot.jobs:
+                raise TokmillError(f"{snapshot.name} has no job {section}.{name}")
+            tokenizer = tokenizer_at(snapshot, _path(snapshot, section, name))
+            tokenizers.setdefault(key := str(tokenizer.fingerprint), tokenizer)
+            rows.append({"key": key})
+        except TokmillError as error:
+            rows.append({"verdict": "not measured", "why_not": str(error)})
+    if "key" not in rows[0]:
+        return {"why_not": rows[0]["why_not"]}, []
+    if all(row == rows[0] for row in rows):
+        return {}, []
+
+    def measured(unseen: bool) -> Metrics:
+        evaluation = Evaluation(tokenizers, detailed=not unseen)  # only the details count what each has seen
+        read_text(evaluation, snapshots[0], section, name, tokenizers[rows[0]["key"]], unseen=unseen)
+        return evaluation.metrics(rows[0]["key"])
+
+    try:
+        metrics, unseen = measured(unseen=True), True
+        if metrics["text"]["documents"] < FEW_DOCUMENTS:  # as when one row has another seed
+            whole = measured(unseen=False)
+            if whole["text"] != metrics["text"]:
+                metrics, unseen = whole, False
+    except TokmillError as error:
+        return {"why_not": str(error)}, []
+    first = metrics["tokenizers"][rows[0]["key"]]
+    figures = [_against(metrics["tokenizers"][row["key"]], first) if "key" in row else row for row in rows]
+    return {"documents": metrics["text"]["documents"], "unseen": unseen, "why_not": None}, figures
+
+
+def _against(figures: Metrics, first: Metrics) -> Metrics:
+    """The change in fertility against the first row, as a share, with its 95% interval."""
+    change, low, high = (
+        rounded(1 / ratio - 1) if (ratio := figures[FEWER + bound]) else None for bound in ("", "_high", "_low")
+    )
+    if figures is first:
+        verdict = "same"
+    elif figures.get("seen_documents") or first.get("seen_documents"):
+        verdict = "flattered" if figures.get("seen_documents") else "first is flattered"
+    elif low is None or high is None or low <= 0 <= high:
+        verdict = "noise"
+    else:
+        verdict = "better" if high < 0 else "worse"
+    return {
+        "tokens_per_word": figures["tokens_per_word"],
+        "change": change,
+        "low": low,
+        "high": high,
+        "verdict": verdict,
+    }
+
+
+JOB = Job(name="experiments", about=__doc__, settings=Settings, run=run, summary=experiment_table)

@@ -1,0 +1,67 @@
+"""What `repro` warns of before DVC runs."""
+
+import itertools
+import shutil
+from pathlib import Path
+from typing import Any
+
+from tokmill import catalog
+from tokmill.core.base.errors import DataError, printable, warn
+from tokmill.core.store.swap import files_within, owned_files
+from tokmill.repository.dvc_store import tracked_files
+from tokmill.repository.graph import DvcStage, overlaps
+from tokmill.stage import job_settings
+
+RESCUED = ".tokmill/rescued"
+
+
+def warn_of_holdouts(root: Path, params: dict[str, Any], jobs: list[tuple[str, str]]) -> None:
+    """With one seed and group, a smaller holdout lies within a larger one. Otherwise two holdouts barely overlap."""
+    settings = {f"{section}.{name}": job_settings(params, section, name, root) for section, name in jobs}
+    holding = {job: each for job, each in settings.items() if hasattr(each, "holdout") and hasattr(each, "input")}
+    for (job, ours), (other, theirs) in itertools.permutations(holding.items(), 2):
+        trains, other_trains = (name.startswith(("corpora.", "extensions.")) for name in (job, other))
+        is_told = other_trains and other < job
+        if not trains or is_told or not theirs.holdout or not overlaps(Path(ours.input), [Path(theirs.input)]):
+            continue
+        keys = [key for key in ("seed", "group") if getattr(ours, key, None) != getattr(theirs, key, None)]
+        if keys := keys + ["holdout"] * (theirs.holdout > ours.holdout and not other_trains):
+            values = ", ".join(f"{key} {getattr(ours, key, None)} and {getattr(theirs, key, None)}" for key in keys)
+            warn(
+                f"{job} and {other} hold out different documents of {ours.input} ({values}), so the tokenizer of "
+                f"{job} is trained on text that {other} keeps for validation; give both the same {' and '.join(keys)}"
+            )
+
+
+def warn_of_unhashed_inputs(root: Path, stages: list[DvcStage]) -> None:
+    outs = [out for stage in stages for out in stage.outs]
+    for dep in sorted({dep for stage in stages if stage.section for dep in stage.deps if not overlaps(dep, outs)}):
+        names = files_within(root / dep)
+        read = {name for name in names if not any(part.startswith((".", "__")) for part in name.split("/"))}
+        if read and (skipped := sorted(read - set(tracked_files(root, dep)))):
+            warn(
+                f"{printable(str(dep / skipped[0]))}: DVC does not hash it, so a change to it reruns no job; "
+                "take it out of .dvcignore, or move it out of this input"
+            )
+
+
+def rescue_strays(root: Path, jobs: list[tuple[str, str]]) -> None:
+    """DVC deletes an out as a whole. Files that a user saved there are first copied to safety."""
+    for section, name in jobs:
+        out = Path("data", section, name)
+        try:
+            owned = owned_files(root / out)
+        except DataError:
+            continue
+        strays = sorted(file for file in files_within(root / out) - owned if Path(file).name != ".DS_Store")
+        if not owned or not strays:
+            continue
+        for file in strays:
+            (target := root / RESCUED / out / file).parent.mkdir(parents=True, exist_ok=True)
+            target.unlink(missing_ok=True)
+            shutil.copy(root / out / file, target, follow_symlinks=False)
+        more = f" and {len(strays) - 1:,} more" * (len(strays) > 1)
+        warn(
+            f"{printable(str(out / strays[0]))}{more}: tokmill did not write this, and DVC deletes it when "
+            f"{catalog.SECTIONS[section].name}@{name} runs; a copy is in {RESCUED}. Keep your own files outside {out}"
+        )
