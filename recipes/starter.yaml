@@ -35,6 +35,7 @@ sft:  # tokmill sft
     input: data/samples/conversations
     tokenizer: data/tokenizers/text
     chat_template: chatml
+    date: "2026-01-01"  # for a template that asks for today's date
     context: 2048
 
 inspections:  # tokmill inspect

@@ -1,5 +1,6 @@
 """Data repositories, with real git and real DVC."""
 
+import datetime
 import json
 import re
 import shutil
@@ -111,6 +112,20 @@ def test_the_workflow_runs_the_check_and_the_gate(reproduced):
     workflow = yaml.safe_load((reproduced / "data/.github/workflows/data.yml").read_text())
     commands = [step["run"].split()[:2] for step in workflow["jobs"]["check"]["steps"] if "run" in step]
     assert commands[-2:] == [["tokmill", "check"], ["tokmill", "gate"]]
+
+
+@pytest.mark.full
+def test_the_chat_recipe_pins_its_model_and_its_date(tmp_path):
+    init.run(init.Settings(dir=str(tmp_path), recipe="chat"))
+    params = yaml.safe_load((tmp_path / "params.yaml").read_text())
+    assert re.fullmatch(r".*@[0-9a-f]{40}", params["pretrained"]["model"]["source"])
+    assert datetime.date.today() - datetime.date.fromisoformat(params["sft"]["chat"]["date"]) <= datetime.timedelta(1)
+    cli("repro", cwd=tmp_path, check=True)
+    assert cli("verify", cwd=tmp_path, check=True).stdout.count(": ok") == 3
+    commit(tmp_path)
+    assert "1 of 1 hold" in cli("gate", cwd=tmp_path, check=True).stdout
+    (tmp_path / "templates/mine.jinja").write_text("{{ messages }}")
+    assert list(json.loads(run("dvc", "status", "--json", cwd=tmp_path).stdout)) == ["sft@chat"]
 
 
 def test_init_replaces_nothing(tmp_path):

@@ -14,19 +14,24 @@ from tokmill.stage import job_settings
 
 RESCUED = ".tokmill/rescued"
 
+_TRAINING = ("corpora", "extensions")
+
 
 def warn_of_holdouts(root: Path, params: dict[str, Any], jobs: list[tuple[str, str]]) -> None:
     """With one seed and group, a smaller holdout lies within a larger one. Otherwise two holdouts barely overlap."""
-    settings = {f"{section}.{name}": job_settings(params, section, name, root) for section, name in jobs}
-    holding = {job: each for job, each in settings.items() if hasattr(each, "holdout") and hasattr(each, "input")}
+    holding = {
+        f"{section}.{name}": job_settings(params, section, name, root)
+        for section, name in jobs
+        if section in (*_TRAINING, "shards")
+    }
     for (job, ours), (other, theirs) in itertools.permutations(holding.items(), 2):
-        trains, other_trains = (name.startswith(("corpora.", "extensions.")) for name in (job, other))
+        trains, other_trains = (name.partition(".")[0] in _TRAINING for name in (job, other))
         is_told = other_trains and other < job
         if not trains or is_told or not theirs.holdout or not overlaps(Path(ours.input), [Path(theirs.input)]):
             continue
-        keys = [key for key in ("seed", "group") if getattr(ours, key, None) != getattr(theirs, key, None)]
+        keys = [key for key in ("seed", "group") if getattr(ours, key) != getattr(theirs, key)]
         if keys := keys + ["holdout"] * (theirs.holdout > ours.holdout and not other_trains):
-            values = ", ".join(f"{key} {getattr(ours, key, None)} and {getattr(theirs, key, None)}" for key in keys)
+            values = ", ".join(f"{key} {getattr(ours, key)} and {getattr(theirs, key)}" for key in keys)
             warn(
                 f"{job} and {other} hold out different documents of {ours.input} ({values}), so the tokenizer of "
                 f"{job} is trained on text that {other} keeps for validation; give both the same {' and '.join(keys)}"

@@ -27,7 +27,7 @@ _DVC_FILES = {
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     dir: str = setting(REQUIRED, "the folder to make", positional=True)
-    recipe: Literal["starter", "polish", "toolcalls", "greek", "summaries"] = setting(
+    recipe: Literal["starter", "polish", "toolcalls", "chat", "greek", "summaries"] = setting(
         "starter", "the params to start from"
     )
     input: str | None = setting(None, "your own data, in the place of the recipe's: a file, a folder or a URL")

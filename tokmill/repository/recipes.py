@@ -1,5 +1,6 @@
 """Recipes: params files to start from, and the sample data that they run on."""
 
+import datetime
 import io
 import os
 import re
@@ -17,6 +18,7 @@ MAIN_INPUTS = {
     "starter": "data/samples/text",
     "polish": "data/downloads/dynaword/data",
     "toolcalls": "data/samples/toolcalls",
+    "chat": "data/samples/conversations",
     "greek": "data/samples/greek/corpus.jsonl",
     "summaries": "data/downloads/feedback/axis",
 }
@@ -26,7 +28,7 @@ _SHIPPED = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE
 
 
 def recipe_params(recipe: str, root: Path, input: str | None) -> str:
-    """The text of params.yaml, with each Hub branch resolved to its commit."""
+    """The text of params.yaml, with each Hub branch resolved to its commit, and today's date for chat templates."""
     yaml = YAML()
     yaml.width, yaml.preserve_quotes = 4096, True
     params = yaml.load(_SHIPPED / "recipes" / f"{recipe}.yaml")
@@ -35,6 +37,13 @@ def recipe_params(recipe: str, root: Path, input: str | None) -> str:
     for job in params.get("downloads", {}).values():
         if not is_url(job["source"]):
             job["revision"] = hub.resolve_revision(job["source"], job["revision"])
+    for job in params.get("pretrained", {}).values():
+        model, _, branch = job["source"].partition("@")
+        if branch:
+            job["source"] = f"{model}@{hub.resolve_revision(model, branch, 'model')}"
+    for job in params.get("sft", {}).values():
+        if "date" in job:
+            job["date"] = datetime.date.today().isoformat()
     text = io.StringIO()
     yaml.dump(params, text)
     return text.getvalue()
