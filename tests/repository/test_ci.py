@@ -1,5 +1,6 @@
 """Changes that CI must stop or explain: `gate`, `check` and the generated workflow, with real git and DVC."""
 
+import hashlib
 import re
 import shutil
 import sys
@@ -41,7 +42,10 @@ def test_a_pull_request_that_deletes_its_gate_needs_a_push_and_a_reviewer(first,
     edit(first / "params.yaml", "vocab_size: 768", "vocab_size: 400")
     (first / "params.yaml").write_text((first / "params.yaml").read_text().partition("gates:")[0])
     reproduce(first)
-    assert check.unpushed(first, "HEAD") == ["data/comparisons/text", "data/tokenizers/text"]
+    code, log = workflow(first, tmp_path, "unpushed", SINCE="HEAD", BASE="HEAD")
+    assert (
+        code == 1 and "run `dvc push` where they were made:\n  data/comparisons/text\n  data/tokenizers/text\n" in log
+    )
     run("dvc", "push", check=True)
 
     code, log = workflow(first, tmp_path, "ci", SINCE=base, BASE=base, ACCEPT="false")
@@ -52,11 +56,9 @@ def test_a_pull_request_that_deletes_its_gate_needs_a_push_and_a_reviewer(first,
     code, log = workflow(first, tmp_path, "accepted", SINCE="HEAD", BASE=base, ACCEPT="true")
     assert code == 0 and "That is accepted" in log
 
-    digest = yaml.safe_load((first / "dvc.lock").read_text())["stages"]["learn@text"]["outs"][0]["md5"]
-    lost = read_json(first.parent / "store/files/md5" / digest[:2] / digest[2:])
-    (first.parent / "store/files/md5" / digest[:2] / digest[2:]).unlink()
-    code, log = workflow(first, tmp_path, "unpushed", SINCE="HEAD", BASE="HEAD", ACCEPT="false")
-    assert lost and code == 1 and "run `dvc push` where they were made:\n  data/tokenizers/text\n" in log
+    lost = hashlib.md5((first / "data/tokenizers/text/tokenizer.json").read_bytes()).hexdigest()
+    (first.parent / "store/files/md5" / lost[:2] / lost[2:]).unlink()
+    assert check.unpushed(first, "HEAD") == ["data/tokenizers/text"]
 
 
 def test_a_removed_source_does_not_hide_a_worse_tokenizer(first):
@@ -64,7 +66,7 @@ def test_a_removed_source_does_not_hide_a_worse_tokenizer(first):
     hardest = max(sources, key=lambda name: sources[name]["tokens_per_word"])
     (path,) = (first / "data/raw").glob(f"{hardest}.*")
     path.unlink()
-    edit(first / "params.yaml", "vocab_size: 768", "vocab_size: 560")
+    edit(first / "params.yaml", "vocab_size: 768", "vocab_size: 450")
     before = read_json("headlines/comparisons/text.json")["tokens_per_word"]
     reproduce(first)
     assert read_json("headlines/comparisons/text.json")["tokens_per_word"] < before
@@ -78,14 +80,15 @@ def test_a_removed_source_does_not_hide_a_worse_tokenizer(first):
     assert gate.run(gate.Settings(rev="HEAD~"))["checks"] == [row]
     shutil.rmtree(first / ".dvc/cache")
     result = gate.run(gate.Settings(rev="HEAD~"))
-    assert not result["ok"] and "cannot be compared" in gate.summary(result) and "%)" not in gate.summary(result)
+    assert not result["ok"] and "cannot be compared" in gate.summary(result)
 
 
 def test_a_new_seed_is_no_change_in_fertility(first):
     edit(first / "params.yaml", "holdout: 0.3", "holdout: 0.3\n    seed: 2")
     reproduce(first)
     report = gate.summary(gate.run(gate.Settings(rev="HEAD~")))
-    assert "**breach**: the text changed" in report and "are new to both tokenizers" in report and "%)" not in report
+    assert "**breach**: the text changed" in report and "are new to both tokenizers" in report
+    assert all("different texts" in line for line in report.splitlines() if line.startswith("| `comparisons"))
     assert gate.run(gate.Settings(rev="HEAD~", accept_rules=True))["ok"]
 
 

@@ -37,7 +37,9 @@ def warnings_of(tmp_path, monkeypatch):
 )
 def test_holdouts_that_differ_over_one_input(warnings_of, corpus, shards, differ):
     warned = warnings_of(f"corpora:\n  a: {{input: data/raw, {corpus}}}\nshards:\n  b: {{tokenizer: stages, {shards}}}")
-    assert f"corpora.a and shards.b hold out different documents of data/raw {differ}" in warned if differ else not warned
+    assert (
+        f"corpora.a and shards.b hold out different documents of data/raw {differ}" in warned if differ else not warned
+    )
 
 
 def test_a_linked_subfolder_is_refused(warnings_of, tmp_path):

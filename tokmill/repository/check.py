@@ -72,6 +72,8 @@ def summary(metrics: Metrics) -> str:
     lines = [f"All {metrics['stages']} stages give {whose}."]
     if metrics["skipped"]:
         lines = [f"Checked {metrics['stages']} of {metrics['stages'] + metrics['skipped']} stages. They give {whose}."]
+    if metrics["skipped"] and not metrics["stages"]:
+        lines = ["No stage has changed, so none was rebuilt."]
     if metrics["differences"]:
         lines = list(_explanation(metrics["causes"], metrics["effects"]))
     if metrics["unpushed"]:

@@ -62,13 +62,22 @@ def unpushed(root: Path, commit: str) -> list[str]:
     with _repository_at(root, commit) as repository:
         if not repository.config["core"].get("remote"):
             raise DataError("there is no DVC remote to look in; add one with `dvc remote add --default NAME URL`")
-        lacking = []
-        for out in repository.index.outs:
-            for source, objects in out.get_used_objs(force=True, push=True).items():
-                if source is None:  # an import stays with the repository that it came from
-                    status = repository.cloud.status(objects, remote=out.remote)
-                    lacking += [os.path.relpath(out.fs_path, repository.root_dir)] * bool(status.new or status.missing)
-        return sorted(lacking)
+        # An import stays with the repository that it came from.
+        outs = [out for out in repository.index.outs if out.use_cache and out.can_push and not out.stage.is_repo_import]
+        lacking = [
+            out for out in outs if not _is_on(repository.cloud.get_remote_odb(out.remote, hash_name=out.hash_name), out)
+        ]
+        return sorted(os.path.relpath(out.fs_path, repository.root_dir) for out in lacking)
+
+
+def _is_on(remote: Any, out: Any) -> bool:
+    """`dvc status --cloud` would pass over a folder that a fresh clone's cache lacks too."""
+    from dvc_data.hashfile.status import status
+
+    try:
+        return bool(out.hash_info) and not status(remote, [out.hash_info], shallow=False).missing
+    except FileNotFoundError:  # the folder's list of files
+        return False
 
 
 def _md5(path: Path) -> str:
