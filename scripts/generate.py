@@ -103,7 +103,8 @@ def versions():
     """The pins of requirements.txt that decide bytes: the libraries, and the packages that hold the samples."""
     samples = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]["samples"]
     pins = read_pins(ROOT / REQUIREMENTS)
-    return versions_text({name: pins[name] for name in (*LIBRARIES, *(pin.partition("==")[0] for pin in samples))})
+    names = {*LIBRARIES, *(pin.partition("==")[0] for pin in samples)}
+    return versions_text({name: version for name, version in pins.items() if name in names})
 
 
 def generated():

@@ -54,6 +54,14 @@ def test_an_input_file_that_dvc_ignores(warnings_of, tmp_path):
     assert "data/raw/a.txt: DVC does not hash it" in warnings_of()
 
 
+def test_a_tokenizer_json_with_files_beside_it(warnings_of, tmp_path):
+    params = "exports:\n  a: {tokenizer: mine/tokenizer.json, format: tiktoken}\n"
+    write_jsonl(tmp_path / "mine/tokenizer.json", [{}])
+    assert not warnings_of(params)
+    write_jsonl(tmp_path / "mine/tokenizer_config.json", [{}])
+    assert "name mine instead" in warnings_of(params)
+
+
 def test_a_users_file_in_an_out_is_copied_to_safety(warnings_of, tmp_path):
     tokmill.count(ROOT / "data/samples/text", out="data/corpora/a")
     assert not warnings_of()

@@ -11,6 +11,7 @@ from typing import Any
 
 from tokmill.core.base.errors import DataError, first_line
 from tokmill.core.base.filesystem import without_secrets
+from tokmill.core.store.revisions import repository_at
 
 Listing = dict[str, str]  # the MD5 of each file, by its path within a folder; a lone file's is under "."
 
@@ -41,7 +42,7 @@ def dvc_hash(root: Path, path: Path) -> str | None:
 
 def listing_at(root: Path, commit: str, path: Path) -> Listing:
     """A file or folder as a commit has it, in git or in DVC. Of DVC's files only the list is fetched."""
-    with _repository_at(root, commit) as repository:
+    with _opened(root, commit) as repository:
         files, place = repository.dvcfs, f"/{path.as_posix()}"
         found = files.fs.find(place, detail=True) if files.isdir(place) else {place: files.info(place)}
         return {
@@ -52,14 +53,14 @@ def listing_at(root: Path, commit: str, path: Path) -> Listing:
 
 def fetch(root: Path, commit: str, path: Path, target: Path) -> None:
     """Copy an out of a commit from the cache or the remote."""
-    with _repository_at(root, commit) as repository:
+    with _opened(root, commit) as repository:
         target.parent.mkdir(parents=True, exist_ok=True)
         repository.dvcfs.get(f"/{path.as_posix()}", os.path.abspath(target))
 
 
 def unpushed(root: Path, commit: str) -> list[str]:
     """The outs and `dvc add`ed inputs of a commit that are not on the remote in full."""
-    with _repository_at(root, commit) as repository:
+    with _opened(root, commit) as repository:
         if not repository.config["core"].get("remote"):
             raise DataError("there is no DVC remote to look in; add one with `dvc remote add --default NAME URL`")
         # An import stays with the repository that it came from.
@@ -86,16 +87,10 @@ def _md5(path: Path) -> str:
 
 
 @contextlib.contextmanager
-def _repository_at(root: Path, commit: str) -> Iterator[Any]:
-    """It has today's cache and remotes, which the commit may not know."""
-    from dvc.config import Config
-    from dvc.repo import Repo
-
+def _opened(root: Path, commit: str) -> Iterator[Any]:
     logging.getLogger("dvc").setLevel(logging.ERROR)  # it warns of each file that is missing
     try:
-        today = Config(os.path.abspath(root / ".dvc"))
-        config = {key: today[key] for key in ("core", "remote", "cache")}
-        with Repo(os.path.abspath(root), rev=commit, config=config) as repository:
+        with repository_at(root, commit) as repository:
             yield repository
     except DataError:
         raise

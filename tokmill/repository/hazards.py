@@ -7,6 +7,7 @@ from typing import Any
 
 from tokmill import catalog
 from tokmill.core.base.errors import DataError, printable, warn
+from tokmill.core.encode.model_folder import FILES
 from tokmill.core.store.swap import files_within, owned_files
 from tokmill.repository.dvc_store import tracked_files
 from tokmill.repository.graph import DvcStage, overlaps
@@ -39,8 +40,10 @@ def warn_of_holdouts(root: Path, params: dict[str, Any], jobs: list[tuple[str, s
 
 
 def warn_of_unhashed_inputs(root: Path, stages: list[DvcStage]) -> None:
-    outs = [out for stage in stages for out in stage.outs]
-    for dep in sorted({dep for stage in stages if stage.section for dep in stage.deps if not overlaps(dep, outs)}):
+    """Of files that a job reads and that are not in the hash of any of its deps."""
+    for dep in sorted({dep for stage in stages if stage.section for dep in stage.deps}):
+        if dep.name == FILES[0] and any(any((root / dep.parent).glob(pattern)) for pattern in FILES[1:]):
+            warn(f"{dep}: the files beside it are read too, but DVC sees no change in them; name {dep.parent} instead")
         names = files_within(root / dep)
         read = {name for name in names if not any(part.startswith((".", "__")) for part in name.split("/"))}
         if read and (skipped := sorted(read - set(tracked_files(root, dep)))):

@@ -17,7 +17,7 @@ REQUIREMENTS = "requirements.txt"
 VERSIONS = "stages/versions.txt"
 LIBRARIES = (
     *("gigatoken", "jinja2", "llvmlite", "msgspec", "numba", "numpy"),
-    *("pyarrow", "tiktoken", "tokenizers", "xxhash", "zstandard"),
+    *("py3langid", "pyarrow", "tiktoken", "tokenizers", "xxhash", "zstandard"),
 )
 
 _HEADER = "# The versions that decide this repository's bytes. `tokmill upgrade` renews them.\n"
