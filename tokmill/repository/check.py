@@ -126,7 +126,8 @@ def _plan(
 
     Such an out must have its committed hash. If neither the workspace nor DVC has it, its stage is rebuilt too.
     """
-    again, supplied = set(wanted), {}
+    again = set(wanted)
+    supplied: dict[Path, Path] = {}
     for stage in reversed(stages):
         if stage in again or stage in kept:
             continue
