@@ -43,6 +43,7 @@ _REPOSITORY_COMMANDS = (
     Entry("repro", "repository.repro", None, "run `dvc repro` in this environment"),
     Entry("check", "repository.check", None, "rebuild everything, and compare with what is committed"),
     Entry("gate", "repository.gate", None, "fail if a metric breaks a rule of `gates:`"),
+    Entry("experiments", "repository.experiments", None, "compare DVC experiments or revisions in one table"),
     Entry("upgrade", "repository.upgrade", None, "renew a repository's pins and stages"),
 )
 
