@@ -2,33 +2,24 @@
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 
-from tokmill.core.base.errors import DataError, excerpt, warn
+from tokmill.core.base.errors import DataError, excerpt
 from tokmill.core.base.fields import Row, plain_name
 from tokmill.core.read.batch import Batch, Reject, Want, of_records
+from tokmill.core.read.delimited_layout import UNDECODED, Layout, find_layout
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.settings import ReadSettings
 from tokmill.core.read.stream import TextStream, too_large
 from tokmill.core.read.unit import Unit, UnitSize, cut_at, not_utf8
 
-_SEPARATORS = ",;\t|"
 _LINE_END = re.compile(rb"\n|\r(?=[^\n])")
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]+")
-_UNDECODED = re.compile("[\udc80-\udcff]")
+_BLANK_LINES = re.compile(r"[\s,;|]*[\r\n]", re.ASCII)
+_UNQUOTED = "If no cell of the file is in quotes, pass --quoting none"
 _LOOK_AHEAD = 200  # lines in which to find the separator and the header
-
-
-@dataclass(frozen=True)
-class Layout:
-    separator: str
-    header: list[str]
-    header_end: int  # the header's last line
-    quoted: bool
-    padded: bool  # a space follows each separator, as in `id, text`
 
 
 @dataclass(frozen=True)
@@ -44,7 +35,7 @@ class CsvUnit(Unit):
     def _record(self, line: int, cells: list[str] | str) -> Row | Reject:
         if isinstance(cells, str):
             return Reject(line, None, cells)
-        if any(not cell.isascii() and _UNDECODED.search(cell) for cell in cells):
+        if any(not cell.isascii() and UNDECODED.search(cell) for cell in cells):
             return not_utf8(line)
         width = len(self.header)
         if len(cells) < width or any(cells[width:]):
@@ -61,14 +52,18 @@ def units(file: InputFile, settings: ReadSettings, want: Want, size: UnitSize) -
         run.decode(errors="surrogateescape") for _, run in cut_at(_LINE_END, stream, file, settings.max_record, size)
     )
     head: list[str] = []
+    above = 0  # blank lines at the start, which may be more than are looked at
     while len(head) < _LOOK_AHEAD and (run := next(runs, None)) is not None:
+        if not head and (blank := _BLANK_LINES.match(run)):
+            above, run = above + _line_count(blank[0]), run[blank.end() :]
         head += _LINE.findall(run)
-    layout = _layout(head[:_LOOK_AHEAD], file, {plain_name(name) for name in (*want.needed, *want.names)})
+    wanted = {plain_name(name) for name in (*want.needed, *want.names)}
+    layout = find_layout(head[:_LOOK_AHEAD], above, file, settings, wanted)
     if layout is None:
         return
     rows: list[tuple[int, list[str] | str]] = []
     filled = 0
-    body = chain(["".join(head[layout.header_end :])], runs)
+    body = chain(["".join(head[layout.header_end - above :])], runs)
     for line, cells, length in _rows(body, layout, file, settings.max_record):
         rows.append((line, cells))
         filled += length
@@ -81,13 +76,18 @@ def units(file: InputFile, settings: ReadSettings, want: Want, size: UnitSize) -
 def _rows(
     runs: Iterator[str], layout: Layout, file: InputFile, limit: int
 ) -> Iterator[tuple[int, list[str] | str, int]]:
-    line, length = layout.header_end + 1, 0
+    before = layout.header_end  # lines that `reader` is not given
+    line, length = before + 1, 0
 
     quote_stays_open = _open_quote_pattern(layout.separator).fullmatch
 
     def measured() -> Iterator[str]:
-        nonlocal length
+        nonlocal before, line, length
         for run in runs:
+            if not length and run.isspace() and not run.strip("\r\n"):
+                before += (blank := _line_count(run))
+                line += blank
+                continue
             # An endless quote is refused by the run: `csv` would go a line at a time, in four bytes a character.
             held, ahead = [run], 0
             while length and held[-1] and quote_stays_open(held[-1]) and length + ahead <= limit + 2:
@@ -109,90 +109,43 @@ def _rows(
         strict=True,
     )
     while True:
-        line, length = layout.header_end + reader.line_num + 1, 0
+        line, length = before + reader.line_num + 1, 0
         try:
             cells = next(reader)
         except StopIteration:
             return
         except csv.Error as error:
-            if "end of data" in str(error) or layout.header_end + reader.line_num > line:
+            if "end of data" in str(error) or before + reader.line_num > line:
                 # The quote has swallowed an unknown number of records.
                 raise DataError(
                     f"{file.location}:{line}: a quote opens here and does not close where a cell ends; "
-                    'close it, write a quote inside a text as "", or get the file again if it is cut short'
+                    'close it, write a quote inside a text as "", or get the file again if it is cut short. '
+                    + _UNQUOTED
                 ) from None
-            yield line, 'text follows a closing quote; quote the whole cell, and write a quote in it as ""', length
+            advice = f'quote the whole cell, and write a quote in it as "". {_UNQUOTED}'
+            yield line, f"text follows a closing quote; {advice}", length
             continue
+        if layout.may_be_unquoted and (last := before + reader.line_num) > line and _are_rows(cells, layout):
+            raise DataError(
+                f"{file.location}:{line}: a quote opens here and closes on line {last}, so these lines are one row, "
+                "or each is a row with a quote in its text; pass --quoting minimal for one, or --quoting none for each"
+            )
         blank = not any(cells) or (len(cells) == 1 < len(layout.header) and cells[0].isspace())
         if not blank or (cells == [""] and len(layout.header) == 1):  # that is `""`: an empty text
             yield line, cells, length
+
+
+def _are_rows(cells: list[str], layout: Layout) -> bool:
+    """Whether the first and last lines of a row would each be a whole row, if its quotes were text."""
+    lines = _LINE.findall(layout.separator.join(cells) + " ")
+    return lines[0].count(layout.separator) == lines[-1].count(layout.separator) >= len(layout.header) - 1
+
+
+def _line_count(text: str) -> int:
+    return text.count("\n") + text.count("\r") - text.count("\r\n")
 
 
 def _open_quote_pattern(separator: str) -> re.Pattern[str]:
     """Text that starts and ends within quoted cells of one row."""
     mark = re.escape(separator)
     return re.compile(rf'(?:[^"]++|""|"{mark}(?:[^"\r\n{mark}]*+{mark})*+")*+')
-
-
-def _layout(head: list[str], file: InputFile, wanted: set[str]) -> Layout | None:
-    declared = re.fullmatch(r'"?sep=(.)"?\s*', head[0], re.IGNORECASE) if head else None
-    usual = "\t" if ".tsv" in file.name.lower() else ","
-    separators = declared[1] if declared else usual + _SEPARATORS.replace(usual, "")
-    guesses = [guess for separator in separators if (guess := _guess(head, separator, bool(declared), wanted))]
-    if not guesses:
-        return None
-    _, above, layout = max(guesses, key=lambda guess: guess[0])
-    if any(_UNDECODED.search(name) for name in layout.header):
-        raise DataError(f"{file.location}:{layout.header_end}: {not_utf8(0).reason}")
-    if twice := [name for name, times in Counter(layout.header).items() if name and times > 1]:
-        raise DataError(f"{file.location}:{layout.header_end}: two columns are named {twice[0]!r}; rename one")
-    if above:
-        warn(f"{file.location}: line {layout.header_end} is taken as the header, and what is above it as a title")
-    return layout
-
-
-def _guess(
-    head: list[str], separator: str, declared: bool, wanted: set[str]
-) -> tuple[tuple[int, bool, float], int, Layout] | None:
-    """How well this separator fits, the number of title rows, and the layout that it gives."""
-    reader = csv.reader(head, delimiter=separator)
-    rows = []
-    try:
-        for cells in reader:
-            if any(cell.strip() for cell in cells) and reader.line_num > declared:
-                rows.append((reader.line_num, cells))
-    except csv.Error:
-        pass  # what was read so far will do; the row is judged with the others
-    if not rows:
-        return None
-    widths = Counter(len(cells) for _, cells in rows)
-    usual = max(widths, key=lambda width: (widths[width], width))
-    hits = [len(wanted & {plain_name(cell) for cell in cells}) for _, cells in rows[:30]]
-    filled = [sum(bool(cell.strip()) for cell in cells) if len(cells) == usual else 0 for _, cells in rows[:30]]
-    # A title fills a cell or two. A header has a wanted name, or else fills most of the row.
-    wide = [at for at, count in enumerate(filled) if count >= min(max(filled), max(2, usual - 1))]
-    at = hits.index(max(hits)) if any(hits) else wide[0]
-    end, header = rows[at]
-    while not header[-1].strip():
-        header = header[:-1]
-    below = [cells for _, cells in rows[at:]]
-    fit = sum(len(cells) == len(rows[at][1]) for cells in below) / len(rows)
-    padded = len(header) > 1 and header[0][:1] != " " and all(name[:1] == " " for name in header[1:])
-    # A cell in quotes tells nothing, as some writers put no space before those.
-    unquoted = (cells[1] for cells in below if cells[1:] and cells[1] and not set(cells[1]) & set(f'{separator}"\r\n'))
-    padded = padded and all(cell.startswith(" ") for cell in unquoted)
-    if padded:
-        header = next(csv.reader(head[end - 1 : end], delimiter=separator, skipinitialspace=True))[: len(header)]
-    layout = Layout(separator, header, end, _is_quoted(head[end:], separator), padded)
-    return (hits[at], len(header) > 1 and fit > 0.5, fit), at, layout
-
-
-def _is_quoted(lines: list[str], separator: str) -> bool:
-    """Tab-separated files are often written with no quoting at all: a text may then start with a quote."""
-    if separator == "\t":
-        try:
-            for _ in csv.reader(lines, delimiter=separator, strict=True):
-                pass
-        except csv.Error as error:
-            return "expected after" not in str(error) or len({line.count("\t") for line in lines if line.strip()}) > 1
-    return True

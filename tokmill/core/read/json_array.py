@@ -35,11 +35,11 @@ def starts_array(head: bytes) -> bool:
 
 
 def units(
-    file: InputFile, settings: ReadSettings, stream: TextStream, blocks: Iterator[bytes], size: UnitSize
+    file: InputFile, settings: ReadSettings, stream: TextStream, blocks: Iterator[bytes], size: UnitSize, first: int
 ) -> Iterator[Unit]:
     elements: list[tuple[int, bytes]] = []
     filled = 0
-    for line, raw in _Scanner(file, settings, blocks).elements():
+    for line, raw in _Scanner(file, settings, blocks, first).elements():
         elements.append((line, raw))
         filled += len(raw)
         if filled >= size.bytes or len(elements) >= size.records:
@@ -50,10 +50,10 @@ def units(
 
 
 class _Scanner:
-    def __init__(self, file: InputFile, settings: ReadSettings, blocks: Iterator[bytes]) -> None:
+    def __init__(self, file: InputFile, settings: ReadSettings, blocks: Iterator[bytes], line: int) -> None:
         self._file, self._settings = file, settings
         self._more = codecs.iterdecode(blocks, "utf-8", "surrogateescape")
-        self._text, self._at, self._line = "", 0, 1
+        self._text, self._at, self._line = "", 0, line
 
     def elements(self) -> Iterator[tuple[int, bytes]]:
         while self._peek():  # joined files are one array after another

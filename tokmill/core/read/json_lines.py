@@ -93,7 +93,7 @@ class JsonUnit(Unit):
         lines = self.data.split(b"\n")
         at = 0
         while at < len(lines):
-            raw, line = lines[at].removesuffix(b"\r"), self.line + at
+            raw, line = lines[at], self.line + at
             at += 1
             if not raw or raw.isspace():
                 continue
@@ -107,15 +107,18 @@ class JsonUnit(Unit):
 def units(file: InputFile, settings: ReadSettings, want: Want, size: UnitSize) -> Iterator[Unit]:
     stream = TextStream(file, settings.encoding, size.bytes)
     blocks = iter(stream)
-    head = b""
+    head, first = b"", 1
     while len(head) < 2**16 and (block := next(blocks, None)) is not None:
         head += block
+        if head.isspace():  # blank lines, however many, tell nothing
+            first, head = first + head.count(b"\n"), head[head.rfind(b"\n") + 1 :]
     rest = chain((head[at : at + size.bytes] for at in range(0, len(head), size.bytes)), blocks)
     if json_array.starts_array(head):
-        yield from json_array.units(file, settings, stream, rest, size)
+        yield from json_array.units(file, settings, stream, rest, size, first)
         return
-    for line, data in cut_at(_BETWEEN_RECORDS, rest, file, settings.max_record, size):
-        yield JsonUnit(file, settings, stream.position, line, data)
+    for line, data in cut_at(_BETWEEN_RECORDS, rest, file, settings.max_record, size, first):
+        if not data.isspace():
+            yield JsonUnit(file, settings, stream.position, line, data.rstrip() if data[-64:].isspace() else data)
 
 
 @kernel

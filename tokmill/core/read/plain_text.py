@@ -47,7 +47,8 @@ def units(file: InputFile, settings: ReadSettings, want: Want, size: UnitSize) -
     stream = TextStream(file, settings.encoding, size.bytes, verbatim=settings.whole_files)
     if not settings.whole_files:
         for line, data in cut_at(_LINE_END, stream, file, settings.max_record, size):
-            yield TextUnit(file, settings, stream.position, line, data)
+            if not data.isspace():
+                yield TextUnit(file, settings, stream.position, line, data)
         return
     whole = bytearray()
     for block in stream:

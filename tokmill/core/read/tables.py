@@ -12,6 +12,7 @@ from tokmill.core.base.errors import BadRecord, DataError
 from tokmill.core.base.fields import Row, find_column
 from tokmill.core.base.ragged import Texts
 from tokmill.core.read import record_ids
+from tokmill.core.read.arrow_values import rows_of
 from tokmill.core.read.batch import Batch, Columns, Reject, Want, of_columns, of_records
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.json_record import too_deep
@@ -45,8 +46,12 @@ class TableUnit(Unit):
         return batch
 
     def _ids(self) -> Texts:
-        has_ids = "id" in self.table.schema.names
-        return record_ids.of_arrow(self.table["id"]) if has_ids else record_ids.none(len(self.table))
+        if "id" not in self.table.schema.names:
+            return record_ids.none(len(self.table))
+        kind = self.table["id"].type
+        if pa.types.is_integer(kind) or kind in (pa.string(), pa.large_string()):
+            return record_ids.of_arrow(self.table["id"])
+        return record_ids.of_values(row.get("id") for row in rows_of(self.table.select(["id"])))
 
     def _texts(self, name: str) -> Texts | None:
         """A column of valid text without a copy, or None where it must be looked at row by row."""
@@ -67,13 +72,13 @@ class TableUnit(Unit):
 
     def _rows(self) -> list[Row | Reject]:
         try:
-            return list(self.table.to_pylist())
+            return rows_of(self.table)
         except (ValueError, OverflowError):
             return [self._row(at) for at in range(len(self.table))]
 
     def _row(self, at: int) -> Row | Reject:
         try:
-            return dict(self.table.slice(at, 1).to_pylist()[0])
+            return rows_of(self.table.slice(at, 1))[0]
         except UnicodeDecodeError:
             return not_utf8(self.row + at)
         except (ValueError, OverflowError) as error:

@@ -16,6 +16,8 @@ from tokmill.core.read.stream import too_large
 
 NOT_UTF8 = "the bytes are not valid UTF-8; for a legacy file pass --encoding, such as cp1250"
 
+_TAIL = 2**15
+
 
 @dataclass(frozen=True)
 class Unit:
@@ -43,25 +45,27 @@ class UnitSize:
 
 
 def line_spans(data: Array) -> tuple[Array, Array]:
-    """Where each line starts and ends, less its LF or CRLF."""
+    """Where each line starts and ends, less its line feed."""
     ends = np.flatnonzero(data == 10)
     if len(data) and data[-1] != 10:
         ends = np.append(ends, len(data))
     starts = np.concatenate([[0], ends + 1])[:-1]
-    return starts, ends - ((ends > starts) & (data[ends - 1] == 13))
+    return starts, ends
 
 
 def cut_at(
-    boundary: re.Pattern[bytes], blocks: Iterable[bytes], file: InputFile, limit: int, size: UnitSize
+    boundary: re.Pattern[bytes], blocks: Iterable[bytes], file: InputFile, limit: int, size: UnitSize, line: int = 1
 ) -> Iterator[tuple[int, bytes]]:
-    """Runs of whole records, each with its first line. A record may start where a match of `boundary` ends."""
+    """Runs of whole records, each with its first line.
+
+    A record may start where a match of `boundary` ends, or after a long stretch of blank lines.
+    """
     pending: list[bytes | memoryview] = []
-    waiting, line = 0, 1
+    waiting = 0
     for block in blocks:
-        found = boundary.search(block, max(0, len(block) - 2**15)) or boundary.search(block)
-        if found:
-            run = b"".join([*pending, memoryview(block)[: found.end()]])
-            pending, waiting = [memoryview(block)[found.end() :]], 0
+        if end := _last_cut(boundary, block):
+            run = b"".join([*pending, memoryview(block)[:end]])
+            pending, waiting = [memoryview(block)[end:]], 0
             for lines, piece in _pieces(run, boundary, size.records):
                 yield line, piece
                 line += lines
@@ -76,9 +80,18 @@ def cut_at(
         line += lines
 
 
+def _last_cut(boundary: re.Pattern[bytes], block: bytes) -> int:
+    """Where the block can be cut, near its end if that can be, or 0."""
+    tail = max(0, len(block) - _TAIL)
+    if tail and block[tail:].isspace() and (end := block.rfind(b"\n", tail) + 1):
+        return end
+    found = boundary.search(block, tail) or boundary.search(block)
+    return found.end() if found else 0
+
+
 def _pieces(run: bytes, boundary: re.Pattern[bytes], most_lines: int) -> Iterator[tuple[int, bytes]]:
     is_break = np.frombuffer(run, np.uint8) == 10
-    if run and (lines := int(np.count_nonzero(is_break))) <= most_lines:
+    if run and ((lines := int(np.count_nonzero(is_break))) <= most_lines or run.isspace()):
         yield lines, run
         return
     breaks = np.flatnonzero(is_break)
