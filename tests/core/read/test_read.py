@@ -1,8 +1,6 @@
 """The reader: every format gives the same records, and every fault is named."""
 
 import json
-import os
-from unittest import mock
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -10,39 +8,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.core.read.reading import TEXT, file, read, texts
 from tests.core.read.saved import COMPRESSORS, FORMS, save
 from tests.support import write_jsonl
 from tokmill.core.base.errors import DataError
 from tokmill.core.base.settings import build
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Columns, Rows
-from tokmill.core.read.files import by_split, list_files
 from tokmill.core.read.settings import ReadSettings
 
 ROWS = [{"id": "007", "text": ' zażółć, "gęślą"\njaźń; '}, {"id": "2", "text": "1e3"}, {"id": "3", "text": "NA"}]
 TEXTS = [row["text"] for row in ROWS]
-TEXT = Columns(("text",), ("id",))
 unit_sizes = st.sampled_from([1, 7, 64, 2**22])
-
-
-def keep_all(batch):
-    batch.count("kept", len(batch))
-    return batch.columns["text"].tolist() if batch.columns else batch.rows
-
-
-def read(path, want=TEXT, unit_bytes=2**22, unit_records=None, **settings):
-    with mock.patch.dict(os.environ, TOKMILL_UNIT_BYTES=str(unit_bytes)):
-        reading = Reading(build(ReadSettings, {"input": path, **settings}), unit_records=unit_records)
-    return [value for done in reading.map(keep_all, want) for value in done.value], reading
-
-
-def texts(path, **options):
-    return read(path, **options)[0]
-
-
-def file(tmp_path, name, content):
-    (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return tmp_path / name
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -53,7 +30,8 @@ def file(tmp_path, name, content):
 )
 def test_every_form_gives_the_same_texts(form, given_texts, unit_bytes, unit_records, tmp_path):
     path = save(tmp_path, form, [{"id": str(at), "text": text} for at, text in enumerate(given_texts)])
-    found, reading = read(path, unit_bytes=unit_bytes, unit_records=unit_records)
+    quoting = "minimal" if form.endswith(".tsv") else None  # its lines could each be a row
+    found, reading = read(path, unit_bytes=unit_bytes, unit_records=unit_records, quoting=quoting)
     assert found == given_texts
     assert reading.records() == {"read": len(found), "kept": len(found)}
 
@@ -107,7 +85,7 @@ def test_damage_gives_records_or_a_message_and_never_a_crash(form, data, tmp_pat
         ("a.jsonl.zst", '{"text":"a"}', "not zstd data"),
         ("a.json", '[{"text":"a"},\n{"text":"b"}', r"a.json:2: .*cut short"),
         ("a.json", '[{"text":"a"}\n{"text":"b"}]', r"a.json:2: broken JSON array"),
-        ("a.csv", b"PK\x03\x04...", "Excel"),
+        ("a.csv", b"PK\x03\x04\x14\0", "Excel"),
         ("a.csv", 'id,text\n1,"open\n2,b\n', r"a.csv:2: a quote opens here"),
         ("a.csv", "id,text\n1,a\n2,b,c\n", r"a.csv:3: the row has 3 cells but the header has 2"),
         ("a.csv", "text,text\na,b\n", "two columns are named 'text'"),
@@ -197,25 +175,6 @@ def test_the_depth_limit_names_its_setting(tmp_path, around, depth):
     assert len(texts(nested(199))) == 1
     with pytest.raises(DataError, match="max_depth"):
         read(nested(depth))
-
-
-def test_a_folder_is_read_in_sorted_order_less_what_is_no_data(tmp_path, caplog):
-    for name in ("b/part-00007.txt", "zażółć a.b-2.txt", "README.md", "LICENSE", ".hidden/c.txt", "notes.pdf", "a.txt"):
-        write_jsonl(tmp_path / name, [name])
-    assert texts(tmp_path) == ["a.txt", "b/part-00007.txt", "zażółć a.b-2.txt"]
-    assert [file.source for file in list_files(str(tmp_path))] == ["a", "b", "zażółć a.b"]
-    assert "notes.pdf" in caplog.text and "README" not in caplog.text
-
-
-def test_splits_are_found_by_name(tmp_path):
-    for name in ("train-00000-of-00002.txt", "train-00001-of-00002.txt", "dev/a.txt", "Test.txt"):
-        write_jsonl(tmp_path / name, ["a"])
-    splits = by_split(list_files(str(tmp_path)))
-    assert {split: len(files) for split, files in splits.items()} == {"train": 2, "validation": 1, "test": 1}
-    assert list(by_split(list_files(str(tmp_path / "Test.txt")))) == ["train"]
-    write_jsonl(tmp_path / "more.txt", ["a"])
-    with pytest.raises(DataError, match=r"more\.txt: cannot tell its split"):
-        by_split(list_files(str(tmp_path)))
 
 
 def test_a_job_that_loses_a_record_cannot_report(tmp_path):

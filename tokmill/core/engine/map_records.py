@@ -15,8 +15,11 @@ from tokmill.core.base.metrics import Metrics
 from tokmill.core.base.settings import build, out_setting
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Batch, Rows
+from tokmill.core.read.files import InputFile
+from tokmill.core.read.listing import list_input
 from tokmill.core.read.settings import ReadSettings
 from tokmill.core.store.folder import output_folder
+from tokmill.core.store.manifest import REJECTS
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,8 @@ def map_records(
     settings, such as `encoding` and `max_bad`.
     """
     settings = build(_Settings, {"input": input, "out": out, **options})
-    reading, written = Reading(settings), 0
+    listing = list_input(settings, settings.out)
+    reading, written, names = Reading(settings, listing.files), 0, _output_names(listing.files)
     with output_folder("map_records", settings) as folder:
         for done in reading.map(_numbered_rows, Rows()):
             lines: list[bytes] = []
@@ -63,11 +67,22 @@ def map_records(
             for reason, records in dropped.items():
                 reading.recount(records, "kept", reason)
             if lines:
-                with folder.path(f"{done.file.stem}.jsonl").open("ab") as file:
+                with folder.path(names[done.file]).open("ab") as file:
                     file.writelines(lines)
             written += len(lines)
         reading.require_kept("the function dropped every one")
-        return folder.finish({"records": reading.records(), "written": written}, reading, holds_records=True)
+        declared = {names[file]: {"source": file.source, "split": split} for file, split in listing.declared.items()}
+        metrics = {"records": reading.records(), "written": written}
+        return folder.finish(metrics, reading, details=declared and {"declared": declared}, holds_records=True)
+
+
+def _output_names(files: list[InputFile]) -> dict[InputFile, str]:
+    """Files that differ only in their suffix share an output, unless they are of different splits."""
+    splits: dict[str, str | None] = {}
+    for file in files:
+        if f"{file.stem}.jsonl" == REJECTS or splits.setdefault(file.stem, file.split) != file.split:
+            raise DataError(f"{file.location}: its output's name, {file.stem}.jsonl, is taken; rename it")
+    return {file: f"{file.stem}.jsonl" for file in files}
 
 
 def _numbered_rows(batch: Batch) -> list[tuple[int, Row]]:

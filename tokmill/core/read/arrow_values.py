@@ -39,7 +39,8 @@ def _plan(kind: Any, is_sparse: bool) -> tuple[Any, Mend | None]:
             }
     elif pa.types.is_map(kind):
         plain, mend = _plan(kind.item_type, is_sparse)
-        return pa.map_(kind.key_field, kind.item_field.with_type(plain)), lambda pairs: _from_pairs(pairs, mend)
+        if mend:
+            return pa.map_(kind.key_type, plain), lambda pairs: [(key, _mended(mend, held)) for key, held in pairs]
     elif pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
         plain, mend = _plan(kind.value_type, is_sparse)
         if mend:
@@ -59,13 +60,6 @@ def _from_json(text: str) -> Any:
     except RecursionError:
         raise ValueError("its JSON is nested too deeply") from None
     return value
-
-
-def _from_pairs(pairs: list[tuple[Any, Any]], mend: Mend | None) -> Any:
-    """A map, as Spark writes one, is an object where it can be."""
-    mended = [(key, _mended(mend, held)) for key, held in pairs]
-    is_object = all(isinstance(key, str) for key, _ in mended) and len(dict(mended)) == len(mended)
-    return dict(mended) if is_object else mended
 
 
 def _from_nanoseconds(count: int, kind: Any) -> Any:

@@ -1,13 +1,15 @@
 """The configs and splits that a dataset declares: in its card, or in the `dataset_dict.json` that `datasets` saves."""
 
+import glob
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from tokmill.core.base.decoding import decode
 from tokmill.core.base.errors import DataError, SettingsError, first_line, some_of, warn
@@ -56,17 +58,6 @@ def find_splits(tree: Tree, names: Sequence[str], config: str) -> Declared:
         assert home is not None
         declared |= _by_card(tree, home, cards[home], inside, asked)
     return {name: declared[name] for name in names if name in declared}
-
-
-def card_for(splits: Mapping[str, Sequence[str]]) -> bytes:
-    """A card that declares these files as these splits, to tokmill and to `datasets`."""
-    import glob
-
-    import yaml
-
-    files = [{"split": split, "path": list(map(glob.escape, names))} for split, names in splits.items() if names]
-    configs = {"configs": [{"config_name": "default", "data_files": files}]}
-    return f"---\n{yaml.safe_dump(configs, sort_keys=False, allow_unicode=True)}---\n".encode()
 
 
 def _by_names(names: Sequence[str], folder: str = "") -> Declared:
@@ -129,6 +120,14 @@ def _files_of(config: _Config, folder: str, names: list[str], where: str) -> Dec
 
 
 def _configs(tree: Tree, folder: str) -> list[_Config]:
+    """Our own manifest knows more than the card beside it, which can only list what `datasets` reads."""
+    configs = _card(tree, folder)
+    if noted := [_Split(origin["split"], glob.escape(name)) for name, origin in tree.origins(folder).items()]:
+        return [_Config("default", [*noted]), *(replace(c, default="") for c in configs if c.config_name != "default")]
+    return configs
+
+
+def _card(tree: Tree, folder: str) -> list[_Config]:
     for name in (folder + base for base in (CARD_BESIDE, CARD, "dataset_dict.json") if folder + base in tree.sizes):
         try:
             if configs := _declared_in(name, tree.read(name), tree.location(name)):

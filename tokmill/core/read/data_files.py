@@ -1,12 +1,10 @@
 """Which files of a folder are data, and which are what Spark, `datasets`, people and tokmill leave beside it."""
 
-import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from tokmill.core.base.decoding import codec_of
 from tokmill.core.base.errors import DataError, some_of, warn
@@ -86,7 +84,7 @@ def warn_of_likely_mistakes(tree: Tree, files: Sequence[InputFile], options: Rea
     if cards := [f.name for f in texts if f.name.endswith(".md") and folder_and_base(f.name)[0] in tables]:
         warn(f"{tree.root}: these are read as data too, so move them if they are notes: {some_of(cards)}")
     texts = [file for file in texts if not names_a_split(file.stem.rpartition("/")[2])]
-    if options.whole_files or len(files) == 1:
+    if options.whole_files or not tree.is_folder:
         return
     for file in sorted(texts, key=lambda file: -file.size)[:3]:
         with naming_faults(file), open_binary(file.location) as stored:
@@ -129,7 +127,7 @@ def _check_delta_logs(tree: Tree) -> None:
 def _our_own(tree: Tree, out: str | None) -> set[str]:
     """What tokmill wrote there that is no data: a second run must read what the first one read."""
     left_out: set[str] = set()
-    for folder, manifest in _our_manifests(tree):
+    for folder, manifest in tree.manifests.items():
         not_data = ["manifest.json", "rejects.jsonl", *manifest.get("details", {}).get("not_data", [])]
         left_out |= {folder + name for name in not_data}
         here = None if is_url(tree.root) else Path(tree.root, folder).resolve()
@@ -140,13 +138,3 @@ def _our_own(tree: Tree, out: str | None) -> set[str]:
             if not is_out and not folder and not any(kind_of(other)[0] for other in tree.sizes.keys() - left_out):
                 left_out -= {"heldout.parquet"}
     return left_out
-
-
-def _our_manifests(tree: Tree) -> Iterator[tuple[str, dict[str, Any]]]:
-    for name in tree.sizes:
-        folder, base = folder_and_base(name)
-        if base == "manifest.json" and b'"tokmill_format"' in tree.read(name, 64):
-            try:
-                yield folder, json.loads(tree.read(name))
-            except ValueError:
-                raise DataError(f"{tree.location(name)}: the manifest is damaged; make this folder again") from None

@@ -21,6 +21,7 @@ class Listing:
     location: str
     files: list[InputFile]  # all that are to be read, in sorted order
     left_out: int = 0  # data files that the config or `splits` does not take
+    declared: dict[InputFile, str] = field(default_factory=dict)  # each file's split, where its name may not tell it
     _own: dict[str, list[InputFile]] = field(default_factory=dict)  # by the dataset's own names, such as train_sft
     _doubts: list[str] = field(default_factory=list)
     _notes: list[str] = field(default_factory=list)
@@ -71,10 +72,12 @@ def list_input(settings: ReadSettings, out: str | None = None) -> Listing:
         warn(f"{settings.input}: left out, as splits does not name them: {some_of(unchosen)}")
 
     is_split = "train" in (splits := set(assignment.splits.values())) and len(splits - {None}) > 1
-    files = {}
+    files, origins = {}, tree.origins("")
     for name in filter(assignment.splits.__contains__, found):
         source = name.partition("/")[0] if "/" in name else without_shard_number(stem_of(name))
-        if is_split and (each := found[name]) and "/" not in each.family:
+        if name in origins:
+            source = origins[name]["source"]
+        elif is_split and (each := found[name]) and ("/" not in name or "/" not in each.family):
             source = without_split_word(source)
         kind = formats[name], kind_of(name)[1]
         split = assignment.splits[name]
@@ -86,9 +89,12 @@ def list_input(settings: ReadSettings, out: str | None = None) -> Listing:
     is_declared = len(found) == 1 or all(each and each.is_declared for each in found.values())
     own = own_splits(found) if settings.splits is None else {}
     own_files = {split: [files[name] for name in own[split]] for split in own if is_declared or split not in SPLITS}
-    return Listing(
-        settings.input, list(files.values()), len(formats) - len(files), own_files, assignment.doubts, assignment.notes
-    )
+    declared = {}
+    if settings.splits is not None or any(each and each.is_declared for each in found.values()):
+        told = {name: each.splits[0] for name, each in found.items() if each}
+        declared = {file: split for name, file in files.items() if (split := file.split or told.get(name))}
+    listed, left_out = list(files.values()), len(formats) - len(files)
+    return Listing(settings.input, listed, left_out, declared, own_files, assignment.doubts, assignment.notes)
 
 
 def _as_text(name: str) -> str:

@@ -1,9 +1,12 @@
 """Every file under a path or URL, but for hidden ones."""
 
+import functools
+import json
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from tokmill.core.base.errors import DataError
 from tokmill.core.base.filesystem import is_url, list_url, local_path, open_binary, url_within
@@ -26,6 +29,24 @@ class Tree:
                 return file.read(most)
         except PermissionError:
             raise DataError(f"{self.location(name)}: permission denied; make the file readable") from None
+
+    @functools.cached_property
+    def manifests(self) -> dict[str, dict[str, Any]]:
+        """The manifest of each folder that tokmill wrote."""
+        manifests = {}
+        for name in self.sizes if self.is_folder else ():
+            folder, base = folder_and_base(name)
+            if base == "manifest.json" and b'"tokmill_format"' in self.read(name, 64):
+                try:
+                    manifests[folder] = json.loads(self.read(name))
+                except ValueError:
+                    raise DataError(f"{self.location(name)}: the manifest is damaged; make this folder again") from None
+        return manifests
+
+    def origins(self, folder: str) -> dict[str, dict[str, Any]]:
+        """The `source` and `split` that each file had, where a job that writes a file for each has noted them."""
+        details = self.manifests.get(folder, {}).get("details", {})
+        return dict(details.get("origins") or details.get("declared", {}))
 
 
 def walk(location: str) -> Tree:
