@@ -152,3 +152,8 @@ def test_text_by_source(text, expected):
 def test_a_text_for_no_source_or_twice_for_one_is_refused(text):
     with pytest.raises(SettingsError, match="web, code"):
         text_by_source(text, ["web", "code"])
+
+
+def test_a_file_that_a_link_brings_in_twice_brings_a_warning(tmp_path, caplog):
+    (folder_of(tmp_path, "v2/a.jsonl") / "latest").symlink_to("v2")
+    assert len(names(tmp_path)) == 2 and "latest/a.jsonl and v2/a.jsonl" in caplog.text

@@ -9,7 +9,7 @@ from tokmill.core.base.errors import some_of
 from tokmill.core.read.chosen_splits import choose, own_splits, parse_splits
 from tokmill.core.read.files import SPLITS
 from tokmill.core.read.settings import ReadSettings
-from tokmill.core.read.split_words import SEPARATORS, Found, role_of
+from tokmill.core.read.split_words import SEPARATORS, Found, hub_splits, role_of
 from tokmill.core.read.walk import folders_above
 
 _ALL_TRAIN = "--splits none makes all of it train"
@@ -59,6 +59,8 @@ def _as_found(found: Mapping[str, Found | None], settings: ReadSettings) -> Assi
         named = {name: each for name, each in named.items() if name not in result.splits}
     _place_named(named, result, where)
     _place_unnamed(unnamed, named, has_train, result, where)
+    if not named and len(own := hub_splits(unnamed)) > 1:
+        result.notes.append(f"{where}: its splits {some_of(own, 20)} are all read as train; --splits can choose")
     if len(folds := {fold[0] for name in named if (fold := re.match(r"fold_\d+/", name))}) > 1:
         result.doubts.append(f"{where}: what one fold holds out, the others train on; name one, such as {min(folds)}")
     return result
@@ -83,7 +85,8 @@ def _place_named(named: Mapping[str, Found], result: Assignment, where: str) -> 
         result.splits |= {name: roles[each.splits[0]] if is_clear else None for name, each in files.items()}
         if not is_clear:
             result.doubts.append(
-                f"{where}: has the splits {some_of(roles, 40)}; choose among them, as with --splits {_example(roles)}"
+                f"{where}: has the splits {some_of(roles, 40)}; choose among them, as with --splits {_example(roles)} "
+                f"(+ joins several). {_ALL_TRAIN}"
             )
 
 
@@ -104,7 +107,7 @@ def _place_unnamed(
                 f"{where.rstrip('/')}/{name}: cannot tell its split, while {kin} is {named[kin].splits[0]}; name it "
                 f"train, validation or test, or say which it is: --splits 'train=*,test=PATTERN'. {_ALL_TRAIN}"
             )
-        elif held and (not has_train or "/" not in name or _top_folder(name) in sources):
+        elif held and (not has_train or "/" not in name or _top_folder(name) in sources or "data/" in families):
             unsure.append(name)
     if unsure:
         result.notes.append(

@@ -137,7 +137,7 @@ def _rows(
 
 def _are_rows(cells: list[str], layout: Layout) -> bool:
     """Whether the first and last lines of a row would each be a whole row, if its quotes were text."""
-    lines = _LINE.findall(layout.separator.join(cells) + " ")
+    lines: list[str] = _LINE.findall(layout.separator.join(cells) + " ")
     return min(lines[0].count(layout.separator), lines[-1].count(layout.separator)) >= len(layout.header) - 1
 
 

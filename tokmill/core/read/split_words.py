@@ -44,6 +44,12 @@ def role_of(split: str) -> str | None:
     return roles[0] if len(roles) == 1 else None
 
 
+def hub_splits(names: Iterable[str]) -> list[str]:
+    """What `datasets` would call the splits of the files that are laid out as on the Hub."""
+    sharded = (_SHARDED.fullmatch(base) for folder, base in map(folder_and_base, names) if folder == "data/")
+    return list(dict.fromkeys(found[1] for found in sharded if found))
+
+
 def without_shard_number(stem: str) -> str:
     return _SHARD_NUMBER.sub("", stem) or stem
 
@@ -80,7 +86,7 @@ def _by_shard_names(names: Iterable[str]) -> dict[str, Found]:
         folder, base = folder_and_base(name)
         if sharded := _SHARDED.fullmatch(base):
             folders[folder][name] = sharded[1]
-    found = {}
+    found: dict[str, Found] = {}
     for folder, splits in folders.items():
         distinct = set(splits.values())
         roles = {role_of(split) for split in distinct} - {None}

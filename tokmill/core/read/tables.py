@@ -72,7 +72,7 @@ class TableUnit(Unit):
 
     def _rows(self) -> list[Row | Reject]:
         try:
-            return rows_of(self.table)
+            return [*rows_of(self.table)]
         except (ValueError, OverflowError):
             return [self._row(at) for at in range(len(self.table))]
 
