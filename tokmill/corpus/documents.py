@@ -1,13 +1,11 @@
 """A corpus as documents: the text of each record, its source, and whether it is held out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
 
 import numpy as np
 
 from tokmill.core.base.kernel import Array
-from tokmill.core.base.metrics import metric_key
 from tokmill.core.base.ragged import Texts, offsets_of
 from tokmill.core.base.seeded_hash import draws, within
 from tokmill.core.read.batch import Batch, Columns
@@ -20,7 +18,6 @@ class Documents:
     texts: Texts
     hashes: Array  # of the text
     group_hashes: Array  # of the group, or of the text where there is none
-    sources: dict[str, Array]  # a mask for each source, named as in metric keys
 
     def held_out(self, share: float, seed: int) -> Array:
         return within(self.holdout_draws(seed), share)
@@ -51,14 +48,7 @@ class DocumentReader:
         if self.group:
             groups = batch.columns[self.group]
             group_hashes = np.where(groups.lengths > 0, groups.hashes(), hashes)
-        return Documents(texts, hashes, group_hashes, sources_of(batch, self.source_column))
-
-
-def runs_of(
-    readers: dict[InputFile, DocumentReader], files: Sequence[InputFile]
-) -> Iterator[tuple[DocumentReader, list[InputFile]]]:
-    """`files` in their order, in runs that have one reader."""
-    return ((reader, list(run)) for reader, run in groupby(files, readers.__getitem__))
+        return Documents(texts, hashes, group_hashes)
 
 
 def rows_by_source(names: Sequence[str]) -> dict[str, Array]:
@@ -74,13 +64,3 @@ def source_rows(batch: Batch, column: str | None) -> dict[str, Array]:
     if column is None:
         return {batch.file.source: np.arange(len(batch))} if len(batch) else {}
     return rows_by_source([name or batch.file.source for name in batch.columns[column].tolist()])
-
-
-def sources_of(batch: Batch, column: str | None) -> dict[str, Array]:
-    """A mask for each source in the batch. A record with no value in `column` takes its file's source."""
-    if column is None:
-        return {metric_key(batch.file.source): np.ones(len(batch), bool)} if len(batch) else {}
-    codes: dict[str, int] = {}
-    names = (metric_key(name or batch.file.source) for name in batch.columns[column].tolist())
-    coded = np.fromiter((codes.setdefault(name, len(codes)) for name in names), np.int64, len(batch))
-    return {name: coded == code for name, code in codes.items()}

@@ -33,7 +33,7 @@ def find_layout(
 ) -> Layout | None:
     """`head` is the lines after the first `above`. `wanted` is the plain names of the columns that are asked for."""
     declared = re.fullmatch(r'"?sep=(.)"?\s*', head[0], re.IGNORECASE) if head else None
-    usual = "\t" if ".tsv" in file.name.lower() else ","
+    usual = "\t" if file.format == "tsv" else ","
     separators = settings.separator or (declared[1] if declared else usual + _SEPARATORS.replace(usual, ""))
     guesses = [guess for each in separators if (guess := _guess(head, each, settings.quoting, bool(declared), wanted))]
     if not guesses:
