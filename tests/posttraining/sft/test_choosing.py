@@ -176,6 +176,26 @@ def test_a_larger_budget_keeps_what_a_smaller_one_drew_and_holds_out_the_same(sf
     assert drawn[0] <= drawn[1] and held[0] == held[1] and not drawn[1].keys() & held[0] and tokmill.verify(out)["ok"]
 
 
+def test_the_examples_of_one_record_are_held_out_and_drawn_together(sft, out):
+    rows = [chat(f"Q{at}", "a", "and?", "b" * at) for at in range(1, 21)]
+    options = {"chat_template": "chatml", "turns": "each"}
+    metrics = sft({"a": rows}, holdout=0.3, tokens=150, **options)
+    train, held = Counter(rows_of(out)), Counter(rows_of(out, "validation"))
+    assert set(held.values()) == {2} and set(train.values()) <= {2, 4} and not train.keys() & held.keys()
+    assert (metrics["records"]["kept"], metrics["records"]["held_out"]) == (len(train), len(held))
+    assert tokmill.verify(out)["ok"]
+    metrics = sft({"a": [rows[0], chat("Q1", "a"), chat("Q1", "a", "or?", "c")]}, dedup=True, **options)
+    assert rows_of(out) == [1, 1, 3] and metrics["records"] == {"read": 3, "kept": 2, "duplicate": 1}
+
+
+@pytest.mark.parametrize("chunk", [1, 9])
+def test_texts_among_conversations_keep_their_order_and_masks(sft, out, chunk):
+    rows = [chat("a", "b"), {"text": "cd", "sample_weight": 2}, chat("e", "f")]
+    sft({"a": rows}, chat_template="chatml", chunk=chunk)
+    assert [sum(mask) for _, mask in loaded(out)] == [2, 3, 2] and rows_of(out) == [1, 2, 3]
+    assert tokmill.Supervised(out).meta["sample_weights"].tolist() == [1, 2, 1] and tokmill.verify(out)["ok"]
+
+
 def test_a_temperature_evens_the_shares_and_a_bad_mixture_is_refused(sft):
     files = {"a": [pair(f"{at}") for at in range(90)], "b": [pair(f"{at}") for at in range(10)]}
     assert [each["documents"] for each in sft(files, temperature=2)["sources"].values()] == [30, 10]

@@ -9,7 +9,7 @@ import numpy as np
 
 from tokmill.core.base.errors import DataError, warn
 from tokmill.core.base.kernel import Array
-from tokmill.core.base.metrics import Metrics, metric_key, records_line
+from tokmill.core.base.metrics import Metrics, records_line, source_keys
 from tokmill.core.base.seeded_hash import draws, within
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.files import SPLITS, InputFile
@@ -106,7 +106,8 @@ def _mixed(train: Chosen, settings: Settings, reading: Reading) -> Chosen:
 
 
 def source_names(files: list[InputFile]) -> list[str]:
-    return [metric_key(file.source) for file in files]
+    keys = source_keys(file.source for file in files)
+    return [keys[file.source] for file in files]
 
 
 def _sources(train: Chosen, available: Chosen) -> Metrics:

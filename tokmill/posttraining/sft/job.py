@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from tokmill.core.base.errors import DataError, printable, warn
+from tokmill.core.base.errors import DataError
 from tokmill.core.base.job import Job, Plot, Stage
-from tokmill.core.base.kernel import Array
-from tokmill.core.base.metrics import Metrics, picked, records_line
+from tokmill.core.base.metrics import Metrics, records_line
 from tokmill.core.encode.sources import load_tokenizer
 from tokmill.core.encode.tokenizer import CHAT_TEMPLATE
 from tokmill.core.encode.tokenizer_copy import write_tokenizer_copy
@@ -19,37 +18,31 @@ from tokmill.core.engine import origins
 from tokmill.core.engine.ordered import thread_map
 from tokmill.core.engine.parts import Step, scan
 from tokmill.core.engine.reading import Reading
-from tokmill.core.read.files import SPLITS, InputFile, by_split
+from tokmill.core.read.files import InputFile
 from tokmill.core.store.arrays import id_dtype, write_csv
 from tokmill.core.store.folder import Folder, output_folder
 from tokmill.core.text.chat_template import TEMPLATES, read_template
-from tokmill.corpus.shares import SHARES_PLOT, share_lines, write_shares
-from tokmill.posttraining.chat.findings import FINDINGS
-from tokmill.posttraining.sft.choose import Chosen, choose, source_names
+from tokmill.corpus.shares import SHARES_PLOT, write_shares
+from tokmill.posttraining.sft.choose import choose, source_names
 from tokmill.posttraining.sft.input_split import InputSplit
 from tokmill.posttraining.sft.layout import layout_of
 from tokmill.posttraining.sft.notes import is_note
 from tokmill.posttraining.sft.page import MASKS, masks_page
+from tokmill.posttraining.sft.report import figures_of, headline, histogram, summary, warn_of
 from tokmill.posttraining.sft.rules import faults
-from tokmill.posttraining.sft.scan import step_of
+from tokmill.posttraining.sft.scan import end_id_of, step_of
 from tokmill.posttraining.sft.sections import sections_of
 from tokmill.posttraining.sft.settings import Settings, StageSettings
 from tokmill.posttraining.sft.split import Split
 
 PLOTS = (Plot("lengths.csv", "tokens", "examples", "Lengths of the training examples"), SHARES_PLOT)
 
-_BINS = 32
-_NOTABLE_PADDING = 2**15  # cells
-_WARNINGS = FINDINGS | {"copies_in_train": "are also in train, so a loss on them says little; --dedup drops the copies"}
-
 
 def run(settings: Settings) -> Metrics:
     if settings.template_file is not None:  # the manifest then holds its text, not its path
         settings = dataclasses.replace(settings, chat_template=read_template(settings.template_file))
     reading = Reading(settings, unit_records=settings.chunk)
-    files = by_split(reading.files)
-    if "train" not in files:
-        raise DataError(f"{settings.input}: has {' and '.join(files)} but no train split; add one, or name one file")
+    files = reading.listing.with_train()
     settings.groups(source_names(files["train"]))  # so that a misspelt source is refused before any work
     tokenizer = load_tokenizer(settings.tokenizer)
     layout, templates = layout_of(settings, bool(tokenizer.chat_templates), tokenizer.special_tokens), None
@@ -73,43 +66,24 @@ def run(settings: Settings) -> Metrics:
         writers = [write for s in splits.values() for write in s.writers(pad_id, masks=has_chats or settings.pack)]
         writers.append(lambda: folder.write_bytes(MASKS, masks_page(tokenizer, sections_of(chosen))))
         list(thread_map(operator.call, writers, settings.workers))
-        figures, counted = _figures(splits, chosen, inputs)
-        _warn_of(counted, splits["train"], settings)
+        figures, counted = figures_of(splits, chosen, inputs)
+        warn_of(counted, splits["train"], settings)
 
         about = {"vocab_size": tokenizer.vocab_size, "context": settings.context}
         folder.write_json("tokenization.json", about | {"special_tokens": tokenizer.special_tokens} | figures)
-        histogram = _histogram(chosen["train"].column("lengths"), settings.context + 1)
-        write_csv(folder, "lengths.csv", ("tokens", "examples"), histogram)
+        bins = histogram(chosen["train"].column("lengths"), settings.context + 1)
+        write_csv(folder, "lengths.csv", ("tokens", "examples"), bins)
         write_shares(folder, sources)
         write_tokenizer_copy(folder, tokenizer)
         if has_chats and templates:
             folder.write_bytes(CHAT_TEMPLATE, templates[0].encode())
-        end_id = None if has_chats else tokenizer.end_id(settings.end_token)
+        end_id = None if has_chats else end_id_of(tokenizer, settings.end_token)
         details: dict[str, Any] = {"splits": list(splits), "pad_id": pad_id, "end_id": end_id}
         details[origins.DETAIL] = {name: split.origin_files for name, split in splits.items()}
         unused = [column for column in layout.unused(met) if not is_note(column, settings.group)]
-        metrics = about | {"records": reading.records()} | counted | {"sources": sources, "unused_columns": unused}
+        metrics = about | {"records": reading.records()} | reading.listing.metrics() | counted
+        metrics |= {"sources": sources, "unused_columns": unused}
         return folder.finish(metrics, reading, tokenizer=tokenizer.identity, details=details)
-
-
-def summary(metrics: Metrics) -> str:
-    lines = [records_line(metrics["records"])]
-    lines += [
-        f"  {name}: {each['examples']:,} examples, {each['tokens']:,} tokens"
-        + (f" ({each['trained_share']:.0%} trained)" if each["tokens"] else "")
-        + (f" in {each['rows']:,} rows, {each['fill']:.1%} full" if each.get("rows") else "")
-        + f", {each['rejected']:,} too long"
-        + (f", {each['turns_dropped']:,} cut to fit" if each["turns_dropped"] else "")
-        + (f"; {each['special_text']:,} with special-token text" if each["special_text"] else "")
-        for name in SPLITS
-        if (each := metrics.get(name))
-    ]
-    trained = {name: each | {"tokens": each["response_tokens"]} for name, each in metrics["sources"].items()}
-    if shares := share_lines(trained):
-        lines += ["  train's trained tokens, by source:", *shares]
-    if metrics["unused_columns"]:
-        lines.append(f"  columns that were not used: {printable(', '.join(metrics['unused_columns']))}")
-    return "\n".join(lines)
 
 
 def _scan(
@@ -135,42 +109,6 @@ def _require_examples(train: InputSplit, reading: Reading, settings: Settings) -
     raise DataError(f"{settings.input}: no usable record to train on ({records_line(reading.records())}); {advice}")
 
 
-def _figures(
-    splits: dict[str, Split], chosen: dict[str, Chosen], inputs: dict[str, InputSplit]
-) -> tuple[Metrics, Metrics]:
-    """For `tokenization.json`, and for the metrics. What gave no example counts in the split that it was read from."""
-    figures, counted, in_train = {}, {}, np.sort(chosen["train"].column("hashes"))
-    for name, split in splits.items():
-        rejected, untrained = (inputs[name].rejected, inputs[name].nothing_to_train) if name in inputs else ([], 0)
-        own, audit = split.figures()
-        figures[name] = own | {"rejected": rejected}
-        counted[name] = own | {"rejected": len(rejected), "nothing_to_train": untrained} | audit
-        if name != "train":  # `numpy.isin` would sort train again, and import `numpy.ma`
-            hashes = chosen[name].column("hashes")
-            nearest = in_train.take(np.searchsorted(in_train, hashes), mode="clip")
-            counted[name]["copies_in_train"] = int(np.count_nonzero(nearest == hashes))
-    return figures, counted
-
-
-def _warn_of(counted: Metrics, train: Split, settings: Settings) -> None:
-    for name, each in counted.items():
-        for key, meaning in _WARNINGS.items():
-            if meaning and each.get(key):
-                warn(f"{each[key]:,} {name} record(s) {meaning}")
-    cells = train.rows * train.width
-    if settings.format == "npy" and not settings.pack and cells - train.tokens > max(train.tokens, _NOTABLE_PADDING):
-        warn(
-            f"train's arrays are {1 - train.tokens / cells:.0%} padding, as each row is as wide as the longest "
-            f"({train.width:,} tokens); --pack or --format parquet would make them far smaller"
-        )
-
-
-def _histogram(lengths: Array, longest: int) -> list[tuple[int, int]]:
-    """Each bin's lowest length and its count. The bins follow from the context, so that experiments line up."""
-    width = max(1, longest // _BINS)
-    return [(place * width, count) for place, count in enumerate(np.bincount(lengths // width).tolist())]
-
-
 JOB = Job(
     name="sft",
     about=__doc__,
@@ -182,5 +120,5 @@ JOB = Job(
     plots=PLOTS,
     shared_folder=TEMPLATES,
     rules=faults,
-    headline=picked("train.examples", "train.tokens", "train.trained_share", "train.rejected"),
+    headline=headline,
 )

@@ -1,5 +1,6 @@
 """The stored step: a unit's examples that fit the context, and a table that describes them."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -33,6 +34,8 @@ TABLE = np.dtype(
         *[(name, "?") for name in FLAGS],
     ]
 )
+
+end_id_of = functools.lru_cache(1)(Tokenizer.end_id)  # it may warn, and is asked for in each unit
 
 
 def step_of(settings: Settings, tokenizer: Tokenizer, layout: Layout, templates: tuple[str, str] | None) -> Step:
@@ -75,7 +78,8 @@ class _Scan:
         settings, tokenizer = self.settings, self.tokenizer
         made: list[tuple[Batch, Callable[[Batch], Examples]]] = []
         if len(plain):
-            made.append((plain, PairEncoder(settings, tokenizer, self.layout, tokenizer.end_id(settings.end_token))))
+            end_id = end_id_of(tokenizer, settings.end_token)
+            made.append((plain, PairEncoder(settings, tokenizer, self.layout, end_id)))
         if len(chats):
             from tokmill.posttraining.sft.conversations import ConversationEncoder  # only they need Jinja
 
