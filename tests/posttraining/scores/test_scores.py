@@ -217,7 +217,7 @@ def test_a_named_axis_that_a_split_calls_otherwise_is_refused(small_tokenizer, t
 
     (tmp_path / "in/test.csv").write_text("post,tldr,q\nflour,flour,\n")
     told = JOB.summary(tokmill.scores(tmp_path / "in", **flat))
-    assert told.count("1 labels filled with a mean") == 2 and "the test split has no score for 'q'" in caplog.text
+    assert told.count("labels filled with a mean: 1") == 2 and "the test split has no score for 'q'" in caplog.text
     items = list(tokmill.SummaryScores(tmp_path / "out", with_mask=True))
     batch = tokmill.ScoreCollator(small_tokenizer, return_tensors="np")(items)
     assert batch["label_mask"].tolist() == [[True], [False]]

@@ -66,7 +66,7 @@ def summary(metrics: Metrics) -> str:
     lines = [
         f"  {split}: {each['examples']:,} examples; "
         f"{each['contexts_cut']:,} contexts and {each['summaries_cut']:,} summaries cut; "
-        f"{each['null_scores']:,} labels filled with a mean"
+        f"labels filled with a mean: {each['null_scores']:,}"
         for split in SPLITS
         if (each := metrics.get(split))
     ]
