@@ -10,11 +10,11 @@ from tokmill.core.base.errors import DataError, excerpt, warn
 from tokmill.core.base.fields import plain_name
 from tokmill.core.base.job import Job
 from tokmill.core.base.kernel import Array
-from tokmill.core.base.metrics import Metrics, metric_key, picked, records_line, rounded
+from tokmill.core.base.metrics import Metrics, input_lines, metric_key, picked, rounded
 from tokmill.core.encode.sources import load_tokenizer
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Rows
-from tokmill.core.read.files import SPLITS, InputFile, by_split
+from tokmill.core.read.files import SPLITS, InputFile
 from tokmill.core.store.arrays import Spool, id_dtype, write_npz
 from tokmill.core.store.folder import Folder, output_folder
 from tokmill.posttraining.scores.pairs import PairEncoder, padding_id
@@ -35,7 +35,7 @@ class _Split:
 
 def run(settings: Settings) -> Metrics:
     reading = Reading(settings)
-    files = by_split(reading.files)
+    files = reading.listing.by_split()
     fit = settings.fit_split or ("train" if "train" in files else "validation")
     if fit not in files:
         raise DataError(f"{settings.input}: has no {fit} split to fit on, only {' and '.join(files)}; set fit_split")
@@ -51,6 +51,7 @@ def run(settings: Settings) -> Metrics:
             _check_scored(name, split, means, settings)
         metrics: Metrics = {
             "records": reading.records(),
+            **reading.listing.metrics(),
             "label2idx": {metric_key(axis): index for index, axis in enumerate(means)},
             "label2mean": {metric_key(axis): rounded(mean) for axis, mean in means.items()},
         }
@@ -70,7 +71,7 @@ def summary(metrics: Metrics) -> str:
         for split in SPLITS
         if (each := metrics.get(split))
     ]
-    return "\n".join([records_line(metrics["records"]), f"labels: {labels}", *lines])
+    return "\n".join([input_lines(metrics), f"labels: {labels}", *lines])
 
 
 def _read(
