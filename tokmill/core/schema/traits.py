@@ -148,7 +148,7 @@ def _of_turns(value: Any) -> list[str]:
         held, listed = _messages(value)
         messages, written = portable_turns.turns(held), [portable.decoded(message) for message in listed]
     except ValueError:
-        return ["broken"]
+        return ["has_reply"]  # so that it is mapped, and refused for its own fault
     found = {
         "has_reply": any(message["role"] == "assistant" for message in messages),
         "rich": any(len(message) > 2 for message in messages),
