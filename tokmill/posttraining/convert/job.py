@@ -1,15 +1,18 @@
 """Map a dataset to the columns that a TRL trainer takes, and write Parquet that `datasets.load_dataset` opens."""
 
 import functools
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from tokmill.core.base.errors import DataError, SettingsError, warn
 from tokmill.core.base.fields import plain_name
 from tokmill.core.base.job import Job, Stage
 from tokmill.core.base.metrics import Metrics, metric_key, picked, records_line
-from tokmill.core.engine.reading import Reading
+from tokmill.core.engine.reading import Done, Reading
 from tokmill.core.read.batch import Rows
-from tokmill.core.read.files import SPLITS, InputFile
+from tokmill.core.read.files import SPLITS
 from tokmill.core.schema.conversion import Conversion, conversion_to, why_no_mapping
 from tokmill.core.store.arrays import ParquetFile
 from tokmill.core.store.folder import Folder, output_folder
@@ -19,6 +22,9 @@ from tokmill.posttraining.convert.sources import hub_splits, local_splits
 from tokmill.posttraining.convert.table import mapped_table
 from tokmill.posttraining.inspect.verdicts import cautions
 from tokmill.posttraining.profiling import read_shapes
+
+if TYPE_CHECKING:
+    from tokmill.core.encode.tokenizer import Tokenizer
 
 _GROUP_ROWS = 2048
 _PARTS_TO_NAME = {
@@ -32,41 +38,79 @@ _PARTS_TO_NAME = {
 def run(settings: Converting) -> Metrics:
     if Path(settings.out).resolve() == Path(settings.dataset).resolve():
         raise SettingsError("out is the dataset itself, whose files would mix with the new ones; choose another --out")
+    tokenizer = _tokenizer(settings)
     with output_folder("convert", settings) as folder:
         if isinstance(settings, Settings) and settings.is_on_hub:
             splits = hub_splits(settings, folder.scratch)
         else:
             splits = local_splits(settings)
         first_pass = Reading(settings.for_reader(), [file for files in splits.values() for file in files])
-        conversion, reading = _conversion(settings, first_pass), first_pass.again()
+        conversion, reading, measurer = _conversion(settings, first_pass), first_pass.again(), None
+        if tokenizer:
+            from tokmill.posttraining.convert.pairs import Measurer
+
+            measurer = Measurer(tokenizer, settings.max_length, conversion.mapped[0][1].is_chat)
+        work, longer = (
+            functools.partial(mapped_table, conversion, measurer),
+            Counter(chosen_longer=0, rejected_longer=0, same_length=0),
+        )
         # `load_dataset` knows any other split only by the longer name.
         pattern = "{}.parquet" if splits.keys() <= set(SPLITS) else "data/{}-00000-of-00001.parquet"
         rows = {
-            split: _write(folder, pattern.format(split), conversion, reading, files) for split, files in splits.items()
+            split: _write(folder, pattern.format(split), reading.map(work, Rows(), files, label="converting"), longer)
+            for split, files in splits.items()
         }
-        first = next((f"{each['file']}:{each['line']}: {each['reason']}" for each in reading.rejects), None)
-        reading.require_kept(first or f"each would have an empty {' or '.join(conversion.sources)}, or a false label")
+        reading.require_kept(_advice(reading, conversion))
         for split in (split for split, count in rows.items() if not count):
             warn(f"the split {split} has no usable record, and gets no file")
-        metrics = {"records": reading.records(), "rows": {metric_key(split): count for split, count in rows.items()}}
-        return folder.finish(
-            metrics | ({"unused_columns": conversion.unused} if conversion.unused else {}),
-            reading,
-            holds_records=True,
-            details={
-                "mapping": conversion.sources,
-                "columns": list(conversion.kinds),
-                "rows": {pattern.format(split): count for split, count in rows.items() if count},
-            },
-        )
+
+        metrics: Metrics = {"records": reading.records(), "rows": {metric_key(name): n for name, n in rows.items()}}
+        if longer.total():
+            share = round(longer["chosen_longer"] / longer.total(), 6)
+            metrics["pairs"] = dict(longer) | {"chosen_longer_share": share}
+        if conversion.unused:
+            metrics["unused_columns"] = conversion.unused
+        details = {
+            "mapping": conversion.sources,
+            "columns": list(conversion.kinds),
+            "rows": {pattern.format(split): count for split, count in rows.items() if count},
+        }
+        identity = tokenizer.identity if tokenizer else None
+        return folder.finish(metrics, reading, tokenizer=identity, holds_records=True, details=details)
 
 
 def summary(metrics: Metrics) -> str:
     written = ", ".join(f"{count:,} in {split}" for split, count in metrics["rows"].items())
     lines = [records_line(metrics["records"]), f"rows: {written}"]
+    if pairs := metrics.get("pairs"):
+        lines.append(
+            f"the chosen side is the longer in {pairs['chosen_longer']:,} pairs ({pairs['chosen_longer_share']:.0%}), "
+            f"and the rejected side in {pairs['rejected_longer']:,}"
+        )
     if unused := metrics.get("unused_columns"):
         lines.append(f"columns that were not used: {_listed(unused)}")
     return "\n".join(lines)
+
+
+def _tokenizer(settings: Converting) -> "Tokenizer | None":
+    if settings.tokenizer is None:
+        return None
+    from tokmill.core.encode.sources import load_published, load_tokenizer
+
+    return (load_published if isinstance(settings, StageSettings) else load_tokenizer)(settings.tokenizer)
+
+
+def _advice(reading: Reading, conversion: Conversion) -> str:
+    """For when no record is kept."""
+    if reading.rejects:
+        return "{file}:{line}: {reason}".format_map(reading.rejects[0])
+    advice = {
+        "too_long": "raise max_length",
+        "same_tokens": "the chosen and the rejected reply must differ",
+        "undesirable": "to keep answers that are labelled false, pass --map label=",
+    }
+    empty = f"each would have an empty {' or '.join(conversion.sources)}"
+    return next((each for reason, each in advice.items() if reason in reading.records()), empty)
 
 
 def _conversion(settings: Converting, reading: Reading) -> Conversion:
@@ -88,14 +132,15 @@ def _conversion(settings: Converting, reading: Reading) -> Conversion:
     return conversion
 
 
-def _write(folder: Folder, name: str, conversion: Conversion, reading: Reading, files: list[InputFile]) -> int:
-    """`load_dataset` fails on a split with no rows, so that gets no file."""
+def _write(folder: Folder, name: str, results: Iterable[Done[tuple[Any, Counter[str]]]], longer: Counter[str]) -> int:
+    """Write a split, add its pairs to `longer`, and count its rows. `load_dataset` fails on a file with none."""
     parquet, rows = None, 0
-    for done in reading.map(functools.partial(mapped_table, conversion), Rows(), files, label="converting"):
-        if len(done.value):
+    for table, counts in (done.value for done in results):
+        longer.update(counts)
+        if len(table):
             parquet = parquet or ParquetFile(folder.path(name), _GROUP_ROWS)
-            parquet.append_table(done.value)
-            rows += len(done.value)
+            parquet.append_table(table)
+            rows += len(table)
     if parquet:
         parquet.close()
     return rows

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import pyarrow.parquet
 
@@ -17,3 +18,10 @@ def faults(folder: Path, manifest: Manifest) -> Iterator[str]:
                 yield f"{name}: does not hold the columns and the {rows:,} rows that the manifest names"
             elif not all(usable(row) for batch in file.iter_batches(2048) for row in batch.to_pylist()):
                 yield f"{name}: has a row with an empty field to train on"
+            elif manifest["metrics"].get("pairs") and "chosen" in details["columns"] and _has_twins(file):
+                yield f"{name}: has a pair whose two sides are the same, though a tokenizer was to leave those out"
+
+
+def _has_twins(file: Any) -> bool:
+    batches = file.iter_batches(2048, columns=["chosen", "rejected"])
+    return any(row["chosen"] == row["rejected"] for batch in batches for row in batch.to_pylist())

@@ -1,7 +1,7 @@
 """A batch of records as the table that a trainer takes."""
 
-import functools
-from typing import Any
+from collections import Counter
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -13,6 +13,9 @@ from tokmill.core.schema.portable import each_as_json, usable
 from tokmill.core.schema.traits import Type
 from tokmill.posttraining.features import classes_of, drop_added_nulls
 
+if TYPE_CHECKING:
+    from tokmill.posttraining.convert.pairs import Measurer
+
 _TYPES = {
     "text": pa.string(),
     "bool": pa.bool_(),
@@ -22,13 +25,32 @@ _TYPES = {
 }
 
 
-def mapped_table(conversion: Conversion, batch: Batch) -> Any:
+def mapped_table(conversion: Conversion, measurer: "Measurer | None", batch: Batch) -> tuple[Any, Counter[str]]:
+    """The table, and how many of its pairs have each side the longer."""
+    classes, longer = classes_of(batch.file), Counter[str]()
     drop_added_nulls(batch)
-    rows: list[Row] = []
-    for _, new in batch.parse(functools.partial(conversion, classes=classes_of(batch.file))):
+
+    def mapped(row: Row) -> tuple[str, list[Row], list[str]]:
+        new = conversion(row, classes)
         kept = list(filter(usable, new))
-        batch.count("kept" if kept else "empty" if new else "undesirable")
-        rows += kept
+        return "empty" if new else "undesirable", kept, measurer.sides(kept) if measurer else []
+
+    records = []
+    for _, (reason, kept, sides) in batch.parse(mapped):
+        if kept:
+            records.append((kept, sides))
+        else:
+            batch.count(reason)
+    reasons = ["kept"] * len(records)
+    if measurer:
+        reasons, longer = measurer.judge([sides for _, sides in records])
+    for reason, count in Counter(reasons).items():
+        batch.count(reason, count)
+    rows = [row for (kept, _), reason in zip(records, reasons, strict=True) if reason == "kept" for row in kept]
+    return _table(conversion, rows, batch), longer
+
+
+def _table(conversion: Conversion, rows: list[Row], batch: Batch) -> Any:
     columns = {}
     for name, kind in conversion.kinds.items():
         try:

@@ -1,0 +1,77 @@
+"""Preference data in tokens, as TRL's DPO and KTO trainers encode it."""
+
+import functools
+import json
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tokmill.core.base.errors import SettingsError, first_line
+from tokmill.core.base.fields import Row
+from tokmill.core.base.ragged import Texts
+from tokmill.core.encode.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from tokmill.posttraining.chat.sandbox import Sandboxed
+
+_LONGER = {1: "chosen_longer", -1: "rejected_longer", 0: "same_length"}
+_ANY_DAY = "2026-12-25"  # for a template that writes the date, whose length is all that matters here
+
+
+@dataclass(frozen=True)
+class Measurer:
+    tokenizer: Tokenizer
+    max_length: int | None
+    is_chat: bool
+
+    def __post_init__(self) -> None:
+        if self.is_chat and "default" not in self.tokenizer.chat_templates:
+            raise SettingsError(
+                f"{self.tokenizer.label} has no chat template, so conversations have no length in its tokens; "
+                "name the tokenizer of the model that is to be trained"
+            )
+
+    def sides(self, rows: list[Row]) -> list[str]:
+        """A record's prompt with each of its replies, the chosen one first."""
+        return [self._text(row, name) for row in rows for name in ("completion", "chosen", "rejected") if name in row]
+
+    def judge(self, records: list[list[str]]) -> tuple[list[str], Counter[str]]:
+        """For the sides of each record, "kept" or why it is left out; and which side is longer in the pairs kept."""
+        encoded = self.tokenizer.encode(Texts.of(side for sides in records for side in sides), specials=True).rows()
+        added = 0 if self.is_chat else self.tokenizer.reference(specials=True).num_special_tokens_to_add(False)
+        reasons, longer, ids = [], Counter[str](), iter(encoded)
+        for sides in records:
+            first, *others = islice(ids, len(sides))
+            if others and np.array_equal(first, others[0]):
+                reasons.append("same_tokens")
+            elif self.max_length is not None and max(map(len, [first, *others])) + added > self.max_length:
+                reasons.append("too_long")
+            else:
+                reasons.append("kept")
+                longer.update(_LONGER[int(np.sign(len(first) - len(other)))] for other in others)
+        return reasons, longer
+
+    def _text(self, row: Row, reply: str) -> str:
+        if not self.is_chat:
+            eos = self.tokenizer.named_token("eos") or ""
+            return f"{row['prompt']}{row[reply].removesuffix(eos)}{eos}"
+        from tokmill.posttraining.chat.conversation import Conversation
+
+        tools, variables = (json.loads(row.get(name) or "null") for name in ("tools", "chat_template_kwargs"))
+        name = "tool_use" if tools and "tool_use" in self.tokenizer.chat_templates else "default"
+        return _template(self.tokenizer, name).render(Conversation(row["prompt"] + row[reply], tools, variables))
+
+
+@functools.lru_cache(4)
+def _template(tokenizer: Tokenizer, name: str) -> "Sandboxed":
+    from jinja2 import TemplateError
+
+    from tokmill.posttraining.chat.sandbox import Sandboxed
+
+    try:
+        return Sandboxed(tokenizer.chat_templates[name], tokenizer.named_tokens, _ANY_DAY)
+    except (TemplateError, SyntaxError, RecursionError) as error:
+        raise SettingsError(f"{tokenizer.label}: its chat template is not valid Jinja: {first_line(error)}") from None
