@@ -1,11 +1,11 @@
-"""Real TRL is the judge: each trainer takes one step on converted data, with a tiny, randomly initialised model."""
+"""Real TRL is the judge: each trainer takes a few steps on converted data, with a tiny, randomly initialised model."""
 
 import math
 
 import pytest
 
 import tokmill
-from tests.posttraining.post_training import ASK, GOOD, POOR, SHAREGPT, TOOLS, WITH_TOOLS
+from tests.posttraining.post_training import ASK, GOOD, POOR, SHAREGPT, TOOLS, WITH_TOOLS, user
 from tests.support import ROOT, write_jsonl
 
 pytestmark = pytest.mark.full
@@ -36,16 +36,17 @@ def trained(small_tokenizer, tmp_path, monkeypatch):
     tokenizer.chat_template = TEMPLATE
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
     model = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=len(tokenizer), **sizes))
+    tokenizer.save_pretrained(tmp_path / "tokenizer")
     model.save_pretrained(tmp_path / "model")  # DPO and KTO load their reference model from there
 
-    def step(method, folder):
-        options, parts = {}, {}
+    def step(method, folder, files=None, **options):
+        parts = {}
         if method == "GRPO":
             options = {"num_generations": 2, "max_completion_length": 4}
             parts = {"reward_funcs": lambda completions, **_: [float(at % 2) for at in range(len(completions))]}
         settings = getattr(trl, f"{method}Config")(
             str(tmp_path / "run"),
-            max_steps=1,
+            max_steps=3,
             per_device_train_batch_size=2,
             learning_rate=0.01,
             use_cpu=True,
@@ -59,12 +60,12 @@ def trained(small_tokenizer, tmp_path, monkeypatch):
         trainer = getattr(trl, f"{method}Trainer")(
             str(tmp_path / "model"),
             args=settings,
-            train_dataset=datasets.load_dataset(str(folder), split="train"),
+            train_dataset=datasets.load_dataset(str(folder), data_files=files, split="train"),
             processing_class=tokenizer,
             **parts,
         )
         done = trainer.train()
-        assert done.global_step == 1 and math.isfinite(done.training_loss)
+        assert done.global_step == 3 and math.isfinite(done.training_loss)
         assert not torch.equal(trainer.model.lm_head.weight, model.lm_head.weight)
         return trainer
 
@@ -73,7 +74,7 @@ def trained(small_tokenizer, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("method", ["SFT", "DPO", "GRPO", "KTO"])
 @pytest.mark.parametrize("rows", [None, [CALLING, ASKING]], ids=["text", "tool calls"])
-def test_each_trainer_takes_a_step_on_converted_data(trained, tmp_path, method, rows):
+def test_each_trainer_trains_on_converted_data(trained, tmp_path, method, rows):
     dataset = write_jsonl(tmp_path / "rows.jsonl", rows) if rows else SAMPLE
     tokmill.convert(dataset, to=method.lower(), out=tmp_path / "out")
     assert tokmill.inspect(tmp_path / "out")["compatibility"][method]["ready"]
@@ -102,3 +103,37 @@ def test_sft_sees_the_roles_and_the_tool_call(trained, tmp_path):
 def test_what_is_ready_needs_no_conversion(trained, tmp_path, method, rows):
     assert tokmill.inspect(write_jsonl(tmp_path / "in/train.jsonl", rows))["compatibility"][method]["ready"]
     trained(method, tmp_path / "in")
+
+
+@pytest.mark.parametrize("job", ["convert", "sft"])
+def test_sft_learns_only_the_turns_that_the_data_asks_for(trained, tmp_path, job):
+    retried = {"messages": [ASK, POOR | {"train": False}, user("Again."), GOOD], "chat_template_kwargs": {"a": 1}}
+    write_jsonl(tmp_path / "in/a.jsonl", [retried])
+    write_jsonl(tmp_path / "in/b.jsonl", [{"instruction": "Who grinds?", "output": "The miller."}])
+    if job == "convert":
+        tokmill.convert(tmp_path / "in", to="sft", out=tmp_path / "out")
+    else:
+        tokmill.sft(tmp_path / "in", tokenizer=tmp_path / "tokenizer", format="parquet", out=tmp_path / "out")
+    trainer = trained("SFT", tmp_path / "out", "train.parquet")
+    labels = trainer.data_collator(list(trainer.train_dataset))["labels"]
+    assert [trainer.processing_class.decode(row[row != -100]) for row in labels] == [
+        "Grain.<|end|>",
+        "The miller.<|end|>",
+    ]
+
+
+@pytest.mark.parametrize(("method", "conversational"), [("DPO", False), ("DPO", True), ("KTO", True)])
+def test_the_lengths_that_convert_measures_are_trls(trained, tmp_path, method, conversational):
+    settings = {"to": method.lower(), "conversational": conversational, "tokenizer": tmp_path / "tokenizer"}
+    metrics = tokmill.convert(SAMPLE, split="train", out=tmp_path / "out", **settings)
+    rows = trained(method, tmp_path / "out").train_dataset
+    names = ("chosen_ids", "rejected_ids") if method == "DPO" else ("completion_ids",)
+    lengths = [len(row["prompt_ids"]) + len(row[name]) for row in rows for name in names]
+    pairs = list(zip(lengths[::2], lengths[1::2], strict=True))
+    assert metrics["pairs"]["chosen_longer"] == sum(chosen > rejected for chosen, rejected in pairs) > 0
+    limit = sorted(map(max, pairs))[8]
+    for most in (limit - 1, limit):
+        kept = tokmill.convert(SAMPLE, split="train", out=tmp_path / "out", max_length=most, **settings)["records"][
+            "kept"
+        ]
+        assert kept == sum(max(pair) <= most for pair in pairs)

@@ -12,6 +12,7 @@ import pytest
 import tokmill
 from tests.posttraining.chat.chats import make_tokenizer, trained_text
 from tests.posttraining.post_training import TOOLS, assistant, user, verdicts, written
+from tests.posttraining.viewer_stand_in import serve_viewer
 from tests.support import write_jsonl
 from tokmill import DataError, SettingsError
 from tokmill.posttraining.convert.job import summary
@@ -378,7 +379,6 @@ def test_files_and_records_of_different_shapes_are_each_read_by_their_own(sft, c
 def test_no_result_depends_on_where_a_column_first_appears(sft, convert, tokenizer, tmp_path, monkeypatch, late):
     monkeypatch.setenv("TOKMILL_UNIT_BYTES", "30")
     own = shutil.copytree(tokenizer, tmp_path / "own")
-    (own / file.name).write_bytes(file.read_bytes())
     (own / "chat_template.jinja").write_text(WITH_TOOLS)
     rows = [SHAPES[3], SHAPES[3], SHAPES[3] | late]
     for job in (sft, lambda rows: sft(rows, None, own), convert):
@@ -411,3 +411,14 @@ def test_conversational_writes_turns(convert, to, expected):
     assert convert([{"question": "Q", "winner": "A", "loser": "BAD"}], to, conversational=True)[0]["prompt"] == [Q]
     with pytest.raises(DataError, match="leave out --conversational"):
         convert([{"text": "T"}], conversational=True)
+
+
+def test_the_viewers_class_labels_go_by_their_names(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.delenv("HF_TOKEN", raising=False)
+    rows = [{"prompt": "Q", "completion": "A", "label": 0}]
+    with serve_viewer({"owner/set": {"default": {"train": rows}}}) as viewer:
+        viewer.types = {"label": {"names": ["desirable", "undesirable"], "_type": "ClassLabel"}}
+        verdict = tokmill.inspect("owner/set", endpoint=viewer.url)["compatibility"]["KTO"]
+    assert not verdict["ready"] and "every row is labelled true" in verdict["warnings"][0]
+    assert "class_name(['desirable', 'undesirable']" in verdict["code"]

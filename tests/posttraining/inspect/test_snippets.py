@@ -6,7 +6,7 @@ import pytest
 
 import tokmill
 from tests.core.read.saved import save
-from tests.posttraining.post_training import ASK, FORMATS, GOOD, SHAREGPT, TOOLS, WITH_TOOLS, assistant, user
+from tests.posttraining.post_training import ASK, FORMATS, GOOD, SHAREGPT, TOOLS, WITH_TOOLS, assistant, user, written
 from tests.posttraining.viewer_stand_in import serve_viewer
 from tests.support import write_jsonl
 from tokmill.posttraining.inspect.job import summary
@@ -59,9 +59,23 @@ def test_odd_names_stay_text(datasets, tmp_path, form):
         [{"question": "Why?", "n": 1}, {"Question": "How?", "n": 0.5}],
         [{"dialog": WITH_TOOLS, "tools": TOOLS}, {"dialog": [ASK, GOOD]}],
         [{"chat": [user([{"type": "text", "text": "Six sevens?"}]), assistant("42")]}],
+        [{"question": "Why?", "tests": ["a"], "reward": {"n": [1]}, "info": {key: 1}} for key in "ab"],
+        [{"chat": [ASK, GOOD | {"train": False}, ASK, GOOD], "functions": [{"name": "f"}], "prompt": ASK["content"]}],
+        [{"instruction": "Why?", "output": "So.", "history": [["a", "b"]], "label": label} for label in (1, -1)],
+        [{"text": "### Human: Why?### Assistant: So."}],
+        [
+            {
+                "system": "Be brief.",
+                "chosen": [ASK, GOOD],
+                "rejected": [ASK, assistant("No.")],
+                "chat_template_kwargs": {"a": 1},
+            }
+        ],
+        [{"question": "Why?", "answer": "So."}, {"conversations": SHAREGPT}],
     ],
 )
-def test_values_are_not_retyped(datasets, tmp_path, rows):
+def test_values_are_not_retyped(datasets, tmp_path, monkeypatch, rows):
+    monkeypatch.chdir(tmp_path)  # the snippet for several shapes writes a folder
     check_snippets(datasets, tmp_path, write_jsonl(tmp_path / "rows.jsonl", rows))
 
 
@@ -76,6 +90,16 @@ def test_converted_tool_calls_map_again(datasets, tmp_path):
     tokmill.convert(path, to="sft", out=tmp_path / "first")
     assert "read_records" not in check_snippets(datasets, tmp_path, tmp_path / "first")
     assert tokmill.inspect(tmp_path / "first")["compatibility"]["SFT"]["ready"]
+
+
+def test_class_labels_that_datasets_saved(datasets, tmp_path):
+    rows = {"prompt": ["Why?", "How?"], "completion": ["So.", "No."], "label": [0, 1]}
+    saved = datasets.Dataset.from_dict(rows).cast_column("label", datasets.ClassLabel(names=["good", "bad"]))
+    saved.to_parquet(tmp_path / "rows.parquet")
+    saved.save_to_disk(tmp_path / "saved")
+    for dataset in ("rows.parquet", "saved"):
+        check_snippets(datasets, tmp_path, tmp_path / dataset)
+        assert [row["label"] for row in written(tmp_path / "KTO")] == [True, False]
 
 
 def test_a_hub_dataset(datasets, tmp_path, monkeypatch):

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+from tokmill.core.base.errors import SettingsError
 from tokmill.core.base.settings import REQUIRED, out_setting, setting
 from tokmill.posttraining.dataset import DatasetSettings, HubSettings
 
@@ -17,7 +18,9 @@ class Converting(DatasetSettings):
     split: str | None = setting(None, "the one split to convert (default: all)")
     conversational: bool = setting(False, "write turns in the place of plain text, for TRL to apply a chat template")
     tokenizer: str | None = setting(
-        None, "measure preference data in its tokens; in params.yaml, a Hub id at a commit (owner/name@COMMIT)"
+        None,
+        "measure preference data in its tokens; in params.yaml, a Hub id at a commit (owner/name@COMMIT)",
+        recorded=False,  # the manifest holds its hashes
     )
     max_length: int | None = setting(None, "leave out a record whose prompt and either reply have more tokens", least=1)
 
