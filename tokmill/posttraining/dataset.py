@@ -36,15 +36,15 @@ class DatasetSettings(ReadOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class HubSettings(DatasetSettings):
-    config: str = setting("default", "a Hub dataset's config; if it is not there, the first that has the split")
+    config: str = setting("default", "the dataset's config; if one on the Hub lacks it, the first that has the split")
     endpoint: str | None = setting(None, "the URL of the dataset viewer (default: Hugging Face's)", recorded=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.endpoint is not None and not is_http(self.endpoint):
             raise SettingsError("endpoint must be a URL that starts with https:// or http://")
-        if self.config != "default" and not self.is_on_hub and os.path.exists(self.dataset):
-            raise SettingsError("config is for a Hub dataset; for local data, name the config's own folder")
+        if self.splits is not None and self.is_on_hub:
+            raise SettingsError("splits is for local files; a Hub dataset has its own, so choose one with --split")
 
     @property
     def is_on_hub(self) -> bool:

@@ -1,36 +1,47 @@
 """What a table does to records: `datasets` stores a ClassLabel as numbers, and objects gain each other's keys."""
 
 import json
+from typing import Any
 
 from tokmill.core.read.batch import Batch
-from tokmill.core.read.files import InputFile
 from tokmill.core.read.stream import naming_faults, open_arrow
+from tokmill.core.schema.names import suggestion
 from tokmill.core.schema.portable import without_nulls
 from tokmill.core.schema.profile import Classes, declared_classes
 
-_TABLES = ("parquet", "arrow")
 
-
-def classes_of(file: InputFile) -> Classes:
-    """The names of each ClassLabel, which `datasets` saves in the schema of a Parquet or Arrow file."""
-    if file.format not in _TABLES:
+def untabled(batch: Batch) -> Classes:
+    """Remove the nulls that a table added to turns, calls and tools, and return the names of each ClassLabel."""
+    if batch.file.format not in ("parquet", "arrow"):
         return {}
-    import pyarrow as pa
-    import pyarrow.parquet
-
-    with naming_faults(file), open_arrow(file) as raw:
-        is_arrow_file = raw.read(6) == b"ARROW1"
-        raw.seek(0)
-        if file.format == "parquet":
-            schema = pyarrow.parquet.read_schema(raw)
-        else:
-            schema = (pa.ipc.open_file if is_arrow_file else pa.ipc.open_stream)(raw).schema
+    schema = _schema(batch)
+    for field in schema:
+        if (keys := _keys(field.type)) and (suggestion(field.name) or keys & {"role", "from"}):
+            for row in batch.rows:
+                if field.name in row:
+                    row[field.name] = without_nulls(row[field.name])
     try:
         return declared_classes(json.loads((schema.metadata or {})[b"huggingface"])["info"]["features"])
     except (LookupError, TypeError, ValueError, AttributeError):  # another program's file, or its own use of the key
         return {}
 
 
-def drop_added_nulls(batch: Batch) -> None:
-    if batch.file.format in _TABLES:
-        batch.rows = [{name: without_nulls(value) for name, value in row.items()} for row in batch.rows]
+def _schema(batch: Batch) -> Any:
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    with naming_faults(batch.file), open_arrow(batch.file) as raw:
+        if batch.file.format == "parquet":
+            return pyarrow.parquet.read_schema(raw)
+        opener = pa.ipc.open_file if raw.read(6) == b"ARROW1" else pa.ipc.open_stream
+        raw.seek(0)
+        return opener(raw).schema
+
+
+def _keys(kind: Any) -> set[str]:
+    """Of the structs within an Arrow type."""
+    import pyarrow as pa
+
+    fields = [kind.field(at) for at in range(kind.num_fields)]
+    own = {field.name for field in fields} if pa.types.is_struct(kind) else set()
+    return own.union(*(_keys(field.type) for field in fields))

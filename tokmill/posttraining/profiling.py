@@ -6,7 +6,7 @@ from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Batch, Rows
 from tokmill.core.schema.profile import Profile
 from tokmill.core.schema.shapes import Profiles, Shapes, profiles_of, shapes_of
-from tokmill.posttraining.features import classes_of, drop_added_nulls
+from tokmill.posttraining.features import untabled
 
 
 def read_shapes(reading: Reading, named: dict[str, str]) -> Shapes:
@@ -21,5 +21,5 @@ def read_shapes(reading: Reading, named: dict[str, str]) -> Shapes:
 
 def _profiles(named: dict[str, str], batch: Batch) -> Profiles:
     batch.count("kept", len(batch))
-    drop_added_nulls(batch)
-    return profiles_of(batch.rows, classes_of(batch.file), named)
+    classes = untabled(batch)
+    return profiles_of(batch.rows, classes, named)

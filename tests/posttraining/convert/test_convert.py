@@ -83,6 +83,7 @@ def test_tool_calls_keep_their_own_keys(tmp_path):
 
 def test_every_split_is_converted_and_verifies(tmp_path):
     metrics = tokmill.convert(SAMPLE, to="kto", out=tmp_path / "out")
+    assert metrics.pop("input_files") == {"train": 1, "validation": 1}
     assert metrics == {
         "records": {"read": 20, "kept": 20},
         "rows": {"train": 32, "validation": 8},

@@ -22,6 +22,8 @@ def labels_in(content: str, markup: bool = True) -> Labels:
         found += re.finditer(
             rf"(?:{opening})({roles})(?:<\|end_header_id\|>)?\n*|<\|({roles})\|>|\[(/?INST)\]", content
         )
+    if not found:
+        return []
     known = dict.fromkeys(("human", "user", "instruction", "inst"), "user") | {"system": "system"}
     labels = [(known.get(each[each.lastindex or 0].lower(), "assistant"), *each.span()) for each in found]
     return sorted(labels, key=lambda label: label[1])
@@ -67,10 +69,12 @@ def is_open(prompt: str) -> bool:
 
 def holds_user(prompt: str, reply: str) -> bool:
     """Whether a reply goes on with its prompt's transcript, and has a user's words in it."""
-    later = labels_in(prompt[-1:] + reply, markup=False)  # a reply may start in the middle of a line
-    earlier = labels_in(prompt, markup=False) if later else []
+    # A reply may start in the middle of a line.
+    if ":" not in reply or not (later := labels_in(prompt[-1:] + reply, markup=False)):
+        return False
+    earlier = labels_in(prompt, markup=False)
     if not earlier or (prompt[: earlier[0][1]].strip() and not is_open(prompt)):
-        return bool(later) and not prompt.strip() and bool(replies_in(reply))
+        return not prompt.strip() and bool(replies_in(reply))
     is_within_turn = earlier[-1][0] == "user" and bool(reply[: max(0, later[0][1] - 1)].strip(" \n#"))
     return is_within_turn or any(role == "user" for role, _, _ in later)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tokmill.core.base.errors import DataError, SettingsError, warn
 from tokmill.core.base.fields import plain_name
 from tokmill.core.base.job import Job, Stage
-from tokmill.core.base.metrics import Metrics, metric_key, picked, records_line
+from tokmill.core.base.metrics import Metrics, input_lines, metric_key, picked
 from tokmill.core.engine.reading import Done, Reading
 from tokmill.core.read.batch import Rows
 from tokmill.core.read.files import SPLITS
@@ -40,10 +40,11 @@ def run(settings: Converting) -> Metrics:
         raise SettingsError("out is the dataset itself, whose files would mix with the new ones; choose another --out")
     tokenizer = _tokenizer(settings)
     with output_folder("convert", settings) as folder:
+        metrics: Metrics
         if isinstance(settings, Settings) and settings.is_on_hub:
-            splits = hub_splits(settings, folder.scratch)
+            splits, metrics = hub_splits(settings, folder.scratch), {}
         else:
-            splits = local_splits(settings)
+            splits, metrics = local_splits(settings)
         first_pass = Reading(settings.for_reader(), [file for files in splits.values() for file in files])
         conversion, reading, measurer = _conversion(settings, first_pass), first_pass.again(), None
         if tokenizer:
@@ -64,7 +65,7 @@ def run(settings: Converting) -> Metrics:
         for split in (split for split, count in rows.items() if not count):
             warn(f"the split {split} has no usable record, and gets no file")
 
-        metrics: Metrics = {"records": reading.records(), "rows": {metric_key(name): n for name, n in rows.items()}}
+        metrics |= {"records": reading.records(), "rows": {metric_key(name): n for name, n in rows.items()}}
         if longer.total():
             share = round(longer["chosen_longer"] / longer.total(), 6)
             metrics["pairs"] = dict(longer) | {"chosen_longer_share": share}
@@ -81,7 +82,7 @@ def run(settings: Converting) -> Metrics:
 
 def summary(metrics: Metrics) -> str:
     written = ", ".join(f"{count:,} in {split}" for split, count in metrics["rows"].items())
-    lines = [records_line(metrics["records"]), f"rows: {written}"]
+    lines = [input_lines(metrics), f"rows: {written}"]
     if pairs := metrics.get("pairs"):
         lines.append(
             f"the chosen side is the longer in {pairs['chosen_longer']:,} pairs ({pairs['chosen_longer_share']:.0%}), "

@@ -4,18 +4,20 @@ import re
 from pathlib import Path
 
 from tokmill.core.base.errors import DataError
-from tokmill.core.read.files import InputFile, by_split, list_files
-from tokmill.core.read.splits import split_files
+from tokmill.core.base.metrics import Metrics
+from tokmill.core.read.files import InputFile
+from tokmill.core.read.listing import list_input
 from tokmill.posttraining.convert.settings import Converting, Settings
 
 Splits = dict[str, list[InputFile]]
 
 
-def local_splits(settings: Converting) -> Splits:
-    files = list_files(settings.dataset, settings.out)
+def local_splits(settings: Converting) -> tuple[Splits, Metrics]:
+    """The files of the splits to convert, and how many files each of the dataset's splits has."""
+    listing = list_input(settings.for_reader(), settings.out)
     if settings.split is None:
-        return by_split(files)
-    return {settings.split: split_files(settings.dataset, files, settings.split)}
+        return listing.by_split(), listing.metrics()
+    return {settings.split: listing.split(settings.split)}, {}
 
 
 def hub_splits(settings: Settings, scratch: Path) -> Splits:

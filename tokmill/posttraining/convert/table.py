@@ -11,7 +11,7 @@ from tokmill.core.read.batch import Batch
 from tokmill.core.schema.conversion import Conversion
 from tokmill.core.schema.portable import each_as_json, usable
 from tokmill.core.schema.traits import Type
-from tokmill.posttraining.features import classes_of, drop_added_nulls
+from tokmill.posttraining.features import untabled
 
 if TYPE_CHECKING:
     from tokmill.posttraining.convert.pairs import Measurer
@@ -27,8 +27,7 @@ _TYPES = {
 
 def mapped_table(conversion: Conversion, measurer: "Measurer | None", batch: Batch) -> tuple[Any, Counter[str]]:
     """The table, and how many of its pairs have each side the longer."""
-    classes, longer = classes_of(batch.file), Counter[str]()
-    drop_added_nulls(batch)
+    classes, longer = untabled(batch), Counter[str]()
 
     def mapped(row: Row) -> tuple[str, list[Row], list[str]]:
         new = conversion(row, classes)

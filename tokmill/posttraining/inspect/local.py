@@ -11,12 +11,12 @@ from tokmill.core.base.filesystem import is_url
 from tokmill.core.base.kernel import Array
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Batch, Rows
-from tokmill.core.read.files import InputFile, list_files
-from tokmill.core.read.splits import split_files
+from tokmill.core.read.files import InputFile
+from tokmill.core.read.listing import list_input
 from tokmill.core.schema.profile import Profile
 from tokmill.core.schema.shapes import Shapes
 from tokmill.corpus.dedup import Seen
-from tokmill.posttraining.features import classes_of, drop_added_nulls
+from tokmill.posttraining.features import untabled
 from tokmill.posttraining.inspect.findings import Findings, Lengths, Measure
 from tokmill.posttraining.inspect.settings import Inspection
 from tokmill.posttraining.inspect.snippet import Loading, changed_options
@@ -25,9 +25,7 @@ from tokmill.posttraining.profiling import read_shapes
 
 
 def open_split(settings: Inspection, out: str | None = None) -> Reading:
-    return Reading(
-        settings.for_reader(), split_files(settings.dataset, list_files(settings.dataset, out), settings.split)
-    )
+    return Reading(settings.for_reader(), list_input(settings.for_reader(), out).split(settings.split))
 
 
 def examine_whole(settings: Inspection, reading: Reading, measure: Measure | None = None) -> Findings:
@@ -54,15 +52,16 @@ def examine_whole(settings: Inspection, reading: Reading, measure: Measure | Non
         records=reading.records(),
         loading=_loading(settings, reading, shapes.profile),
         lengths=lengths,
+        config=settings.config,
     )
 
 
 def _examine(
     shapes: Shapes, surveyor: Surveyor, measure: Measure | None, batch: Batch
 ) -> tuple[Survey, Array, Lengths, list[Row]]:
-    drop_added_nulls(batch)
+    classes = untabled(batch)
     places = [f"{batch.file.name}:{line}" for line in batch.lines.tolist()]
-    survey = surveyor.survey(batch.rows, places, classes_of(batch.file))
+    survey = surveyor.survey(batch.rows, places, classes)
     hashes = np.array(surveyor.hashes(batch.rows), np.uint64)
     return survey, hashes, measure(shapes, batch.rows) if measure else {}, batch.rows[:1]
 

@@ -66,7 +66,7 @@ def _verdict(method: str, findings: Findings, settings: Inspection) -> Metrics:
     conversion, code = verdict.conversion, None
     unmapped = findings.shapes.profile.rows if verdict.ready else 0
     if conversion and findings.shapes.shapes[1:]:
-        code = convert_snippet(method, settings, findings.config)
+        code = convert_snippet(method, settings)
     elif conversion and not verdict.ready:
         code = snippet(conversion.mapped[0][1], findings.loading)
     return {

@@ -61,15 +61,11 @@ def snippet(mapping: Mapping, loading: Loading) -> str:
     return "\n\n".join(["\n".join(imports), *helpers, mapped, f"features = Features({{\n{features}}})", tail]) + "\n"
 
 
-def convert_snippet(method: str, settings: Inspection, config: str) -> str:
+def convert_snippet(method: str, settings: Inspection) -> str:
     """For records of several shapes, which `datasets` cannot load as one table."""
     out = f"converted-{method.lower()}"
     options = {"to": method.lower(), "out": out, "split": settings.split} | changed_options(settings)
-    options |= {
-        name: value
-        for name, value, usual in (("map", settings.map, {}), ("config", config, "default"))
-        if value != usual
-    }
+    options |= {"map": settings.map} if settings.map else {}
     given = ", ".join(
         [repr(without_secrets(settings.dataset)), *(f"{name}={value!r}" for name, value in options.items())]
     )
@@ -83,7 +79,7 @@ def changed_options(settings: Inspection) -> dict[str, object]:
     """The reading settings that are not at their defaults."""
     usual, names = (
         ReadOptions(),
-        (field.name for field in fields(ReadOptions) if field.name not in ("workers", "config")),
+        (field.name for field in fields(ReadOptions) if field.name != "workers"),
     )
     return {name: getattr(settings, name) for name in names if getattr(settings, name) != getattr(usual, name)}
 

@@ -5,6 +5,7 @@ import functools
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 from tokmill.core.base.errors import BadRecord, DataError, SettingsError, warn
@@ -16,7 +17,7 @@ from tokmill.core.schema.portable_transcripts import holds_user
 from tokmill.core.schema.profile import Classes, Profile
 from tokmill.core.schema.sft import Named, Plan, plan_of
 from tokmill.core.schema.traits import label_traits, traits
-from tokmill.posttraining.features import classes_of, drop_added_nulls
+from tokmill.posttraining.features import untabled
 from tokmill.posttraining.sft.settings import Settings
 
 Notes = Mapping[str, int]  # counts of records. A key is a word, or a word, a colon and a name
@@ -67,9 +68,12 @@ class Layout:
 
     def read(self, batch: Batch) -> tuple[Batch, Batch, dict[str, int]]:
         """Return the plain records, the conversations, and notes that add up over batches. Others are accounted for."""
-        drop_added_nulls(batch)
+        classes = untabled(batch)
         met: Counter[Plan | tuple[str, ...] | str] = Counter()
-        records = dict(batch.parse(functools.partial(self._record, classes_of(batch.file), met)))
+        if not (self.named or self.wraps_own) and all(map(_is_plain, batch.rows)):  # then the rows stay as they are
+            met.update(map(tuple, batch.rows))
+            return batch, dataclasses.replace(batch, lines=batch.lines[:0], rows=[]), self._notes(met, batch.rows, 0)
+        records = dict(batch.parse(functools.partial(self._record, classes, met)))
         halves: tuple[list[int], list[int]] = [], []
         for index, record in records.items():
             if isinstance(record, str):
@@ -80,11 +84,13 @@ class Layout:
             dataclasses.replace(batch, lines=batch.lines[at], places=batch.places[at], rows=[records[i] for i in at])  # type: ignore[misc]
             for at in halves
         )
-        notes = self._notes(met)
-        notes["chats"] = len(chats)
-        if notes["own"] and plain.rows:
-            notes["marked"] = any(marker in self(plain.rows[0]).get("prompt", "") for marker in self.markers)
-        return plain, chats, {key: int(count) for key, count in sorted(notes.items()) if count}
+        return plain, chats, self._notes(met, plain.rows, len(chats))
+
+    def pairs(self, plain: Batch) -> list[tuple[str | None, str]]:
+        """The prompt and the response of each plain record that `read` gave. A text has no prompt."""
+        if plain.rows and not isinstance(plain.rows[0], Record):
+            return list(map(itemgetter("prompt", "response"), plain.rows))
+        return [(None, f["text"]) if "text" in f else (f["prompt"], f["completion"]) for f in map(self, plain.rows)]
 
     def revised(self, notes: Notes) -> "Layout | None":
         """The layout to read all records with again, if those that were met call for another."""
@@ -135,9 +141,9 @@ class Layout:
     def _record(self, classes: Classes, met: Counter[Any], row: Row) -> Record | str:
         """The record, or the reason for leaving it out."""
         record = Record(row)
-        if not (self.named or self.wraps_own) and _is_plain(row, names := tuple(row)):
+        if not (self.named or self.wraps_own) and _is_plain(row):
             record.fields = {"prompt": row["prompt"], "completion": row["response"]}
-            met[names] += 1
+            met[tuple(row)] += 1
             return record
         plan = plan_of(row, self.named, self.has_template, self.wraps_own)
         if plan.form == "empty":
@@ -169,8 +175,8 @@ class Layout:
                 return "undesirable"
         return record
 
-    def _notes(self, met: Counter[Any]) -> Counter[str]:
-        notes: Counter[str] = Counter()
+    def _notes(self, met: Counter[Any], plain: list[Row], chats: int) -> dict[str, int]:
+        notes = Counter(chats=chats)
         for seen, count in met.items():
             if isinstance(seen, str):
                 keys = [seen]
@@ -185,7 +191,9 @@ class Layout:
             else:
                 keys = ["own", *(f"unused:{name}" for name in seen if name not in ("prompt", "response"))]
             notes.update(dict.fromkeys(keys, count))
-        return notes
+        if notes["own"] and plain:
+            notes["marked"] = any(marker in self(plain[0]).get("prompt", "") for marker in self.markers)
+        return {key: int(count) for key, count in sorted(notes.items()) if count}
 
 
 _WARNINGS = {
@@ -203,12 +211,13 @@ def layout_of(settings: Settings, has_template: bool, special_tokens: Iterable[s
     return Layout(named, has_template or is_given, is_given, settings.input, tuple(special_tokens))
 
 
-def _is_plain(row: Row, names: tuple[str, ...]) -> bool:
+def _is_plain(row: Row) -> bool:
     """Whether this is a `prompt` and a `response` with nothing that needs a plan, as most such records are."""
     prompt, response = row.get("prompt"), row.get("response")
     if type(prompt) is not str or type(response) is not str or not response or prompt[:1] in "[{ \n":
         return False
-    return _are_plain(names) and not isinstance(row.get("target"), str | list) and not holds_user(prompt, response)
+    has_no_reply = type(row.get("target")) not in (str, list)
+    return has_no_reply and _are_plain(tuple(row)) and not holds_user(prompt, response)
 
 
 @functools.lru_cache(256)

@@ -1,10 +1,10 @@
 """Plain records as examples: the prompt, the response and the end token, each encoded apart."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
-from tokmill.core.base.fields import Row
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Ragged, Texts
 from tokmill.core.encode.continuation import encode_after
@@ -26,28 +26,24 @@ class PairEncoder:
 
     def __call__(self, batch: Batch) -> Examples:
         settings, tokenizer = self.settings, self.tokenizer
-        parsed = list(batch.parse(self._pair))
-        filled = [(index, pair) for index, pair in parsed if pair[1] and pair[0] != ""]
-        batch.count("empty", len(parsed) - len(filled))
+        pairs = self.layout.pairs(batch)
+        is_filled = [prompt != "" and response != "" for prompt, response in pairs]
+        filled = list(compress(pairs, is_filled))
+        batch.count("empty", len(pairs) - len(filled))
 
-        prompts, responses = Texts.of(pair[0] or "" for _, pair in filled), Texts.of(pair[1] for _, pair in filled)
+        prompts, responses = Texts.of([pair[0] or "" for pair in filled]), Texts.of([pair[1] for pair in filled])
         before = _with_bos(tokenizer.encode(prompts, specials=True), tokenizer.leading_ids)
         after = encode_after(tokenizer, prompts, responses, specials=settings.response_specials == "parse")
         ids = Ragged.join([before, after, np.array([self.end_id], np.uint32)], id_dtype(tokenizer.highest_id))
         findings = {"special_text": holding(responses, tokenizer.special_tokens)}
-        records = np.array([index for index, _ in filled], np.int64)
-        openings = Texts.of(pair[0] or pair[1] for _, pair in filled) if 0 in prompts.lengths else prompts
-        return Examples(records, openings, ids, None, before.lengths - 1, findings)
-
-    def _pair(self, row: Row) -> tuple[str | None, str]:
-        """A plain text has no prompt."""
-        fields = self.layout(row)
-        return (None, fields["text"]) if "text" in fields else (fields["prompt"], fields["completion"])
+        openings = Texts.of(pair[0] or pair[1] for pair in filled) if 0 in prompts.lengths else prompts
+        return Examples(np.flatnonzero(is_filled), openings, ids, None, before.lengths - 1, findings)
 
 
 def _with_bos(prompts: Ragged, bos: Array) -> Ragged:
     """Once: a prompt that spells it out gets no second one."""
     if not len(bos):
         return prompts
-    lacks = np.array([not np.array_equal(row[: len(bos)], bos) for row in prompts.rows()], bool)
+    lacks = prompts.lengths < len(bos)
+    lacks[~lacks] = (prompts.values[prompts.offsets[:-1][~lacks, None] + np.arange(len(bos))] != bos).any(axis=1)
     return Ragged.join([Ragged.from_runs(bos, np.zeros(len(prompts), np.int64), lacks * len(bos)), prompts])
