@@ -1,24 +1,18 @@
 """Preference data in tokens, as TRL's DPO and KTO trainers encode it."""
 
-import functools
 import json
 from collections import Counter
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tokmill.core.base.errors import SettingsError, first_line
+from tokmill.core.base.errors import SettingsError
 from tokmill.core.base.fields import Row
 from tokmill.core.base.ragged import Texts
 from tokmill.core.encode.tokenizer import Tokenizer
 
-if TYPE_CHECKING:
-    from tokmill.posttraining.chat.sandbox import Sandboxed
-
 _LONGER = {1: "chosen_longer", -1: "rejected_longer", 0: "same_length"}
-_ANY_DAY = "2026-12-25"  # for a template that writes the date, whose length is all that matters here
 
 
 @dataclass(frozen=True)
@@ -58,20 +52,7 @@ class Measurer:
         if not self.is_chat:
             eos = self.tokenizer.named_token("eos") or ""
             return f"{row['prompt']}{row[reply].removesuffix(eos)}{eos}"
-        from tokmill.posttraining.chat.conversation import Conversation
+        from tokmill.posttraining.chat.compiled import text_to_measure  # it needs Jinja
 
         tools, variables = (json.loads(row.get(name) or "null") for name in ("tools", "chat_template_kwargs"))
-        name = "tool_use" if tools and "tool_use" in self.tokenizer.chat_templates else "default"
-        return _template(self.tokenizer, name).render(Conversation(row["prompt"] + row[reply], tools, variables))
-
-
-@functools.lru_cache(4)
-def _template(tokenizer: Tokenizer, name: str) -> "Sandboxed":
-    from jinja2 import TemplateError
-
-    from tokmill.posttraining.chat.sandbox import Sandboxed
-
-    try:
-        return Sandboxed(tokenizer.chat_templates[name], tokenizer.named_tokens, _ANY_DAY)
-    except (TemplateError, SyntaxError, RecursionError) as error:
-        raise SettingsError(f"{tokenizer.label}: its chat template is not valid Jinja: {first_line(error)}") from None
+        return text_to_measure(self.tokenizer, row["prompt"] + row[reply], tools, variables)

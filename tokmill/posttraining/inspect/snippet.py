@@ -108,7 +108,9 @@ def _helpers(code: str) -> list[str]:
     while unread:
         for name in re.findall(r"(?<![\w.])(\w+)\(", unread.pop()):
             if name in functions and name not in sources:
-                head, body = inspect.getsource(functions[name]).rstrip().split("\n", 1)
-                sources[name] = re.sub(r": [\w.]+(\[.*?\])?| -> .*(?=:$)", "", head) + "\n" + body
+                body = inspect.getsource(functions[name]).rstrip().partition(":\n")[2]
+                signature = inspect.signature(functions[name])
+                bare = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
+                sources[name] = f"def {name}{inspect.Signature(bare)}:\n{body}"
                 unread.append(body)
     return [sources[name] for name in functions if name in sources]

@@ -12,7 +12,6 @@ from tokmill.core.base.errors import BadRecord, DataError, SettingsError, warn
 from tokmill.core.base.fields import Row, find_column
 from tokmill.core.read.batch import Batch, Rows
 from tokmill.core.schema.names import could_be, suggestion
-from tokmill.core.schema.portable import without_nulls as without_nulls
 from tokmill.core.schema.portable_transcripts import holds_user
 from tokmill.core.schema.profile import Classes, Profile
 from tokmill.core.schema.sft import Named, Plan, plan_of
