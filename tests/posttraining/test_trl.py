@@ -126,14 +126,13 @@ def test_sft_learns_only_the_turns_that_the_data_asks_for(trained, tmp_path, job
 def test_the_lengths_that_convert_measures_are_trls(trained, tmp_path, method, conversational):
     settings = {"to": method.lower(), "conversational": conversational, "tokenizer": tmp_path / "tokenizer"}
     metrics = tokmill.convert(SAMPLE, split="train", out=tmp_path / "out", **settings)
-    rows = trained(method, tmp_path / "out").train_dataset
+    shuffled = trained(method, tmp_path / "out").train_dataset
+    rows = sorted(shuffled, key=lambda row: (row["prompt_ids"], not row.get("label")))
     names = ("chosen_ids", "rejected_ids") if method == "DPO" else ("completion_ids",)
     lengths = [len(row["prompt_ids"]) + len(row[name]) for row in rows for name in names]
     pairs = list(zip(lengths[::2], lengths[1::2], strict=True))
     assert metrics["pairs"]["chosen_longer"] == sum(chosen > rejected for chosen, rejected in pairs) > 0
     limit = sorted(map(max, pairs))[8]
     for most in (limit - 1, limit):
-        kept = tokmill.convert(SAMPLE, split="train", out=tmp_path / "out", max_length=most, **settings)["records"][
-            "kept"
-        ]
-        assert kept == sum(max(pair) <= most for pair in pairs)
+        limited = tokmill.convert(SAMPLE, split="train", out=tmp_path / "out", max_length=most, **settings)
+        assert limited["records"]["kept"] == sum(max(pair) <= most for pair in pairs)
