@@ -67,12 +67,12 @@ def is_open(prompt: str) -> bool:
     return bool(replies) and not prompt[replies[-1][2] :].strip()
 
 
-def holds_user(prompt: str, reply: str) -> bool:
+def holds_user(prompt: str, reply: str, markup: bool = False) -> bool:
     """Whether a reply goes on with its prompt's transcript, and has a user's words in it."""
     # A reply may start in the middle of a line.
-    if ":" not in reply or not (later := labels_in(prompt[-1:] + reply, markup=False)):
+    if not (markup or ":" in reply) or not (later := labels_in(prompt[-1:] + reply, markup)):
         return False
-    earlier = labels_in(prompt, markup=False)
+    earlier = labels_in(prompt, markup)
     if not earlier or (prompt[: earlier[0][1]].strip() and not is_open(prompt)):
         return not prompt.strip() and bool(replies_in(reply))
     is_within_turn = earlier[-1][0] == "user" and bool(reply[: max(0, later[0][1] - 1)].strip(" \n#"))
@@ -87,7 +87,7 @@ def own_words(prompt: str, *replies: str) -> tuple[str, ...]:
 
 def recut(prompt: str, reply: str, *_: str) -> tuple[str, str]:
     """A transcript that was cut in two, cut again at its last reply if a user speaks after the cut."""
-    return last_exchange(prompt + reply) if holds_user(prompt, reply) else (prompt, reply)
+    return last_exchange(prompt + reply) if holds_user(prompt, reply, markup=True) else (prompt, reply)
 
 
 def prompt_turns(prompt: str) -> Turns:
