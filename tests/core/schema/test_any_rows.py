@@ -13,7 +13,9 @@ _NAMES = (
     "prompt instruction input response completion solution chosen rejected messages text label system history "
     "tools functions chat_template_kwargs parallel_tool_calls images other"
 )
-_KEYS = "role content from value messages tools tool_calls function_call function parameters type text weight train_detail"
+_KEYS = (
+    "role content from value messages tools tool_calls function_call function parameters type text weight train_detail"
+)
 _TRANSCRIPT = "\n\nHuman: a\n\nAssistant:"
 _VALUES = st.recursive(
     st.sampled_from([None, "", "a b", "a c", "assistant", "function_call", "text", "{}", "[", -1, 0, 1, 0.5, True])

@@ -20,7 +20,7 @@ class Exchange:
 
 def conversation(shape: Shape) -> tuple[Cell | Call, list[str]]:
     """The turns of a shape that has `messages`, and the columns that they come from."""
-    (turns,) = _opened(shape, Cell(shape.columns["messages"], portable_turns.turns))
+    (turns,) = _opened(shape, _turns(shape, "messages"))
     return turns, shape.sources("system", "history", "messages")
 
 
@@ -100,13 +100,20 @@ def _opened(shape: Shape, *arguments: Cell | Call, system: bool = True) -> tuple
     return call(portable.preceded, opening, earlier, first), *arguments[1:]
 
 
+def _turns(shape: Shape, part: str) -> Cell:
+    """The short reader where it will do, which keeps a snippet short."""
+    name = shape.columns[part]
+    is_plain = shape.count(part, "plain") == shape.profile.filled(name)
+    return Cell(name, portable_turns.plain_turns if is_plain else portable_turns.turns)
+
+
 def _prompt_turns(shape: Shape) -> Cell | Call:
     if shape.holds_turns("prompt"):
-        return Cell(shape.columns["prompt"], portable_turns.turns)
+        return _turns(shape, "prompt")
     return call(portable_transcripts.prompt_turns, prompt_text(shape))
 
 
 def _reply_turns(shape: Shape, part: str) -> Cell | Call:
     if shape.holds_turns(part):
-        return Cell(shape.columns[part], portable_turns.turns)
+        return _turns(shape, part)
     return call(portable.said, "assistant", Cell(shape.columns[part], portable.text))

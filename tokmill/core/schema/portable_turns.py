@@ -16,7 +16,25 @@ def turns(value: Any) -> Turns:
         value = value.get("messages", [value])
     if not isinstance(value, list | None):
         raise ValueError(f"must be a list of messages, not {value!r:.60}")
-    return [turn(message) for message in value or []]
+    return [plain_turn(message) or turn(message) for message in value or []]
+
+
+def plain_turns(value: Any) -> Turns:
+    """Messages that have only a role and a text."""
+    messages = [plain_turn(message) for message in optional(value) or []]
+    if not all(messages):
+        raise ValueError("has a turn with more than a role and a text; use `tokmill convert`")
+    return messages
+
+
+def plain_turn(message: Any) -> dict[str, Any]:
+    """A message with only a role and a text, or else nothing."""
+    if type(message) is not dict or len(message) != 2:
+        return {}
+    role, content = message.get("role", message.get("from")), message.get("content", message.get("value"))
+    role = "user" if role == "human" else "assistant" if role == "gpt" else role
+    is_plain = role in ("user", "assistant", "system", "tool") and type(content) is str
+    return {"role": role, "content": content} if is_plain else {}
 
 
 def role_of(message: dict[str, Any]) -> str:
@@ -32,9 +50,6 @@ def role_of(message: dict[str, Any]) -> str:
 
 
 def turn(message: Any) -> dict[str, Any]:
-    is_short = type(message) is dict and len(message) == 2 and type(message.get("content")) is str
-    if is_short and message.get("role") in ("user", "assistant", "system"):
-        return {"role": message["role"], "content": message["content"]}
     message = decoded(message)
     if not isinstance(message, dict):
         raise ValueError(f"has a message with no role: {message!r:.60}")
@@ -46,8 +61,8 @@ def turn(message: Any) -> dict[str, Any]:
     content = fields.pop("content" if "content" in fields else "value", "")
     if (fields.get("role") or fields["from"]).strip().lower() == "function_call":
         content = [{"type": "tool_call", "value": content}]
-    parts = parts_of(content, "text") + parts_of(fields.pop("refusal", []), "text")
-    parts += parts_of(fields.pop("reasoning_content", []), "reasoning")
+    parts = parts_of(content, "text") + parts_of(fields.pop("refusal", None), "text")
+    parts += parts_of(fields.pop("reasoning_content", None), "reasoning")
     is_muted = is_left_out(role, fields, parts)
 
     if "role" not in fields:  # ShareGPT's exports hold much else, such as the same text in Markdown
@@ -72,10 +87,12 @@ def listed(value: Any) -> list[Any]:
 
 def parts_of(content: Any, kind: str) -> list[dict[str, Any]]:
     """Each with a `text`, and the `type` tool_call, reasoning or else `kind`."""
+    if not isinstance(content, list):
+        return [{"type": kind, "text": text(content)}] if text(content) else []
     kinds = dict.fromkeys(("text", "input_text", "output_text", "refusal"), kind)
     kinds |= {"reasoning": "reasoning", "thinking": "reasoning", "tool_call": "tool_call"}
     parts = []
-    for part in content if isinstance(content, list) else [{"type": "text", "text": text(content)}]:
+    for part in content:
         if not isinstance(part, dict) or str(part.get("type")) not in kinds:
             raise ValueError("has a message with a part that is not text, such as an image")
         held = [part[key] for key in ("text", "value", "content", part["type"]) if part.get(key) is not None]
@@ -86,8 +103,9 @@ def parts_of(content: Any, kind: str) -> list[dict[str, Any]]:
 def flag_of(fields: dict[str, Any], default: bool) -> bool:
     """Whether a turn or a part is to be trained on. The keys that say so are removed."""
     flags = set()
-    for name in ("weight", "loss_weight", "train", "training", "loss", "loss_mask", "step_loss_mask", "masked"):
-        word = str(fields.pop(name, None)).strip().lower().removesuffix(".0")
+    names = {"weight", "loss_weight", "train", "training", "loss", "loss_mask", "step_loss_mask", "masked"}
+    for name in sorted(fields.keys() & names):
+        word = str(fields.pop(name)).strip().lower().removesuffix(".0")
         if word not in ("none", "", "nan", "true", "1", "false", "0"):
             raise ValueError(f"has a turn whose {name!r} must be 0 or 1, not {word:.20}")
         if word in ("true", "1", "false", "0"):
@@ -100,7 +118,7 @@ def flag_of(fields: dict[str, Any], default: bool) -> bool:
 def is_left_out(role: str, fields: dict[str, Any], parts: list[dict[str, Any]]) -> bool:
     """Whether this is a reply that is not to be trained on. The keys that say so are removed."""
     details = [fields.pop(name, None) for name in ("train_detail", "training_detail", "reasoning_training_detail")]
-    spans = [span for each in details for span in listed(decoded(each))]
+    spans = [span for each in details if each for span in listed(decoded(each))]
     if role != "assistant":
         asks = [
             each.get(name)

@@ -150,6 +150,7 @@ def _of_turns(value: Any) -> list[str]:
     except ValueError:
         return ["has_reply"]  # so that it is mapped, and refused for its own fault
     found = {
+        "plain": isinstance(value, list) and all(map(portable_turns.plain_turn, value)),
         "has_reply": any(message["role"] == "assistant" for message in messages),
         "rich": any(len(message) > 2 for message in messages),
         "muted": any("weight" in message for message in messages),

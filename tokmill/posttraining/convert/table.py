@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from tokmill.core.base.errors import DataError, first_line
 from tokmill.core.base.fields import Row
+from tokmill.core.read.arrow_values import SPARSE
 from tokmill.core.read.batch import Batch
 from tokmill.core.schema.conversion import Conversion
 from tokmill.core.schema.portable import each_as_json, usable
@@ -59,7 +60,8 @@ def _table(conversion: Conversion, rows: list[Row], batch: Batch) -> Any:
                 f"{batch.file.location}: the values of {name!r} fit no one type ({first_line(error)}); "
                 "write them all as text"
             ) from None
-    return pa.table(columns)
+    may_lack = any(mapping.extras for _, mapping in conversion.mapped)
+    return pa.table(columns, metadata=SPARSE if may_lack else None)
 
 
 def _column(values: list[Any], kind: Type) -> Any:
