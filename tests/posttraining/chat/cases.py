@@ -20,6 +20,10 @@ _PARAMETERS = {
 TOOLS = [{"type": "function", "function": {"name": "weigh", "description": "Weigh ZS9z", "parameters": _PARAMETERS}}]
 
 
+def markers(value, kinds):
+    return [found[0] for found in MARKER.finditer(json.dumps(value)) if found[1] in kinds]
+
+
 def said(role, content, **more):
     return {"role": role, "content": content, **more}
 

@@ -78,6 +78,19 @@ def make_tokenizer(folder, kind):
     return folder
 
 
+def byte_tokenizer(folder, specials):
+    """A token for each byte, so that no token hides where a mask starts or ends."""
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    made = tokenizers.Tokenizer(models.BPE({symbol: id for id, symbol in enumerate(alphabet)}, []))
+    made.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    made.decoder = decoders.ByteLevel()
+    made.add_special_tokens(sorted({"<s>", "</s>", *specials}))
+    folder.mkdir()
+    made.save(str(folder / "tokenizer.json"))
+    (folder / "tokenizer_config.json").write_text(json.dumps({"bos_token": "<s>", "eos_token": "</s>"}))
+    return folder
+
+
 def stored(folder, split="train"):
     """Each record's ids and mask, straight from unpacked arrays."""
     ids, mask = np.load(folder / f"{split}-ids.npy"), np.load(folder / f"{split}-mask.npy")

@@ -3,7 +3,7 @@
 import json
 import re
 
-from tests.posttraining.chat.cases import MARKER
+from tests.posttraining.chat.cases import MARKER, markers
 
 CONTROL = re.compile(
     r"<[|｜][^<>\s]+>|<[^<>\s]+\|>|\[\|\w+\|\]|\[/?[A-Z_]{4,}\]|</?s>|<(?:start|end)_of_\w+>|</assistant>"
@@ -14,10 +14,6 @@ STOPS = (
     *("[|endofturn|]", "<end_of_utterance>", "<|endoftext|>", "<|user|>", "<|observation|>", "<|system|>"),
     *("</assistant>", "<|content_model_end_sampling|>"),
 )
-
-
-def markers(value, kinds):
-    return [found[0] for found in MARKER.finditer(json.dumps(value)) if found[1] in kinds]
 
 
 def _in_form(messages, parts, text):
@@ -60,19 +56,19 @@ class Reference:
         except Exception:  # a template may fail in any way
             return ""
 
-    def loses(self, kind, flags):
-        """Whether a marker of a trained turn is missing, or is not trained."""
+    def loses(self, kind):
+        """Whether a marker of a turn that is to be trained is missing, or is not trained."""
         words = markers([each for each in self.messages if is_trained(each)], kind)
-        return any(word not in self.text or not flags[self.text.find(word)] for word in words)
+        return any(word not in self.text or not self.flags[self.text.find(word)] for word in words)
 
     def faults(self, ids, mask):
-        """What is wrong with an example."""
+        """What is wrong with an example. `flags` is then its mask, character by character."""
         if self.text is None:
             return ["the template cannot render it, yet it is kept"]
         encoded = self.tokenizer(self.text, add_special_tokens=False, return_offsets_mapping=True)
         if ids != encoded["input_ids"]:
             return ["other ids"]
-        flags = by_character(self.text, encoded["offset_mapping"], mask)
+        self.flags = flags = by_character(self.text, encoded["offset_mapping"], mask)
         faults = list(self._marker_faults(flags))
         if not self.tagged:
             faults += [*self._start_faults(flags), *self._stop_faults(flags)]
@@ -103,7 +99,7 @@ class Reference:
             end = next(
                 (each.start() for each in re.finditer(r"<[^<>\s]+>", self.text) if each.start() < end < each.end()), end
             )
-            first = min(self.text.find(word) for word in markers(message, "ARWV") if word in self.text)
+            first = min((self.text.find(word) for word in markers(message, "ARWV") if word in self.text), default=end)
             if any(flags[at:end]) or not all(flags[end:first]):
                 yield f"turn {turn} does not start at the end of its prompt"
 

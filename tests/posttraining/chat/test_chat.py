@@ -342,12 +342,17 @@ def test_a_missing_or_broken_template_is_a_settings_error(sft, template, message
         sft([chat("a", "b")], template)
 
 
-def test_params_take_no_template_file_as_dvc_would_not_watch_it(tmp_path):
+def test_params_take_a_template_file_only_where_dvc_watches_it(tmp_path):
+    def settings(template):
+        job = {"input": "a", "tokenizer": "b", "chat_template": template}
+        return job_settings({"sft": {"chat": job}}, "sft", "chat", tmp_path)
+
     (tmp_path / "params.yaml").write_text("sft: {}")
-    job = {"input": "a", "tokenizer": "b", "chat_template": CHATML}
-    assert job_settings({"sft": {"chat": job}}, "sft", "chat", tmp_path).chat_template == CHATML
-    with pytest.raises(SettingsError, match="chatml or Jinja text"):
-        job_settings({"sft": {"chat": job | {"chat_template": "my.jinja"}}}, "sft", "chat", tmp_path)
+    for template in (CHATML, "templates/my.jinja", "./templates/own/my.jinja"):
+        assert settings(template).chat_template == template
+    for template in ("my.jinja", "templates/../my.jinja", "/templates/my.jinja", "templates"):
+        with pytest.raises(SettingsError, match="move it to templates/"):
+            settings(template)
 
 
 def test_a_system_prompt_beside_prompt_and_response_is_never_lost(sft, out, caplog):

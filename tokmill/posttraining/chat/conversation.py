@@ -36,7 +36,7 @@ def conversation(
 
 
 def is_filled(reply: Message) -> bool:
-    return bool(reply["content"].strip() or "tool_calls" in reply or reply.get("reasoning_content"))
+    return bool(reply["content"].strip() or "tool_calls" in reply)
 
 
 def is_plain(reply: Message) -> bool:

@@ -114,7 +114,8 @@ class Derivation:
         at = anchor.at if anchor else start
         gap, calls = self._text[at : self._place(run.stop)], self._messages[run.turn].get("tool_calls")
         role = self._messages[seen + 1]["role"] if seen + 1 < len(self._messages) else ""
-        if frame.stop and not calls and gap.lstrip().startswith(frame.closing.lstrip()):
+        is_closed = gap.lstrip().startswith(frame.closing.lstrip()) if anchor else frame.stop in gap
+        if frame.stop and is_closed and not calls:
             return at + gap.find(frame.stop) + len(frame.stop), True
         if (known := self._stops.get((not calls, role))) and known in gap and known not in str(calls):
             return at + gap.find(known) + len(known), True
