@@ -14,7 +14,6 @@ import tokenizers
 from tokmill.core.encode import fast
 from tokmill.core.text import pretokenize_gpt2 as split
 from tokmill.core.text.normalize import FORMS
-from tokmill.corpus.folds import letters
 from tokmill.greek import tables as greek
 
 PACKAGE = Path(__file__).parent.parent / "tokmill"
@@ -90,30 +89,6 @@ def greek_effect(character):
     return effect
 
 
-def folding_kind(character):
-    category = unicodedata.category(character)
-    fits = {
-        letters.LETTER: category.startswith("L"),
-        letters.MARK: category.startswith("M"),
-        letters.STOP: character in letters.STOPS,
-        letters.LINE_BREAK: character == "\n",
-        letters.SPACE: character.isspace(),
-    }
-    return next((kind for kind, does in fits.items() if does), letters.OTHER)
-
-
-def folding_spellings():
-    """Marks go before case does, which would turn an iota subscript into a letter."""
-    for character in CHARACTERS:
-        if folding_kind(character) == letters.LETTER and ord(character) not in letters.HANGUL:
-            bare = "".join(part for part in unicodedata.normalize("NFD", character) if part.isalpha())
-            # Editions differ in the shape of sigma, and in whether their apostrophe is a letter.
-            spelling = bare.casefold().replace("ϲ", "σ").replace("\u02bc", "")
-            assert len(spelling) <= 3 and (spelling.isalpha() or character == "\u02bc")
-            if spelling != character:
-                yield character, spelling
-
-
 if __name__ == "__main__":
     if unicodedata.unidata_version != "14.0.0":
         sys.exit("run this on Python 3.11")
@@ -122,5 +97,3 @@ if __name__ == "__main__":
     write("core/encode/doubtful.json", runs(doubts()))
     write("greek/classes.json", runs(map(greek_class, CHARACTERS[: greek.LIMIT])))
     write("greek/effects.json", runs([*map(greek_effect, CHARACTERS[: greek.LIMIT]), 0]))
-    write("corpus/folds/kinds.json", runs(map(folding_kind, CHARACTERS)))
-    write("corpus/folds/spellings.json", dict(folding_spellings()))

@@ -6,6 +6,9 @@ r"""GPT-2's split of text into words (pre-tokens), as `tokenizers` makes it:
 import functools
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from tokmill.core.base.kernel import Array, kernel
 from tokmill.core.base.ragged import Texts
@@ -14,28 +17,57 @@ from tokmill.core.text.windows import windows
 
 OTHER, LETTER, NUMBER, SPACE = range(4)  # the values of classes.json
 
+# The kinds of byte: a bit for a word's class, or one of these.
+_BLANK = 0x0F  # one space, which any class may follow
+_SECOND = 0xF0  # of a character, which keeps the class of the first
+_ODD = 0  # an apostrophe, other white space, or a longer character
+
 
 @functools.cache
 def classes() -> Array:
     return load_table(Path(__file__).with_name("classes.json"))
 
 
+@functools.cache
+def _kinds() -> Array:
+    """What each byte is to `_plain_words`, by that byte and the next."""
+    kinds = np.full((256, 256), _ODD, np.uint8)
+    bits = np.array([1 << OTHER, 1 << LETTER, 1 << NUMBER, _ODD], np.uint8)[classes()[:0x800]]
+    kinds[:0x80], kinds[0xC2:0xE0, 0x80:0xC0] = bits[:0x80, None], bits[0x80:].reshape(-1, 64)
+    kinds[0x80:0xC0], kinds[32], kinds[32, 32], kinds[39] = _SECOND, _BLANK, _ODD, _ODD
+    return kinds.ravel()
+
+
 def split_words(texts: Texts) -> Iterator[Texts]:
     """Yield all the words of all the texts, in order, a window at a time."""
-    return windows(_split, texts, classes())
+    return windows(_split, texts, classes(), _kinds())
 
 
 @kernel
-def _split(data: Array, offsets: Array, at: int, bounds: Array, classes: Array) -> int:
+def _split(data: Array, ends: Array, bounds: Array, classes: Array, kinds: Array) -> int:
     count = 0
-    for end in offsets[1:]:
-        while at < end:
-            at = _word_end(data, at, end, classes)
+    for end in ends:
+        while bounds[count] < end:
+            start = bounds[count]
+            count += _plain_words(data[start : min(end, start + len(bounds) - 1 - count)], start, bounds[count:], kinds)
+            bounds[count + 1] = _word_end(data, bounds[count], end, classes)
             count += 1
-            bounds[count] = at
             if count + 1 == len(bounds):
                 return count
     return count
+
+
+def _plain_words(text: Array, start: int, bounds: Array, kinds: Array) -> Any:
+    """Most words just end where the class changes. With no branch for each, they take half the time."""
+    count, before = np.uint64(0), _BLANK
+    for at in range(len(text) - 1):
+        kind = np.int64(kinds[np.uint64(text[at]) << np.uint64(8) | np.uint64(text[at + 1])])
+        if kind == _ODD:
+            break
+        bounds[count + np.uint64(1)] = start + at
+        count += np.uint64(kind & _BLANK & ~before != 0)
+        before = kind & _BLANK | before & kind >> 4
+    return np.int64(count)
 
 
 def _word_end(data: Array, start: int, end: int, classes: Array) -> int:

@@ -17,9 +17,9 @@ def split_phrases(texts: Texts, pattern: str) -> Iterator[Texts]:
 
 
 @kernel
-def _split(data: Array, offsets: Array, at: int, bounds: Array, classes: Array, digits: int, spaced: int) -> int:
-    count = 0
-    for end in offsets[1:]:
+def _split(data: Array, ends: Array, bounds: Array, classes: Array, digits: int, spaced: int) -> int:
+    count = at = 0
+    for end in ends:
         while at < end:
             at = _phrase_end(data, at, end, classes, digits, spaced)
             count += 1

@@ -26,9 +26,9 @@ def split_named(texts: Texts, pattern: str) -> Iterator[Texts]:
 
 
 @kernel
-def _split(data: Array, offsets: Array, at: int, bounds: Array, classes: Array, o200k: int, digits: int) -> int:
-    count = 0
-    for end in offsets[1:]:
+def _split(data: Array, ends: Array, bounds: Array, classes: Array, o200k: int, digits: int) -> int:
+    count = at = 0
+    for end in ends:
         while at < end:
             following = _o200k_letters(data, at, end, classes) if o200k else _cl100k_letters(data, at, end, classes)
             at = following if following > at else _no_letters(data, at, end, classes, o200k, digits)

@@ -13,13 +13,12 @@ _WINDOW = 2**15  # words: they stay in the processor's cache, however long a doc
 def windows(split: Callable[..., int], texts: Texts, *options: Any) -> Iterator[Texts]:
     """Yield all the words of all the texts, in order.
 
-    `split(data, offsets, start, bounds, *options)` writes where words end to `bounds[1:]`, and returns how many.
+    `split(data, ends, bounds, *options)` writes where words end to `bounds[1:]`, and returns how many.
     """
     start = 0
     while start < len(texts.values):
-        bounds = np.full(_WINDOW + 1, start)
-        row = int(np.searchsorted(texts.offsets, start, "right")) - 1
-        count = split(texts.values, texts.offsets[row:], start, bounds, *options)
-        end = int(bounds[count])
-        yield Texts(texts.values[start:end], bounds[: count + 1] - start)
-        start = end
+        data, bounds = texts.values[start:], np.empty(_WINDOW + 1, np.int64)
+        bounds[0], row = 0, int(np.searchsorted(texts.offsets, start, "right"))
+        count = split(data, texts.offsets[row : row + _WINDOW] - start, bounds, *options)
+        yield Texts(data[: bounds[count]], bounds[: count + 1])
+        start += int(bounds[count])

@@ -50,7 +50,7 @@ def learn_merges(start: list[str], words: Ragged, symbols: Array, counts: Array,
 
     tallies = np.zeros(2 * len(tokens), steps.NEIGHBOUR), np.empty(2 * len(tokens) + 1, np.int64)
     spelled, merges = list(start), list[Pair]()
-    order = steps.FIND if limits.allows else steps.MERGE_ALL
+    order: int = steps.FIND if limits.allows else steps.MERGE_ALL
     while True:
         best = steps.merge(order, made, tokens, known, *tallies, *arrays)
         for left, right, merged in made[len(merges) : state[steps.STEPS]].tolist():

@@ -17,7 +17,7 @@ from tokmill.core.text.normalize import FORMS, normalized
 from tokmill.core.text.patterns import PATTERNS
 from tokmill.core.text.pretokenize_gpt2 import split_words
 from tokmill.core.text.pretokenize_tiktoken import split_named
-from tokmill.core.text.special_tokens import cut_out
+from tokmill.core.text.special_tokens import cut_out, holding
 from tokmill.core.text.tokenizer_json import pre_tokenizer_for, pre_tokenizer_steps
 from tokmill.tokenizer.bpe.word_counts import WordCounts, count_words
 
@@ -38,7 +38,7 @@ class Splitter:
 
     def prepared(self, texts: Texts) -> Texts:
         """Return the text as the pre-tokenizer gets it: cut at the breaks, and normalised."""
-        texts = cut_out(texts, self.breaks) if self.breaks else texts
+        texts = cut_out(texts, self.breaks) if holding(texts, self.breaks).any() else texts
         if self.normalizer is None or self.normalizer.get("normalizers") == []:
             return texts
         if self.normalizer["type"] in FORMS:

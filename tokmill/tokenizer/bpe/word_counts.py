@@ -14,7 +14,8 @@ _SLOT = np.dtype([("head", np.uint64), ("tail", np.uint64), ("count", np.int64),
 _SHORT = 15
 _BLOCK = 32  # words whose slots are fetched from memory at once
 _ODD = np.uint64(0x9E3779B97F4A7C15)
-_ALL = np.uint64(2**64 - 1)
+_MASKS = (np.tri(16, 16, -1, np.uint8) * np.uint8(255)).view(np.uint64)  # by length: the bytes of a word among 16
+_LONG = np.uint64(255 << 56)
 _ONES = np.ones(1, np.int64)
 
 
@@ -32,7 +33,7 @@ class WordTable:
         self._slots, self._text, self._offsets = _free_slots(0), np.empty(0, np.uint8), np.zeros(1, np.int64)
         self._size = np.zeros(1, np.int64)
         # No text can be made to collide under a seed that it cannot know. The result does not depend on it.
-        self._seed = secrets.randbits(63)
+        self._seed = secrets.randbits(63) | 1
 
     def __len__(self) -> int:
         return len(self._only.counts) if self._only else int(self._size[0])
@@ -52,7 +53,7 @@ class WordTable:
         if (only := self._only) is not None:
             self._only, self._room = None, max(self._room, 2 * len(only.counts))
             self.add(only.words, only.counts)
-        done, keys = 0, np.empty((_BLOCK, 3), np.uint64)
+        done, keys = 0, np.empty(_BLOCK, _SLOT)  # `word` holds the place to look
         while done < len(words):
             self._make_room(len(words.row(done)))
             state = (self._slots, self._text, self._offsets, self._size, self._seed)
@@ -99,36 +100,36 @@ def _add(
     data: Array, bounds: Array, counts: Array, first: int, keys: Array,
     slots: Array, text: Array, offsets: Array, size: Array, seed: int
 ) -> int:  # fmt: skip
-    """Gives the index of the first word for which there was no room."""
-    mask = np.uint64(len(slots) - 1)
-    step = 1 if len(counts) > 1 else 0
-    for index in range(first, len(bounds) - 1):
-        turn = (index - first) % _BLOCK
-        if turn == 0:
-            for ahead in range(min(_BLOCK, len(bounds) - 1 - index)):
-                start = bounds[index + ahead]
-                head, tail = _key(data, start, bounds[index + ahead + 1] - start, seed)
-                keys[ahead, 0], keys[ahead, 1], keys[ahead, 2] = head, tail, _place(head, tail, seed) & mask
-                prefetch(slots, keys[ahead, 2])
-        start, length = bounds[index], bounds[index + 1] - bounds[index]
-        head, tail, place = keys[turn, 0], keys[turn, 1], keys[turn, 2]
-        while True:
-            slot = slots[place]
-            if slot["head"] == head and slot["tail"] == tail:
-                if length <= _SHORT or _same(data, start, text, offsets[slot["word"]], length):
-                    slot["count"] += counts[index * step]
+    """Return the index of the first word for which there was no room."""
+    mask, step = np.uint64(len(slots) - 1), 1 if len(counts) > 1 else 0
+    for block in range(first, len(bounds) - 1, _BLOCK):
+        ends, start = bounds[block + 1 : block + 1 + _BLOCK], bounds[block]
+        for turn in range(len(ends)):
+            key = keys[turn]
+            key["head"], key["tail"] = _key(data, start, ends[turn] - start, seed)
+            key["word"], start = _place(key["head"], key["tail"], seed, mask), ends[turn]
+            prefetch(slots, key["word"])
+        for turn in range(len(ends)):
+            head, tail, place = keys[turn]["head"], keys[turn]["tail"], np.uint64(keys[turn]["word"])
+            index = np.uint64(block + turn)
+            while True:
+                slot = slots[place]
+                if slot["head"] == head and slot["tail"] == tail:
+                    if tail < _LONG or _same(data[bounds[index] : ends[turn]], text[offsets[slot["word"]] :]):
+                        slot["count"] += counts[index * np.uint64(step)]
+                        break
+                elif slot["tail"] == 0:
+                    new, word = data[bounds[index] : ends[turn]], size[0]
+                    room = text[offsets[word] :]
+                    if word + 1 == len(offsets) or len(new) > len(room):
+                        return block + turn
+                    for at in range(len(new)):
+                        room[at] = new[at]
+                    offsets[word + 1], size[0] = offsets[word] + len(new), word + 1
+                    slot["head"], slot["tail"], slot["word"] = head, tail, word
+                    slot["count"] = counts[index * np.uint64(step)]
                     break
-            elif slot["tail"] == 0:
-                word = size[0]
-                end = offsets[word] + length
-                if word + 1 == len(offsets) or end > len(text):
-                    return index
-                for at in range(length):
-                    text[offsets[word] + at] = data[start + at]
-                offsets[word + 1], size[0] = end, word + 1
-                slot["head"], slot["tail"], slot["count"], slot["word"] = head, tail, counts[index * step], word
-                break
-            place = (place + np.uint64(1)) & mask
+                place = (place + np.uint64(1)) & mask
     return len(bounds) - 1
 
 
@@ -138,11 +139,11 @@ def _key(data: Array, start: int, length: int, seed: int) -> tuple[np.uint64, np
         digest = np.uint64(seed)
         for group in range(length >> 3):
             digest = _mix(digest ^ load64(data, start + 8 * group))
-        return _mix(digest ^ load64(data, start + length - 8)), np.uint64(length) | np.uint64(255) << np.uint64(56)
+        return _mix(digest ^ load64(data, start + length - 8)), np.uint64(length) | _LONG
     head, tail = np.uint64(0), np.uint64(0)
     if start + 16 <= len(data):
-        head = load64(data, start) & _ALL >> np.uint64(64 - 8 * min(length, 8))
-        tail = load64(data, start + 8) & (np.uint64(1) << np.uint64(8 * max(length - 8, 0))) - np.uint64(1)
+        head = load64(data, start) & _MASKS[np.uint64(length), 0]
+        tail = load64(data, start + 8) & _MASKS[np.uint64(length), 1]
     else:
         for at in range(length):
             if at < 8:
@@ -157,15 +158,18 @@ def _mix(value: np.uint64) -> np.uint64:
     return value ^ value >> np.uint64(29)
 
 
-def _place(head: np.uint64, tail: np.uint64, seed: int) -> np.uint64:
-    return _mix(_mix(head ^ np.uint64(seed)) ^ tail)
+def _place(head: np.uint64, tail: np.uint64, seed: int, mask: np.uint64) -> np.uint64:
+    """The hash's high bits, so that a table keeps its order when it grows."""
+    digest = head * np.uint64(seed) + tail * (np.uint64(seed) * _ODD)
+    return ((digest ^ digest >> np.uint64(32)) * _ODD >> np.uint64(32)) * (mask + np.uint64(1)) >> np.uint64(32)
 
 
-def _same(data: Array, start: int, text: Array, other: int, length: int) -> bool:
-    differs = 0
-    for at in range(length):
-        differs |= data[start + at] ^ text[other + at]
-    return differs == 0
+def _same(word: Array, text: Array) -> bool:
+    """For words of more than eight bytes."""
+    differs = load64(word, len(word) - 8) ^ load64(text, len(word) - 8)
+    for group in range(len(word) >> 3):
+        differs |= load64(word, 8 * group) ^ load64(text, 8 * group)
+    return bool(differs == 0)
 
 
 @kernel
@@ -173,7 +177,7 @@ def _rehash(old: Array, slots: Array, seed: int) -> int:
     mask = np.uint64(len(slots) - 1)
     for index in range(len(old)):
         if old[index]["tail"]:
-            place = _place(old[index]["head"], old[index]["tail"], seed) & mask
+            place = _place(old[index]["head"], old[index]["tail"], seed, mask)
             while slots[place]["tail"]:
                 place = (place + np.uint64(1)) & mask
             slots[place] = old[index]

@@ -33,7 +33,8 @@ class Corpus:
 def sorted_once(hashes: Sequence[Array]) -> Array:
     """`np.unique` would import numpy.ma, and hash before it sorts."""
     ordered = np.sort(np.concatenate(hashes))
-    return ordered[np.append(True, ordered[1:] != ordered[:-1])]
+    distinct: Array = ordered[np.append(True, ordered[1:] != ordered[:-1])]
+    return distinct
 
 
 def write_evidence(folder: Folder, corpus: Corpus) -> None:

@@ -12,7 +12,6 @@ from tokmill.core.base.ragged import Texts
 from tokmill.core.base.settings import recorded, size_text
 from tokmill.core.engine.ordered import workers_sharing
 from tokmill.core.engine.reading import Reading
-from tokmill.core.read.listing import list_input
 from tokmill.core.store.arrays import ParquetFile
 from tokmill.core.text.patterns import PATTERNS
 from tokmill.tokenizer.bpe.pretokenizer import Splitter, is_cut_at_marks
@@ -36,8 +35,8 @@ def count_corpus(
         raise SettingsError(f"max_memory must be over the {size_text(BASE_MEMORY)} that tokmill needs with no words")
     if bare := next((token for token in settings.special if re.fullmatch("[A-Z][A-Z0-9_]*", token)), None):
         warn(f"special token {bare!r} has no brackets; in YAML [{bare}] is a list, so write special: ['[{bare}]']")
-    listing = list_input(settings, getattr(settings, "out", None))
-    reading, splits = Reading(settings, listing.files), listing.with_train()
+    reading = Reading(settings)
+    listing, splits = reading.listing, reading.listing.with_train()
     learned = splits.pop("train")
     if settings.source_column is None:
         source_keys(file.source for file in reading.files)

@@ -97,7 +97,7 @@ class Passes:
             groups["" if self.settings.source_column else part.file.source].append(part)
         workers = 1 if self.bounds.max_memory else self.settings.workers
         for source, root in joined(reading, groups, self.bounds, workers).items():
-            totals.add(*root.chunks(), source)
+            totals.add(next(root.chunks()), source)
 
     def _add_units(
         self, totals: Totals, reading: Reading, count: UnitCount, files: Sequence[InputFile], plans: Plans | None
