@@ -192,6 +192,14 @@ def test_each_template_gets_the_form_of_arguments_that_it_expects(sft, shown):
     assert sft(rows, template) == [f"<user>q<end><assistant>[{_CALL}<end>]"] * 2
 
 
+def test_bare_schemas_and_calls_are_wrapped_only_for_a_template_that_needs_it(sft):
+    function = call(1)["tool_calls"][0]["function"]
+    rows = [{"messages": [said("user", "q"), call(1) | {"tool_calls": [function]}], "tools": [{"name": "weigh"}]}]
+    strict = "{% for tool in tools or [] if tool.type == 'function' %}{{ tool.function.name }}{% endfor %}"
+    assert sft(rows, strict + PLAIN) == [f"weigh<user>q<end><assistant>[{_CALL}<end>]"]
+    assert sft(rows, "{{ tools | tojson }}" + PLAIN)[0].startswith('[{"name": "weigh"}]<user>')
+
+
 def test_a_template_that_wants_parts_gets_them(sft):
     template = PLAIN.replace("{{ m.content }}", "{% for part in m.content %}{{ part.text }}{% endfor %}")
     assert sft([chat("q", "a")], template) == ["<user>q<end><assistant>[a<end>]"]
@@ -209,6 +217,11 @@ def test_a_template_that_wants_parts_gets_them(sft):
 def test_a_turn_that_no_template_could_take_as_meant_is_refused(sft, turn, message):
     with pytest.raises(DataError, match=f"in.jsonl:1: .*{message}"):
         sft([{"messages": [said("user", "q"), turn]}])
+
+
+def test_a_records_variables_cannot_hold_its_tools(sft):
+    with pytest.raises(DataError, match="has 'tools', which belongs in a column"):
+        sft([chat("q", "a", chat_template_kwargs={"tools": [{"name": "f"}]})])
 
 
 def test_a_template_that_cuts_messages_is_refused(sft):
@@ -282,6 +295,8 @@ def test_the_number_of_renderings_does_not_grow_with_the_turns(sft, monkeypatch)
         ("{{ m.content | trim('x') }}", False),
         ("{{ (m.content + 'x').replace('a', 'b') }}", False),
         ("{{ m }}", False),
+        ("{{ '<b>' | safe + m.content }}", False),
+        ("{% autoescape true %}{{ m.content }}{% endautoescape %}", False),
         ("{{ m['con' + 'tent'] | length }}", False),
         ("{{ 1 if m == messages[-1] }}", False),
         ("{{ loop.previtem.content | length }}", False),

@@ -30,6 +30,8 @@ def conversation(
     variables = decoded(variables, "chat_template_kwargs") or None
     if not isinstance(variables, dict | None):
         raise BadRecord(f"'chat_template_kwargs' must be an object, not {excerpt(variables)}")
+    if variables and (name := next((name for name in ("messages", "tools") if variables.get(name)), None)):
+        raise BadRecord(f"'chat_template_kwargs' has {name!r}, which belongs in a column of its own; move it there")
     if documents:
         variables = {"documents": decoded(documents, "documents")} | (variables or {})
     return Conversation([m if len(m) == 2 else _checked(m) for m in messages], tools, variables)
@@ -57,7 +59,7 @@ def first_key(arguments: Any) -> str | None:
     return key if key.isidentifier() else None
 
 
-def function_of(call: Any) -> Any:
+def function_of(call: dict[str, Any]) -> dict[str, Any]:
     return call.get("function") or call
 
 

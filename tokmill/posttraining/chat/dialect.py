@@ -1,8 +1,8 @@
-"""The form in which a template expects a message's content and a call's arguments, learnt by trying each."""
+"""The form in which a template expects contents, tool calls and tool schemas, learnt by trying each."""
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from tokmill.core.base.errors import BadRecord, excerpt
@@ -11,6 +11,8 @@ from tokmill.posttraining.chat.conversation import Conversation, Message, decode
 Render = Callable[[Conversation], str]
 
 _ARGUMENTS = {"qzk": "Qzv"}
+_PARAMETERS = {"type": "object", "properties": {"qzk": {"type": "string", "description": ""}}, "required": []}
+_SCHEMA = {"name": "qzf", "description": "Qzt", "parameters": _PARAMETERS}
 
 
 @dataclass(frozen=True)
@@ -18,36 +20,46 @@ class Dialect:
     opening: tuple[Message, ...] = ()  # a system turn, if the template insists on one
     parts: bool = False  # content is a list of parts, as for models that see images
     arguments: Literal["either", "object", "text"] = "either"
+    # Whether they must stand under "function", as OpenAI writes them and ShareGPT does not.
+    wraps_calls: bool = False
+    wraps_schemas: bool = False
+    drops_schemas: bool = False
 
     @classmethod
     def of(cls, render: Render) -> "Dialect":
+        def text(dialect: Dialect, probe: Conversation) -> str:
+            try:
+                return render(dialect.with_parts(dialect.with_tools(probe)))
+            except BadRecord:
+                return ""
+
         tried = (cls(opening, parts) for opening in ((), (_said("system", "Qzs"),)) for parts in (False, True))
-        plain = next((each for each in tried if "Qza2" in each.tried(render, each.probe())), cls())
-        as_object, as_text = (plain.tried(render, plain.calling(form)) for form in (_ARGUMENTS, json.dumps(_ARGUMENTS)))
-        if as_object == as_text:
-            return plain
-        takes_object = "Qzv" in as_object and (repr(_ARGUMENTS) not in as_object or "Qzv" not in as_text)
-        return cls(plain.opening, plain.parts, "object" if takes_object else "text")
+        found = next((each for each in tried if "Qza2" in text(each, each.probe())), cls())
+
+        as_object, as_text = (text(found, found.calling(form)) for form in (_ARGUMENTS, json.dumps(_ARGUMENTS)))
+        if as_object != as_text:
+            takes_object = "Qzv" in as_object and (repr(_ARGUMENTS) not in as_object or "Qzv" not in as_text)
+            found = replace(found, arguments="object" if takes_object else "text")
+
+        bare, wrapped = (text(found, found.probe()._replace(tools=[each])) for each in (_SCHEMA, _wrapped(_SCHEMA)))
+        return replace(
+            found,
+            wraps_calls="Qzv" in as_object + as_text and "Qzv" not in text(found, found.calling(bare=True)),
+            wraps_schemas="qzf" in wrapped and "qzf" not in bare,
+            drops_schemas=bool(wrapped) and "qzf" not in (wrapped + bare).lower(),  # one that objects drops nothing
+        )
 
     def probe(self) -> Conversation:
         turns = (("user", "Qzu1"), ("assistant", "Qza1"), ("user", "Qzu2"), ("assistant", "Qza2"))
         return Conversation([*self.opening, *(_said(*turn) for turn in turns)])
 
-    def calling(self, arguments: Any = _ARGUMENTS) -> Conversation:
+    def calling(self, arguments: Any = _ARGUMENTS, *, bare: bool = False) -> Conversation:
         """A probe with a call, its result and an answer."""
-        call = {"id": "call00001", "type": "function", "function": {"name": "qzf", "arguments": arguments}}
+        function = {"name": "qzf", "arguments": arguments}
+        call = (function if bare else _wrapped(function)) | {"id": "call00001"}
         result = _said("tool", "Qzr") | {"name": "qzf", "tool_call_id": call["id"]}
         turns = [_said("user", "Qzu"), _said("assistant", "") | {"tool_calls": [call]}, result]
-        parameters = {"type": "object", "properties": {"qzk": {"type": "string", "description": ""}}, "required": []}
-        tool = {"type": "function", "function": {"name": "qzf", "description": "Qzt", "parameters": parameters}}
-        return Conversation([*self.opening, *turns, _said("assistant", "Qza")], [tool])
-
-    def tried(self, render: Render, probe: Conversation) -> str:
-        """The text, or nothing if the template objects."""
-        try:
-            return render(self.with_parts(probe))
-        except BadRecord:
-            return ""
+        return Conversation([*self.opening, *turns, _said("assistant", "Qza")], [_wrapped(_SCHEMA)])
 
     def with_parts(self, conversation: Conversation) -> Conversation:
         if not self.parts:
@@ -55,28 +67,43 @@ class Dialect:
         messages = [each | {"content": [{"type": "text", "text": each["content"]}]} for each in conversation.messages]
         return conversation._replace(messages=messages)
 
-    def with_arguments(self, conversation: Conversation) -> Conversation:
-        if self.arguments == "either" or not any("tool_calls" in message for message in conversation.messages):
-            return conversation
+    def with_tools(self, conversation: Conversation) -> Conversation:
+        """With its calls and schemas in this form. What the template takes as it is stays so."""
+        messages, tools, variables = conversation
+        if tools and self.wraps_schemas:
+            tools = [tool if "function" in tool or "name" not in tool else _wrapped(tool) for tool in tools]
         messages = [
-            message | {"tool_calls": list(map(self._call, message["tool_calls"]))}
-            if "tool_calls" in message
-            else message
-            for message in conversation.messages
+            each | {"tool_calls": list(map(self._call, each["tool_calls"]))} if "tool_calls" in each else each
+            for each in messages
         ]
-        return conversation._replace(messages=messages)
+        return Conversation(messages, tools, variables)
 
     def _call(self, call: dict[str, Any]) -> dict[str, Any]:
         function = function_of(call)
+        changed = function if self.arguments == "either" else function | {"arguments": self._arguments(function)}
+        if function is not call:
+            return call | {"function": changed}
+        if not self.wraps_calls:
+            return changed
+        inner = {key: value for key, value in changed.items() if key in ("name", "arguments")}
+        return {key: value for key, value in call.items() if key not in inner} | _wrapped(inner)
+
+    def _arguments(self, function: dict[str, Any]) -> Any:
         arguments = function.get("arguments")
         if self.arguments == "text":
-            if not isinstance(arguments, str):
-                arguments = json.dumps(arguments or {}, ensure_ascii=False, default=str)
-        elif not isinstance(arguments := decoded(arguments, "arguments") or {}, dict):
+            return (
+                arguments
+                if isinstance(arguments, str)
+                else json.dumps(arguments or {}, ensure_ascii=False, default=str)
+            )
+        if not isinstance(arguments := decoded(arguments, "arguments") or {}, dict):
             raise BadRecord(f"this chat template needs a call's 'arguments' to be an object, not {excerpt(arguments)}")
-        changed = function | {"arguments": arguments}
-        return changed if function is call else call | {"function": changed}
+        return arguments
 
 
 def _said(role: str, content: str) -> Message:
     return {"role": role, "content": content}
+
+
+def _wrapped(function: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "function", "function": function}

@@ -43,12 +43,13 @@ class ChatTemplate:
 
     def text(self, conversation: Conversation) -> str:
         """With no spans, and no check that it is whole."""
-        return self._text(self._dialect.with_arguments(conversation))
+        return self._text(self._dialect.with_tools(conversation))
 
     def render(self, written: Conversation, trained: frozenset[int]) -> Rendered:
         """`trained` has the indexes of the assistant turns to train."""
+        flags: set[str] = set()
         if outlined := self._outlined(written):
-            (text, replies), flags = outlined, set()
+            text, replies = outlined
         else:
             text, replies, flags = self._derived(written, trained)
         replies = [reply for reply in replies if reply.start < reply.end]
@@ -92,7 +93,7 @@ class ChatTemplate:
         return None
 
     def _derived(self, written: Conversation, trained: frozenset[int]) -> tuple[str, list[Reply], set[str]]:
-        conversation = self._dialect.with_arguments(written)
+        conversation = self._dialect.with_tools(written)
         broken = self._specials.broken_up(conversation)
         # Python's `repr` and ASCII JSON spell a BREAK out.
         respell = bool(broken) and _ESCAPED_BREAK not in str(conversation)
@@ -120,7 +121,7 @@ class ChatTemplate:
             "reasoning": "reasoning" in kinds,
             "tools": "call" in kinds or conversation.tools,
             "special_text": BREAK in text,
-            "tools_dropped": conversation.tools and self._drops_tools,
+            "tools_dropped": conversation.tools and self._dialect.drops_schemas,
             "text_dropped": (conversation.variables or {}).get("documents") and "documents" not in self.variables,
         }
         return {name for name, holds in flags.items() if holds}
@@ -150,9 +151,3 @@ class ChatTemplate:
             if probe.replies[0].stops:
                 return self._tokens.last(probe.text[: probe.replies[0].end])
         return self._end_token or ""
-
-    @functools.cached_property
-    def _drops_tools(self) -> bool:
-        probe = self._dialect.probe()._replace(tools=self._dialect.calling().tools)
-        text = self._dialect.tried(self._sandboxed.render, probe)
-        return bool(text) and "qzf" not in text.lower()  # a template that objects drops nothing silently
