@@ -6,7 +6,15 @@ that is not known to be harmless counts as a look at its content.
 
 from jinja2 import nodes
 
-_CAPTURING: tuple[type[nodes.Node], ...] = (nodes.Macro, nodes.AssignBlock, nodes.FilterBlock, nodes.CallBlock)
+# Within these, the template's own output can be looked at, or is escaped.
+_REWRITING: tuple[type[nodes.Node], ...] = (
+    nodes.Macro,
+    nodes.AssignBlock,
+    nodes.FilterBlock,
+    nodes.CallBlock,
+    nodes.Block,
+    nodes.EvalContextModifier,
+)
 _ESCAPING = ("safe", "escape", "e", "forceescape")  # their values escape any text that is added to them
 COUNTERS = ("first", "last", "index", "index0", "length")  # of `loop`
 
@@ -21,7 +29,7 @@ class _Looks(Exception):
 def only_copies(tree: nodes.Template) -> bool:
     """Trimming counts as copying, so this holds for contents with no spaces at their ends."""
     filters = {each.name for each in tree.find_all(nodes.Filter)}
-    if tree.find((*_CAPTURING, nodes.Block, nodes.EvalContextModifier)) or filters.intersection(_ESCAPING):
+    if any(map(tree.find, _REWRITING)) or filters.intersection(_ESCAPING):
         return False
     names, known = {"messages": _MESSAGES, "loop": _LOOP}, None
     try:
