@@ -24,7 +24,7 @@ _NUMBERED = re.compile(
     re.IGNORECASE,
 )
 _ADDRESSED = re.compile(
-    r"(?:\b(?:ips?|ipv4|dns|ping|host|gateway|nameserver|inet|ssh)\b[^\n]{0,24}|://|@)$", re.IGNORECASE
+    r"(?:\b(?:ips?|ipv4|address|dns|ping|host|gateway|nameserver|inet|ssh)\b[^\n]{0,24}|://|@)$", re.IGNORECASE
 )
 _PORT = re.compile(r":[0-9]{2,5}\b|/[0-9]{1,2}\b")
 _IPV6_END = re.compile(r":[0-9A-Fa-f]{0,4}:[0-9A-Fa-f:]*+(?:(?:\.[0-9]{1,3}){3})?")
@@ -41,7 +41,7 @@ _ISSUED = re.compile(
     r"|(?:5[06-8]|6.|06).{10,17}"
 )
 
-_IBAN_START = re.compile(r"[A-Za-z](?<![A-Za-z0-9][A-Za-z])[A-Za-z] ?[0-9]{2}(?=[ \xa0-]?[A-Za-z0-9]{3})")
+_CHECK_DIGITS = re.compile(r"[0-9](?:(?<=[A-Za-z]{2}.)|(?<=[A-Za-z]{2} .))[0-9](?=[ \xa0-]?[A-Za-z0-9]{3})")
 _IBAN_COUNTRIES = {
     15: "NO", 16: "BE", 18: "DK FI FK FO GL NL SD", 19: "MK SI", 20: "AT BA EE KZ LT LU MN XK", 21: "CH HR LI LV",
     22: "BG BH CR DE GB GE IE ME RS VA", 23: "AE GI IL IQ OM SO TL", 24: "AD CZ ES MD PK RO SA SE SK TN VG",
@@ -102,7 +102,9 @@ def _is_address(text: str, found: re.Match[str]) -> bool:
         return False
     if _ADDRESSED.search(before) or _PORT.match(text, found.end()):
         return True
-    return numbers[0] > 30 or max(numbers) > 40 or (numbers[:2] == [10, 0] and numbers[3] > 0)
+    if numbers[0] < 10 and min(numbers[1:]) > 99:  # a sum, with points between its thousands
+        return False
+    return max(numbers) > 99 or (numbers[0] > 30 and numbers[3] > 9) or (numbers[:2] == [10, 0] and numbers[3] > 0)
 
 
 def _cards(text: str) -> Spans:
@@ -117,11 +119,13 @@ def _cards(text: str) -> Spans:
 
 
 def _ibans(text: str) -> Spans:
-    for start in _IBAN_START.finditer(text):
-        if length := _IBAN_LENGTHS.get(start[0][:2].upper()):
-            whole = re.compile(rf"(?:[ \xa0-]?[A-Za-z0-9]){{{length}}}(?![A-Za-z0-9])").match(text, start.start())
-            code = re.sub("[ \xa0-]", "", whole[0]) if whole else ""
-            if whole and int("".join(str(int(sign, 36)) for sign in code[4:] + code[:4])) % 97 == 1:
+    for digits in _CHECK_DIGITS.finditer(text):
+        start = digits.start() - 2 - (text[digits.start() - 1] == " ")
+        if length := _IBAN_LENGTHS.get(text[start : start + 2].upper()):
+            pattern = rf"(?<![A-Za-z0-9])(?:[ \xa0-]?[A-Za-z0-9]){{{length}}}(?![A-Za-z0-9])"
+            code = re.sub("[ \xa0-]", "", whole[0]) if (whole := re.compile(pattern).match(text, start)) else ""
+            is_words = sum(map(str.isdigit, code)) < length / 3  # as in "at 15 Independence Blvd"
+            if whole and not is_words and int("".join(str(int(sign, 36)) for sign in code[4:] + code[:4])) % 97 == 1:
                 yield whole.span()
 
 

@@ -38,14 +38,15 @@ SIGNALS = {
 }
 # These mean nothing in a script without spaces. There they are NaN, which passes every limit.
 OF_SPACED_WORDS = ("word_length", "letter_words", "stop_words", *(name for name in SIGNALS if "gram" in name))
-FEW_BEYOND_ASCII = 12  # a text with fewer counts as having so many, so that one odd pair decides nothing
+# A text counts as having at least so many characters beyond ASCII, so that a few broken quotes do not make it junk.
+FEWEST, ONE_IN = 12, 100
 
 
 def signals_of(texts: Texts, stop_words: tuple[str, ...]) -> Array:
     """A row for each text, and a column for each of SIGNALS."""
     n = count_lines(texts) | count_words(texts, stop_words) | count_junk(texts)
     fractions: dict[str, tuple[Array, Array | int]] = {
-        "mojibake": (n["mojibake"], np.maximum(n["beyond_ascii"], FEW_BEYOND_ASCII)),
+        "mojibake": (n["mojibake"], np.maximum(n["beyond_ascii"], np.maximum(FEWEST, n["chars"] // ONE_IN))),
         "encoded": (n["encoded"], texts.lengths),
         "repetition": (np.minimum(n["looped_chars"], n["token_chars"]), n["token_chars"]),
         "repeated_paragraphs": (n["repeated_paragraphs"], n["paragraphs"]),

@@ -1,0 +1,67 @@
+import json
+
+import pytest
+
+from tests.corpus.clean.cleaning import clean, prose
+from tokmill.corpus.clean.redaction import KINDS, redacted
+
+# Model-written. The numbers are the ones that standards and payment providers publish as examples.
+MASKED = {
+    "Write to anna.k+news@mail.example.com.": "Write to <EMAIL>.",
+    "(żaneta@przykład.example) 'o'neil@example.org'": "(<EMAIL>) '<EMAIL>'",
+    "请联系li@example.com获取": "请联系<EMAIL>获取",
+    "from 203.0.113.7, 10.0.0.1 and DNS 8.8.8.8.": "from <IP>, <IP> and DNS <IP>.",
+    "http://10.1.2.3:80/ [2001:db8::8a2e:370:7334]:443 fe80::1": "http://<IP>:80/ [<IP>]:443 <IP>",
+    "4111111111111111, 4111 1111 1111 1111 12/29, 3782-822463-10005.": "<CARD>, <CARD> 12/29, <CARD>.",
+    "5555 5555 5555 4444 123": "<CARD> 123",
+    "PL61 1090 1014 0000 0712 1981 2874 or gb82west12345698765432": "<IBAN> or <IBAN>",
+}
+UNCHANGED = [
+    "1700000000004 1700000000000004 20240101123059",
+    "See 2.1.4.3 and section 112.1.4.3; version 10.0.120.1, v101.2.3.4, Chrome/120.0.0.0, 1.3.6.1.4.1.311",
+    "127.0.0.1 0.0.0.0 999.1.1.1 4.170.240.200",
+    "12:30:45 aa:bb:cc:dd:ee:ff x[100::2] Face::add std::bad_alloc",
+    "4111111111111112 0.4111111111111111 GB82WEST12345698765433 located at 15 Independence Blvd",
+    "logo@2x.png @handle a@b react@18.2.0",
+]
+
+
+@pytest.mark.parametrize(("text", "masked"), [*MASKED.items(), *zip(UNCHANGED, UNCHANGED, strict=True)])
+def test_what_is_masked(text, masked):
+    assert redacted(text, KINDS) == (masked, [masked.count(f"<{kind.upper()}>") for kind in KINDS])
+
+
+@pytest.mark.parametrize("piece", ["a.", "a@", "1.", "1:", "1111 ", "a1", "😀"])
+def test_long_runs_end(piece):
+    """In quadratic time each would take minutes."""
+    assert redacted(piece * 100_000, KINDS)[0] == piece * 100_000
+
+
+def test_only_the_named_kinds_go_and_what_then_is_equal_is_a_copy(tmp_path):
+    texts = [f"Mail {name}@example.com from 203.0.113.7" for name in ("ann", "bob")]
+    done = clean(tmp_path, [{"text": text, "n": 1} for text in texts], redact="email", dedup="exact")
+    assert done.kept == [{"text": "Mail <EMAIL> from 203.0.113.7", "n": 1}] and done.metrics["redacted"] == {"email": 1}
+    assert "example.com" not in (done.out / "report.html").read_text("utf-8")
+
+
+def test_each_column_of_a_template_is_masked(tmp_path):
+    record = {"Title": "a@example.com", "body": {"text": "b@example.com"}, "by": "c@example.com"}
+    done = clean(tmp_path, [record], redact="email", text="{title}: {body.text}")
+    assert done.kept == [{"Title": "<EMAIL>", "body": {"text": "<EMAIL>"}, "by": "c@example.com"}]
+
+
+def test_a_conversation_is_masked_throughout_and_its_json_stays_json(tmp_path):
+    def record(mail, card):
+        call = {
+            "type": "function",
+            "function": {"name": "pay", "arguments": json.dumps({"to": f"Hi\n{mail}", "card": card})},
+        }
+        turns = [
+            {"role": "system", "content": mail},
+            {"role": "user", "content": prose(1)},
+            {"role": "assistant", "content": None, "tool_calls": [call]},
+        ]
+        return {"messages": turns, "notes": [mail]}
+
+    done = clean(tmp_path, [record("ann@example.com", 4111111111111111)], redact="email,card")
+    assert done.kept == [record("<EMAIL>", "<CARD>")] and done.metrics["redacted"] == {"card": 1, "email": 3}
