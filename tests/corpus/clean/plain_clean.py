@@ -122,13 +122,8 @@ def line_counts(text):
 
 
 def _misread(encoding):
-    def among(first, last):
-        return f"[{bytes(range(first, last)).decode(encoding, 'ignore')}]"
-
-    more = among(0x80, 0xC0)[:-1] + "\x80-\x9f\ufffd]"
-    return [
-        f"{among(*span)}{more}{{{size}}}" for size, span in enumerate(((0xC2, 0xE0), (0xE0, 0xF0), (0xF0, 0xF5)), 1)
-    ]
+    more, *starts = (bytes(span).decode(encoding, "ignore") for span in junk.UTF8_BYTES)
+    return [f"[{start}][{more}\x80-\x9f\ufffd]{{{size}}}" for size, start in enumerate(starts, 1)]
 
 
 _SEQUENCE = re.compile("|".join(sum(zip(*map(_misread, junk.ENCODINGS), strict=True), ())))

@@ -188,9 +188,8 @@ def test_english_rules_on_polish_bring_a_warning_and_its_remedy_works(tmp_path, 
         "min_stop_words": len(POLISH.encode()),
     }
 
-    numbers = dict(
-        dup_line_frac=0.3, line_punct_thr=0.1, max_avg_word_length=12, min_avg_word_length=3, new_line_ratio=0.2
-    )
+    numbers = {"dup_line_frac": 0.3, "line_punct_thr": 0.1, "new_line_ratio": 0.2}
+    numbers |= {"max_avg_word_length": 12, "min_avg_word_length": 3}
     file = numbers | {
         "max_non_alpha_words_ratio": 0.7,
         "top_n_grams": [[2, 0.2]],

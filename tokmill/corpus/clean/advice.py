@@ -71,8 +71,10 @@ def _advice(what: str, rules: Rules, languages: Counter[str]) -> str:
         return f"Its commonest language is {spoken}; if that is wanted, add it to --language"
     if what != _ALL_RULES and step_of(what) != "rules":
         return _CAUSES.get(what, "That is a reason of your filter; see its examples in report.html")
-    remedy = "--rules SOURCE=basic" if what == _ALL_RULES else f"--rules SOURCE.{what}=off"
-    if what in _BY_LANGUAGE and spoken != "en" and rules.stop_words == ENGLISH_STOP_WORDS:
+    milder = "none" if rules.preset == "basic" else "basic"
+    remedy = f"--rules SOURCE={milder}" if what == _ALL_RULES else f"--rules SOURCE.{what}=off"
+    is_english = rules.preset in ("gopher", "fineweb") and rules.stop_words == ENGLISH_STOP_WORDS
+    if what in _BY_LANGUAGE and is_english and spoken != "en":
         english = "stop words" if what == "min_stop_words" else "limits"
         remedy = "name its language's FineWeb-2 settings file, as in --rules SOURCE=FILE.yml, or use SOURCE=basic"
         return f"The {english} are for English, and its language is {spoken}; {remedy}"

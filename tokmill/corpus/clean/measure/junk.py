@@ -12,6 +12,14 @@ COUNTS = ("hashes", "ellipses", "unreadable", "beyond_ascii", "mojibake", "encod
 _HASHES, _ELLIPSES, _UNREADABLE, _BEYOND_ASCII, _MOJIBAKE, _ENCODED = range(6)
 
 ENCODINGS = ("latin-1", "cp1252", "cp1250", "iso8859-2", "cp1251", "cp1253")  # in which UTF-8 is read by mistake
+# Those that go on a sequence, and those that start one of 2, 3 and 4 bytes. The starts of rare letters are left out:
+# they would fit real pairs of capitals, such as the Polish ĘŚ and ÓŻ.
+UTF8_BYTES = (
+    range(0x80, 0xC0),
+    (*range(0xC2, 0xC6), *range(0xCE, 0xD2), *range(0xD5, 0xDC)),
+    range(0xE0, 0xF0),
+    range(0xF0, 0xF5),
+)
 STRAY_SIGNS = "£¥¯±³¶¹¼¿"  # Polish letters, read as Western European ones
 ACCENTED_RUN = 4  # so many of À to ÿ in a row are Cyrillic or Greek, read likewise
 ENCODED_RUN = 48  # bytes
@@ -34,7 +42,7 @@ def _roles() -> Array:
     1, 2 or 3 more bytes. Column 4 marks the stray signs, and the last row is of U+FFFD."""
     roles = np.zeros((_TABLED + 2, 5), np.uint8)
     for bit, encoding in enumerate(ENCODINGS):
-        for column, span in enumerate((range(0x80, 0xC0), range(0xC2, 0xE0), range(0xE0, 0xF0), range(0xF0, 0xF5))):
+        for column, span in enumerate(UTF8_BYTES):
             roles[list(map(ord, bytes(span).decode(encoding, "ignore"))), column] |= 1 << bit
     roles[0x80:0xA0, 0] = roles[-1, 0] = 255  # what becomes of a byte that the encoding lacks
     roles[list(map(ord, STRAY_SIGNS)), 4] = 1

@@ -1,0 +1,62 @@
+"""clean beside datatrove's filters and signatures, and its time and memory at ten times the documents."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+from benchmarks.harness import measure, peer, tokmill
+
+# datatrove finds words with spaCy, and signs with an xxhash that is older than ours, so these get a folder of their own.
+NEEDS = ("spacy==3.8.21", "nltk==3.10.4", "xxhash==3.5.1")
+
+
+def datatrove(texts, work, *option):
+    """Its verdict on each text, and its CPU seconds once it has started."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
+    needs = cache / "tokmill-peers" / "-".join([sys.implementation.cache_tag, *NEEDS])
+    if not (needs / "complete").exists():
+        install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--upgrade", "--target", needs]
+        subprocess.run([*install, *NEEDS], check=True, capture_output=True)
+        (needs / "complete").touch()
+    (work / "peer.jsonl").write_text("".join(json.dumps({"text": text}) + "\n" for text in texts), "utf-8")
+    command, environment = (
+        peer("clean_datatrove", work / "peer.jsonl", *option),
+        os.environ | {"PYTHONPATH": str(needs)},
+    )
+    done = json.loads(subprocess.run(command, env=environment, check=True, capture_output=True).stdout)
+    return done["verdicts"], done["seconds"]
+
+
+def run(bench, megabytes=100, documents=100_000):
+    import zstandard
+
+    def corpus(kind, amount):
+        measure(peer("clean_pages", bench.corpora, out := bench.work / f"clean-{kind}-{amount}", kind, amount))
+        return out
+
+    def timed(name, folder, *flags, slow=False):
+        return bench.time(
+            f"clean: {name}", tokmill("clean", folder, "--out", bench.work / "cleaned", *flags), slow=slow
+        )
+
+    pages = corpus("pages", megabytes)
+    ours = timed(f"{megabytes} MB, fineweb", pages, "--rules", "fineweb")
+    with_language = timed(f"{megabytes} MB, fineweb, --language", pages, "--rules", "fineweb", "--language", "en")
+
+    for kind, what in (("short", "documents"), ("same", "copies of one page"), ("alike", "near copies of one page")):
+        few, many = (timed(f"{n:,} {what}", corpus(kind, n), slow=True) for n in (documents, 10 * documents))
+        bench.report(f"clean, ten times the {what}: times as long", many.seconds / few.seconds, at_most=11)
+        growth = (many.megabytes - few.megabytes) * 1e6 / (9 * documents)
+        bench.report(f"clean, ten times the {what}: more bytes of memory for each", growth, at_most=99)
+
+    # Only the first file is real text: on made-up words spaCy's cache would miss, and the peer would seem slower.
+    with zstandard.open(pages / "part-0.jsonl.zst", "rt", encoding="utf-8", newline="\n") as file:
+        sample = random.Random(0).sample([json.loads(line)["text"] for line in file], 3 * megabytes)
+    seconds = datatrove(sample, bench.work, "sign")[1] / len("".join(sample).encode()) * megabytes * 1e6
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    bench.report("clean: datatrove's seconds, from a sample, if it used all cores fully", seconds / cores)
+    bench.report("clean: times faster than datatrove", seconds / cores / ours.seconds, at_least=60)
+    bench.report("clean: times as long with --language", with_language.seconds / ours.seconds, at_most=2)
