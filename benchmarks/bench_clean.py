@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.harness import measure, peer, tokmill
 
-# datatrove finds words with spaCy, and signs with an xxhash that is older than ours, so these get a folder of their own.
+# datatrove finds words with spaCy, and signs with an xxhash that is older than ours, so these get their own folder.
 NEEDS = ("spacy==3.8.21", "nltk==3.10.4", "xxhash==3.5.1")
 
 

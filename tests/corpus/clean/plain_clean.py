@@ -134,10 +134,12 @@ def junk_counts(text):
     letter = r"[A-Za-z\x80-\U0010ffff]"
     stray = re.findall(f"(?<={letter})(?:[{junk.STRAY_SIGNS}](?={letter})|¹(?=.))", rest, re.DOTALL)
     encoded = []
-    for alphabet, per in (("A-Za-z0-9+/=_-", 3), (r"a-fA-F0-9x%\\, \n\r", 6)):
+    for alphabet, least in (("!-~", 38), (r"a-fA-F0-9x%\\, \n\r", 16)):
         runs = re.findall(f"[{alphabet}]{{{junk.ENCODED_RUN},}}", text)
         changes = [len(re.findall("[a-z]+|[A-Z]+|[0-9]+", re.sub("[^A-Za-z0-9]", "", run))) for run in runs]
-        encoded.append(sum(len(run) for run, count in zip(runs, changes, strict=True) if count * per >= len(run)))
+        encoded.append(
+            sum(len(run) for run, count in zip(runs, changes, strict=True) if 100 * count >= least * len(run))
+        )
     return {
         "hashes": text.count("#"),
         "ellipses": rest.count("...") + rest.count("…"),

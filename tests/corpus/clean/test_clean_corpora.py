@@ -89,7 +89,7 @@ def test_basic_drops_planted_junk(flores, tmp_path):
                 junk.setdefault(f"{kind}.jsonl", []).append({"text": each, "id": name})
     done = clean(tmp_path, junk, dedup="none")
     print({name: each["kept_share"] for name, each in done.metrics["sources"].items()}, done.metrics["records"])
-    print([(r["id"], r["text"][:50]) for r in done.kept])
+
     assert done.metrics["kept_share"] <= 0.02
 
 
@@ -142,7 +142,7 @@ def test_items_without_spaces_do_not_match_by_chance(flores, tmp_path, name):
     half = len(flores[name]) // 2
     items = [{"q": text[at : at + 80]} for text in flores[name][:half] for at in range(0, 2000, 200)]
     quiz = clean(tmp_path / "quiz", items, text="q", rules="none").out
-    texts = [*flores[name][half:], f"{flores[name][-1]}{items[3]['q']}"]
+    texts = ["".join(flores[name][half:]), f"{flores[name][-1]}{items[3]['q']}"]
     assert clean(tmp_path, texts, against=quiz, dedup="none").reasons == {len(texts) - 1: "benchmark"}
 
 

@@ -129,6 +129,7 @@ def test_names_that_would_collide_and_files_with_nothing_left(tmp_path):
         pyarrow.parquet.write_table(pa.table({"text": [text]}), tmp_path / f"in/{name}.parquet")
     done = clean(tmp_path, tmp_path / "in")
     assert sorted(done.texts) == ["four", "one", "three", "two"] and tokmill.verify(done.out)["ok"]
+    assert (done.removed[0]["row"], done.removed[0]["detail"]) == (2, "a.json:1")
     assert {source for _, source, _ in sources(done.out)} == {"a", "copy", "removed", "zero"}
 
 
@@ -178,7 +179,7 @@ def test_datasets_opens_the_folder(tmp_path):
         return datasets.load_dataset(str(out), *config, cache_dir=str(tmp_path / "cache"))
 
     files = {f"train/{name}": rows for name, rows in UNEVEN.items()} | {
-        "test/[x].jsonl": [{"text": "2020-01-01"}],
+        "test/x y.jsonl": [{"text": "2020-01-01"}],
         "train/none.jsonl": [prose(0)],
     }
     found = loaded(clean(tmp_path / "json", files).out)

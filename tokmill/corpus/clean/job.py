@@ -18,7 +18,6 @@ from tokmill.core.base.metrics import Metrics, input_lines, metric_key, picked
 from tokmill.core.engine.ordered import thread_map
 from tokmill.core.engine.parts import scan
 from tokmill.core.engine.reading import Reading
-from tokmill.core.read.listing import list_input
 from tokmill.core.store.arrays import ParquetFile
 from tokmill.core.store.folder import Folder, output_folder
 from tokmill.core.store.manifest import MANIFEST, is_ours, read_manifest
@@ -44,10 +43,9 @@ _SOURCES_SHOWN = 12
 
 
 def run(settings: Settings) -> Metrics:
-    listing = list_input(settings, settings.out)
-    reading = Reading(settings, listing.files)
+    reading = Reading(settings)
     # Of several copies the first stays, so that nothing held out is trained on.
-    files = [file for split in reversed(listing.by_split().values()) for file in split]
+    files = [file for split in reversed(reading.listing.by_split().values()) for file in split]
     texts = settings.named_texts([file.source for file in files])
     by_source = rules_by_source(settings.rules, sorted({metric_key(file.source) for file in files}), settings.locate)
     languages = [language.label_of(code) for codes in settings.language for code in codes.replace(",", " ").split()]
@@ -78,7 +76,7 @@ def run(settings: Settings) -> Metrics:
             reading.require_kept()
         verdicts = Verdicts(ledger, files, by_source, benchmarks)
         verdicts.decide(settings, languages, folder.scratch)
-        return _finish(settings, listing.metrics(), reading, source, scanner, verdicts, folder)
+        return _finish(settings, reading, source, scanner, verdicts, folder)
 
 
 def _spare_earlier_data(settings: Settings) -> None:
@@ -113,7 +111,6 @@ def _with_repeated_lines(
 
 def _finish(
     settings: Settings,
-    metrics: Metrics,
     reading: Reading,
     source: Reading,
     scanner: Scanner,
@@ -124,7 +121,9 @@ def _finish(
     survey = Survey.of(verdicts, removed)
     if removed:
         removed.close()
-    metrics = metrics | survey.metrics(reading) | _further_metrics(settings, scanner, verdicts, survey)
+    metrics = (
+        reading.listing.metrics() | survey.metrics(reading) | _further_metrics(settings, scanner, verdicts, survey)
+    )
     shown = shown_records(verdicts, survey)
     output = write_outputs(verdicts, scanner, source.settings, folder, shown, dry_run=settings.dry_run)
 

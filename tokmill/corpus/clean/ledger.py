@@ -14,13 +14,22 @@ KEPT = 0
 _MOST_REASONS = 1000
 
 
+def rows_of(lines: Array, places: Array) -> Array:
+    """Each record's line or, where several share one as in a JSON array, its number."""
+    return lines if (np.diff(lines) > 0).all() else places + 1
+
+
+def _rows_in(part: Part) -> Array:
+    found = [np.stack([chunk["lines"], chunk["first"] + chunk["places"]]) for chunk in part.chunks("lines", "places")]
+    return rows_of(*np.hstack([np.zeros((2, 0), np.int64), *found])).copy()
+
+
 class Ledger:
     """Records are numbered through all files, in the order in which the first of several copies is chosen."""
 
     def __init__(self, parts: Sequence[Part]) -> None:
         self.parts = parts
-        none = np.zeros(0, np.int64)
-        lines = [np.concatenate([none, *(chunk["lines"] for chunk in part.chunks("lines"))]) for part in parts]
+        lines = list(map(_rows_in, parts))
         self.starts = offsets_of(list(map(len, lines)))
         if self.starts[-1] >= 2**31:
             raise DataError(f"{self.starts[-1]:,} records are more than one run can compare; clean them in several")

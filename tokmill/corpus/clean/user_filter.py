@@ -26,6 +26,7 @@ from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Batch, record_id
 from tokmill.core.read.files import InputFile, kind_of
 from tokmill.corpus.clean.editing import Editor
+from tokmill.corpus.clean.ledger import rows_of
 from tokmill.corpus.clean.rewriting import Plan, rewrite, suffix_of
 from tokmill.corpus.clean.settings import FOLDER, Settings, StageSettings
 from tokmill.corpus.clean.shapes import Shape, is_table
@@ -71,7 +72,7 @@ def _filtered(
     found: Array,
     stem: Path,
 ) -> Filtered:
-    places, lines = found
+    places, lines = found[0], rows_of(found[1], found[0])
     reasons, names = np.zeros(len(places), np.uint32), {"kept": 0}
 
     def change(rows: list[Row], numbers: Array) -> list[Row]:

@@ -15,6 +15,7 @@ from tokmill.core.base.metrics import Metrics, metric_key
 from tokmill.core.base.ragged import Ragged, Texts
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Batch, Columns, Rows
+from tokmill.core.read.files import InputFile
 from tokmill.core.read.settings import ReadSettings
 from tokmill.core.read.template import TextTemplate
 from tokmill.corpus.clean.measure.characters import IDEOGRAPH, UNSPACED, kinds
@@ -23,7 +24,10 @@ from tokmill.corpus.clean.measure.shingles import gram, words_of
 GRAM = 8  # words; an item with fewer is too short to look for
 LEAST_MATCH = 13  # words, or all of a shorter item: one run of 8 is shared by chance
 COMMON = 256  # a run of words in more items than this is a template's, however large the benchmark
-LETTERS_A_WORD = {IDEOGRAPH: 1.5, UNSPACED: 3.0}
+THAI_LETTERS = 3  # to a word, in Thai and its like: there, 8 letters are shared by chance
+LETTERS_A_WORD = {IDEOGRAPH: 1.5, UNSPACED: THAI_LETTERS}
+
+_SPAN = np.uint64(31)  # the lowest bits of a gram's hash, which tell how many words or letters it spans
 
 
 @dataclass(frozen=True)
@@ -103,8 +107,8 @@ def read_benchmarks(paths: Sequence[str], templates: Sequence[str]) -> Benchmark
             )
         if templates and tally["too_short"]:
             warn(f"{path}: {tally['too_short']:,} item(s) have fewer than {GRAM} words, and are not looked for")
-    words, own, sizes, needed = zip(*found, strict=True)  # type: ignore[assignment]
-    return Benchmarks(items, _indexed(Ragged.stack(words), *map(np.concatenate, (own, sizes, needed))), counts, files)  # type: ignore[arg-type]
+    all_words, *arrays = zip(*found, strict=True)
+    return Benchmarks(items, _indexed(Ragged.stack(all_words), *map(np.concatenate, arrays)), counts, files)
 
 
 def grams_of(words: Ragged) -> Ragged:
@@ -122,7 +126,7 @@ def _name(path: str, taken: dict[str, Any]) -> str:
     return next(metric_key(choice) for choice in choices if metric_key(choice) not in taken)
 
 
-def _fields(reading: Reading, file: Any, templates: Sequence[str]) -> Iterator[tuple[int, str, str]]:
+def _fields(reading: Reading, file: InputFile, templates: Sequence[str]) -> Iterator[tuple[int, str, str]]:
     """Each text with its record's number, row and field. A record that repeats an earlier one is left out."""
     rendered = {template: TextTemplate(template) for template in templates}
 
@@ -163,8 +167,9 @@ def _prepared(texts: list[str], records: list[int]) -> tuple[Ragged, Array, Arra
     ):
         shared |= _holders(grams[starts], holders[item_of[starts]]) > most
     own = np.ones(len(grams), bool)
-    for ahead in range(GRAM):
-        own[starts[shared] + ahead] = False
+    spans = grams[starts] & _SPAN
+    for ahead in range(GRAM * THAI_LETTERS):
+        own[starts[shared & (spans > ahead)] + ahead] = False
     sizes = np.bincount(item_of[own], minlength=len(words))
     # An ideograph is less than a word, and a URL is no more than one.
     worth = np.minimum(1, np.array(list(map(_word_count, texts))) / np.maximum(words.lengths, 1))
@@ -189,7 +194,7 @@ def _word_count(text: str) -> float:
 def _indexed(words: Ragged, own: Array, sizes: Array, needed: Array) -> Index:
     grams, before = grams_of(words).values, np.append(0, np.cumsum(own))
     places = np.flatnonzero(grams)
-    places = places[before[places + GRAM] > before[places]]
+    places = places[before[places + (grams[places] & _SPAN).astype(np.int64)] > before[places]]
     places = places[np.argsort(grams[places], kind="stable")]
     bits = len(places).bit_length() + 2  # so that most look-ups end at an empty slot
     lowest = np.arange(2**bits, dtype=np.uint64) << np.uint64(64 - bits)
@@ -201,8 +206,14 @@ def _indexed(words: Ragged, own: Array, sizes: Array, needed: Array) -> Index:
 @kernel
 def _hash_grams(words: Array, offsets: Array, grams: Array) -> int:
     for row in range(len(offsets) - 1):
-        for at in range(offsets[row], offsets[row + 1] - GRAM + 1):
-            grams[at] = gram(words, at, GRAM, np.uint64(0)) | np.uint64(1)
+        end, lacking = offsets[row], GRAM * THAI_LETTERS
+        for at in range(offsets[row], offsets[row + 1]):
+            while lacking > 0 and end < offsets[row + 1]:
+                lacking -= 1 if words[end] & np.uint64(1) else THAI_LETTERS
+                end += 1
+            if lacking <= 0:
+                grams[at] = gram(words, at, end - at, np.uint64(0)) & ~_SPAN | np.uint64(end - at)
+            lacking += 1 if words[at] & np.uint64(1) else THAI_LETTERS
     return 0
 
 
@@ -217,7 +228,7 @@ def _search(
         for key in sought[offsets[row] : offsets[row + 1]]:
             slot = np.int64(key >> np.uint64(shift))
             for entry in range(slots[slot], slots[slot + 1]):
-                for place in range(places[entry], places[entry] + GRAM * (grams[entry] == key)):
+                for place in range(places[entry], places[entry] + np.int64(key & _SPAN) * (grams[entry] == key)):
                     item = owners[place]
                     if item >= 0 and stamps[place] != row + 1:
                         tallies[item, 1] = tallies[item, 1] + 1 if tallies[item, 0] == row + 1 else 1

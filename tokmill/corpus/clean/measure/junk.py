@@ -23,7 +23,7 @@ UTF8_BYTES = (
 STRAY_SIGNS = "£¥¯±³¶¹¼¿"  # Polish letters, read as Western European ones
 ACCENTED_RUN = 4  # so many of À to ÿ in a row are Cyrillic or Greek, read likewise
 ENCODED_RUN = 48  # bytes
-BASE64_SIGNS, HEX_SIGNS = "+/=_-", "x%\\, \n\r"
+HEX_SIGNS = "x%\\, \n\r"
 
 _TABLED = 0x2200  # every character of those encodings comes before it
 _HASH, _POINT, _ELLIPSIS, _REPLACEMENT = map(ord, "#.…\ufffd")
@@ -54,7 +54,7 @@ def _alphabets() -> Array:
     flags = np.zeros(256, np.uint8)
     for first, last, flag in (("0", "9", _DIGIT | _IN_HEX), ("A", "Z", _CAPITAL), ("a", "z", _SMALL)):
         flags[ord(first) : ord(last) + 1] = flag | _IN_BASE64
-    flags[list(BASE64_SIGNS.encode())] |= _IN_BASE64
+    flags[0x21:0x7F] |= _IN_BASE64  # with every sign, for Base85 and escaped bytes
     flags[list(f"abcdefABCDEF{HEX_SIGNS}".encode())] |= _IN_HEX
     return flags
 
@@ -134,7 +134,6 @@ def _encoded(text: Array, alphabets: Array, alphabet: int) -> int:
         while at < len(text) and alphabets[text[at]] & alphabet:
             kind = alphabets[text[at]] & (_DIGIT | _CAPITAL | _SMALL)
             changes, last, at = changes + (kind != 0 and kind != last), kind or last, at + 1
-        per = 3 if alphabet == _IN_BASE64 else 6
-        total += (at - start) * (changes * per >= at - start)
+        total += (at - start) * (100 * changes >= (at - start) * (38 if alphabet == _IN_BASE64 else 16))
         start = at + 1
     return total

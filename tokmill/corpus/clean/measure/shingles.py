@@ -8,7 +8,7 @@ from tokmill.core.base.kernel import Array, kernel
 from tokmill.core.base.ragged import Ragged, Texts
 from tokmill.core.base.seeded_hash import draws
 from tokmill.core.base.utf8 import code_point
-from tokmill.corpus.clean.measure.characters import BASE, IDEOGRAPH, MARK, SPELLED, folding, kinds, stirred
+from tokmill.corpus.clean.measure.characters import BASE, IDEOGRAPH, MARK, SPELLED, UNSPACED, folding, kinds, stirred
 
 WORDS = 5  # in a shingle
 HASHES = 128  # in a signature
@@ -17,7 +17,10 @@ _HALF = np.uint64(32)
 
 
 def words_of(texts: Texts) -> Ragged:
-    """A 64-bit hash of each run of letters and digits. In a script without spaces, of each letter with its marks."""
+    """A 64-bit hash of each run of letters and digits. In a script without spaces, of each letter with its marks.
+
+    Its lowest bit is set for a letter of Thai and its like, which is much less than a word.
+    """
     words, offsets = np.empty(len(texts.values), np.uint64), np.zeros(len(texts) + 1, np.int64)
     return Ragged(words[: _hash_words(texts.values, texts.offsets, kinds(), folding(), words, offsets)], offsets)
 
@@ -54,6 +57,10 @@ def gram(words: Array, first: int, count: int, seed: np.uint64) -> np.uint64:
     return stirred(value)
 
 
+def _closed(word: np.uint64, kind: int) -> np.uint64:
+    return stirred(word) << np.uint64(1) | np.uint64(kind == UNSPACED)
+
+
 @kernel
 def _hash_words(data: Array, offsets: Array, kinds: Array, folding: Array, words: Array, ends: Array) -> int:
     count = 0
@@ -64,7 +71,7 @@ def _hash_words(data: Array, offsets: Array, kinds: Array, folding: Array, words
             point, at = code_point(data, at)
             kind = np.int64(kinds[np.uint64(point)])
             if opened and kind != MARK and (kind < MARK or kind >= IDEOGRAPH or opened >= IDEOGRAPH):
-                words[count] = stirred(word)
+                words[count] = _closed(word, opened)
                 count += 1
                 word, opened = np.uint64(0), 0
             if kind > MARK:
@@ -75,7 +82,7 @@ def _hash_words(data: Array, offsets: Array, kinds: Array, folding: Array, words
                 else:
                     word = word * BASE + np.uint64(point)
         if opened:
-            words[count] = stirred(word)
+            words[count] = _closed(word, opened)
             count += 1
         ends[row + 1] = count
     return count
