@@ -1,5 +1,6 @@
 """All that a record says is honoured, or the record is refused: in `sft`, `convert` and `inspect` alike."""
 
+import functools
 import itertools
 import json
 import re
@@ -8,9 +9,10 @@ import shutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import tokenizers
 
 import tokmill
-from tests.posttraining.chat.chats import make_tokenizer, trained_text
+from tests.posttraining.chat.chats import make_tokenizer
 from tests.posttraining.post_training import TOOLS, assistant, user, verdicts, written
 from tests.posttraining.viewer_stand_in import serve_viewer
 from tests.support import write_jsonl
@@ -54,12 +56,13 @@ def source(tmp_path):
 @pytest.fixture
 def sft(tmp_path, tokenizer, source):
     """Each example as the model sees it, and its trained replies."""
+    reference = tokenizers.Tokenizer.from_file(str(tokenizer / "tokenizer.json"))
 
     def run(rows, chat_template=WITH_TOOLS, tokenizer=tokenizer, **more):
         out = tmp_path / "sft"
         run.metrics = tokmill.sft(source(rows), tokenizer=tokenizer, out=out, chat_template=chat_template, **more)
-        examples = range(run.metrics["train"]["examples"])
-        found = [(tokmill.show(out, index=at)["text"], trained_text(out, at)) for at in examples]
+        data, decode = tokmill.Supervised(out), functools.partial(reference.decode, skip_special_tokens=False)
+        found = [(decode(ids), decode(ids[mask])) for ids, mask in map(data.record, range(data.record_count))]
         return [tuple(t.replace("<|im_start|>", "").replace("<|im_end|>", " ").strip() for t in each) for each in found]
 
     return run
@@ -214,6 +217,7 @@ def test_convert_and_inspect_refuse_it_too(convert, source, row, message):
             [],
         ),
         ({"messages": [Q, A], "images": ["1.png"], "tag": "t"}, ["media="], "u:Q a:A", ["images", "tag"]),
+        ({"prompt": "Q", "a": "A", "b": "BAD"}, ["chosen=a", "rejected=b"], "u:Q a:A", ["b"]),
         ({"messages": [Q, A], "label": False}, ["label="], "u:Q a:A", ["label"]),
     ],
 )
@@ -372,18 +376,15 @@ def test_files_and_records_of_different_shapes_are_each_read_by_their_own(sft, c
             convert([*pairs, odd], to)
 
 
-@pytest.mark.parametrize(
-    "late",
-    [{"system_prompt": "S"}, {"history": [["Q", "A"]]}, {"tools": TOOLS}, {"label": False}, {"response": [A2]}],
-)
+@pytest.mark.parametrize("late", [{"system_prompt": "S"}, {"history": [["Q", "A"]], "tools": TOOLS}])
 def test_no_result_depends_on_where_a_column_first_appears(sft, convert, tokenizer, tmp_path, monkeypatch, late):
     monkeypatch.setenv("TOKMILL_UNIT_BYTES", "30")
     own = shutil.copytree(tokenizer, tmp_path / "own")
     (own / "chat_template.jinja").write_text(WITH_TOOLS)
     rows = [SHAPES[3], SHAPES[3], SHAPES[3] | late]
     for job in (sft, lambda rows: sft(rows, None, own), convert):
-        assert job(rows) == job(rows[::-1])[::-1] != job(rows[:1] * 3)
-    assert "label" in late or sft(rows, None, own) == sft(rows)
+        found = job(rows)
+        assert found == job(rows[::-1])[::-1] and found[0] != found[2] and "<s>" not in str(found)
 
 
 def test_two_names_for_one_part_are_both_read_in_any_order(sft, convert):

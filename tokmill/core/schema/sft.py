@@ -58,12 +58,11 @@ def _plan(
     sketches = dict(zip(names, kinds, strict=True))
     shape, is_own = _shape(sketches, dict(named))
     found = _rows(shape, wraps if is_own else templated)
-    with_blanks = _shape(
-        {name: ("text",) if kind == ("blank",) else kind for name, kind in sketches.items()}, dict(named)
-    )[0]
-    if found is None or (
-        sketches.get(with_blanks.columns.get("completion", "")) == ("blank",) and "completion" in shape.columns
-    ):
+    as_texts = {name: ("text",) if kind == ("blank",) else kind for name, kind in sketches.items()}
+    with_blanks, _ = _shape(as_texts, dict(named))
+    # A reply that is blank must not give way to a column with a weaker claim, such as a reference answer.
+    is_blank = sketches.get(with_blanks.columns.get("completion", "")) == ("blank",) and "completion" in shape.columns
+    if found is None or is_blank:
         return Plan("empty") if _is_empty(with_blanks, sketches) else Plan("bad", fault=_fault(shape, sketches))
 
     form, rows = found
@@ -75,7 +74,7 @@ def _plan(
         used.update(shape.sources("chat_template_kwargs", "documents"))
     warned = [name for name in names if form == "own" and plain_name(name) == "context"]
     unused = tuple(name for name in names if name not in used and (shape.profile.filled(name) or not suggestion(name)))
-    parts = tuple((part, name) for part, name in shape.columns.items() if name in used)
+    parts = tuple(shape.columns.items())
     return Plan(form, guarded(rows, shape, {*used, *warned}), tools, label, parts, unused, is_own=is_own)
 
 
@@ -106,9 +105,8 @@ def _rows(shape: Shape, as_chat: bool) -> tuple[str, Call] | None:
         return "chat", call(portable.whole, conversation(shape)[0])
     if "text" in columns and ("prompt" not in columns or "text" in shape.named):
         return "text", call(_text_or_transcript, Cell(columns["text"], portable.text), "chat" * as_chat)
-    if not columns.keys() & {"completion", "chosen"} or not (
-        found := exchange(shape, ("completion", "chosen"), as_chat)
-    ):
+    found = exchange(shape, ("completion", "chosen"), as_chat)
+    if found is None or not columns.keys() & {"completion", "chosen"}:
         return None
     is_own = [plain_name(name) for name in shape.sources("prompt", "completion")] == list(_OWN.values())
     if is_own and not found.is_chat and "context" in columns and not shape.named:  # such a prompt ends in a role marker

@@ -19,20 +19,12 @@ from tokmill.core.schema.traits import label_traits, traits
 from tokmill.posttraining.features import untabled
 from tokmill.posttraining.sft.settings import Settings
 
-Notes = Mapping[str, int]  # counts of records. A key is a word, or a word, a colon and a name
+# Counts of records: by their plan's form, by the keys of _WARNINGS, and under `unused:COLUMN`, `label:TRAIT`,
+# `named:PART` and `instead of PART:COLUMN`, which is for a record that lacks the column that `map` names.
+Notes = Mapping[str, int]
 
 # Any of these marks a CSV's header.
-_NAMES = (
-    "prompt",
-    "response",
-    "completion",
-    "instruction",
-    "output",
-    "question",
-    "answer",
-    "messages",
-    "conversations",
-)
+_NAMES = "prompt response completion instruction output question answer messages conversations"
 _AS_COMPLETION = "to use it, pass --map completion=response"
 
 
@@ -57,13 +49,11 @@ class Layout:
 
     @property
     def want(self) -> Rows:
-        return Rows(names=(*_NAMES, *(name for _, name in self.named if name)))
+        return Rows(names=(*_NAMES.split(), *(name for _, name in self.named if name)))
 
     def __call__(self, row: Row) -> Row:
         """The fields of a row that `read` gave: `messages`, or `prompt` and `completion`, or `text`."""
-        return (
-            row.fields if isinstance(row, Record) else plan_of(row, self.named, self.has_template, self.wraps_own)(row)
-        )
+        return row.fields if isinstance(row, Record) else {"prompt": row["prompt"], "completion": row["response"]}
 
     def read(self, batch: Batch) -> tuple[Batch, Batch, dict[str, int]]:
         """Return the plain records, the conversations, and notes that add up over batches. Others are accounted for."""
@@ -152,19 +142,10 @@ class Layout:
             met["unanswered"] += 1
             return "nothing_to_train"
         if plan.form == "chat" and not self.has_template:
-            if plan.is_own:
-                has = " and ".join(
-                    f"a {part} prompt" if part == "system" else repr(name)
-                    for part, name in plan.parts
-                    if part not in ("prompt", "completion")
-                )
-                raise BadRecord(f"the record has {has or 'turns'}, which needs a template; pass --chat-template chatml")
-            raise SettingsError(
-                "the tokenizer has no chat template, which conversations need; pass --chat-template chatml, or a file"
-            )
+            raise _lacking_template(plan)
         met[plan] += 1
         if plan.form == "text":
-            met["text" if "text" in record.fields else "turns" if "messages" in record.fields else "transcript"] += 1
+            met["whole" if "text" in record.fields else "turns" if "messages" in record.fields else "transcript"] += 1
         if plan.label:
             value = row[plan.label]
             found = label_traits(value, classes[plan.label]) if plan.label in classes else traits(value)
@@ -180,13 +161,13 @@ class Layout:
             if isinstance(seen, str):
                 keys = [seen]
             elif isinstance(seen, Plan):
-                keys = [
-                    {"chat": "turns", "text": "texts"}.get(seen.form, seen.form),
-                    *(f"unused:{n}" for n in seen.unused),
-                ]
+                keys = ["turns" if seen.form == "chat" else seen.form, *(f"unused:{name}" for name in seen.unused)]
                 for part, name in seen.parts:
-                    if wanted := dict(self.named).get(part):
-                        keys.append(f"named:{part}" if find_column([name], wanted) else f"instead of {part}:{name}")
+                    wanted = dict(self.named).get(part)
+                    if wanted and find_column([name], wanted):
+                        keys.append(f"named:{part}")
+                    elif wanted and name not in seen.unused:
+                        keys.append(f"instead of {part}:{name}")
             else:
                 keys = ["own", *(f"unused:{name}" for name in seen if name not in ("prompt", "response"))]
             notes.update(dict.fromkeys(keys, count))
@@ -196,7 +177,7 @@ class Layout:
 
 
 _WARNINGS = {
-    "text": "{:,} record(s) have no prompts or turns, so all of their text is trained on, with no chat template",
+    "whole": "{:,} record(s) have no prompts or turns, so all of their text is trained on, with no chat template",
     "transcript": "{:,} record(s) are transcripts, of which only the last reply is trained on; see --chat-template",
     "pair": "with no chat template, each reply follows its prompt with nothing between; see --chat-template chatml",
     "undesirable": "{:,} record(s) are labelled false, and are left out; to train on them too, pass --map label=",
@@ -208,6 +189,16 @@ def layout_of(settings: Settings, has_template: bool, special_tokens: Iterable[s
     is_given = settings.chat_template is not None
     named = tuple(sorted(settings.map.items()))
     return Layout(named, has_template or is_given, is_given, settings.input, tuple(special_tokens))
+
+
+def _lacking_template(plan: Plan) -> Exception:
+    """A `prompt` and a `response` need no template, so one that does is the odd record."""
+    if not plan.is_own:
+        return SettingsError(
+            "the tokenizer has no chat template, which conversations need; pass --chat-template chatml, or a file"
+        )
+    has = "a system prompt" if "system" in dict(plan.parts) else "turns or tools"
+    return BadRecord(f"the record has {has}, for which a template is needed; pass --chat-template chatml")
 
 
 def _is_plain(row: Row) -> bool:
