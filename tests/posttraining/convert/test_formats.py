@@ -298,7 +298,8 @@ def test_a_users_turn_in_a_transcript_is_never_trained(sft, convert):
 
 
 @pytest.mark.parametrize(
-    ("name", "good", "bad"), [("label", 1, -1), ("label", "good", "bad"), ("kto_tag", True, False)]
+    ("name", "good", "bad"),
+    [("label", 1, -1), ("label", "good", "bad"), ("label", "1,00", "0e0"), ("kto_tag", True, False)],
 )
 def test_an_answer_that_is_labelled_bad_is_not_trained(sft, convert, source, name, good, bad):
     rows = [{"prompt": "Q", "completion": "A", name: good}, {"prompt": "Q", "completion": "BAD", name: bad}]

@@ -30,7 +30,7 @@ def joined(*parts: str) -> str:
 
 def truth(value: Any) -> bool:
     """Whether a label says that the answer is a good one."""
-    word = str(value).strip().lower().removesuffix(".0")
+    word = re.sub(r"(?<=\d)([.,]0*)?(e[-+]?0+)?$", "", str(value).strip().lower())
     good = re.fullmatch(r"true|\+?1|yes|good|desirable|chosen|preferred|accepted|correct|right|pos(itive)?", word)
     bad = re.fullmatch(r"false|0|-1|no|bad|undesirable|rejected|dispreferred|incorrect|wrong|neg(ative)?", word)
     if not (good or bad):

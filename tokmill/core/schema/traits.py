@@ -103,7 +103,7 @@ def _as_label(word: str) -> tuple[str, ...]:
     except ValueError:
         return ("scale", *["below"] * ("-" in word)) if _NUMERAL.fullmatch(word) else ()
     word = word.strip().lower()
-    number = {"0": ["zero"], "-1": ["negative", "below"]}.get(word.removesuffix(".0"), [])
+    number = ["negative", "below"] if word.startswith("-") else ["zero"] * word.startswith("0")
     return ("binary", *["false"] * (not is_true), *number, *["worded"] * (word not in _PLAIN_LABELS))
 
 
