@@ -12,7 +12,9 @@ def run(bench):
     rows = [json.loads(line) for line in path.read_bytes().splitlines()]
     with serve_viewer({"owner/set": {"default": {"train": rows}}}) as viewer:
         command = tokmill("inspect", "owner/set", "--endpoint", viewer.url)
-        ours = bench.time("inspect: tokmill", command, env={"HF_TOKEN": "", "no_proxy": "127.0.0.1"})
+        ours = bench.time(
+            "inspect: tokmill", command, env={"HF_HUB_DISABLE_IMPLICIT_TOKEN": "1", "no_proxy": "127.0.0.1"}
+        )
     bare = bench.time("inspect: a bare interpreter", [sys.executable, "-c", "pass"])
     bench.report("inspect: seconds against a viewer on loopback", ours.seconds, at_most=1)
     bench.report("inspect: times a bare interpreter", ours.seconds / bare.seconds)

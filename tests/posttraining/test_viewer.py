@@ -2,11 +2,11 @@
 
 import json
 import sys
-from types import SimpleNamespace
 
 import pytest
 
 import tokmill
+from tests.corpus.download.hub_stand_in import isolate_client
 from tests.posttraining.post_training import ASK, GOOD, verdicts, written
 from tests.posttraining.viewer_stand_in import NOT_READY, THROTTLED, serve_viewer
 from tests.support import folder_bytes, run
@@ -23,13 +23,10 @@ DATASETS = {
 
 
 @pytest.fixture
-def viewer(monkeypatch):
-    monkeypatch.delenv("HF_TOKEN", raising=False)
-    monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+def viewer(monkeypatch, tmp_path):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with serve_viewer(DATASETS) as served:
-        served.waits = []
-        monkeypatch.setattr(client, "time", SimpleNamespace(sleep=served.waits.append))
+        served.waits = isolate_client(monkeypatch, tmp_path / "home")
         monkeypatch.setattr(client, "ENDPOINT", served.url)
         yield served
 
@@ -80,7 +77,6 @@ def test_declared_classes_count_beyond_the_sample(viewer):
         ({"config": "broken"}, [], "could not read its config 'broken'"),
         ({}, [(404, "RenamedDatasetError", "It has been renamed.")], "404, 'It has been renamed.'"),
         ({}, [(501, "DatasetWithScriptNotSupportedError", "It runs code.")], "501.*does not serve.*tokmill download"),
-        ({}, [(500, None, b"Internal Server Error")], "500.*try again later"),
         ({}, [(200, None, b"<html>")], "does not answer as a dataset viewer"),
     ],
 )
@@ -91,28 +87,64 @@ def test_a_refusal_is_explained_and_not_tried_again(viewer, settings, faults, me
     assert not viewer.waits
 
 
-@pytest.mark.parametrize("fault", [THROTTLED, NOT_READY])
+@pytest.mark.parametrize("fault", [THROTTLED, NOT_READY, (500, None, b"Internal Server Error"), (504, None, b"")])
 def test_a_busy_viewer_is_tried_again_a_few_times(viewer, fault):
     viewer.faults = [fault] * 2
     assert tokmill.inspect("owner/set")["total_examples"] == 250 and viewer.waits == [0.5, 1]
-    viewer.faults, viewer.headers, viewer.waits[:] = [fault] * 50, {"Retry-After": "86400"}, []
-    with pytest.raises(tokmill.DataError, match="also after 6 tries"):
+    viewer.faults = [fault] * 50
+    with pytest.raises(tokmill.DataError, match=f"answers {fault[0]}.*try again later"):
         tokmill.inspect("owner/set")
-    assert viewer.waits == [30] * 5 and len(viewer.faults) == 44
+    assert viewer.waits[2:] == [0.5, 1, 2, 4, 8] and len(viewer.faults) == 44
 
 
-def test_a_pending_config_is_waited_for(viewer):
-    viewer.pending = 2
-    assert tokmill.inspect("owner/set")["config"] == "default"
+@pytest.mark.parametrize("asked", [{"Retry-After": "120"}, {"RateLimit": '"api";r=0;t=120'}])
+def test_the_wait_that_the_viewer_asks_for_is_kept_and_said(viewer, caplog, asked):
+    viewer.faults, viewer.headers = [THROTTLED], asked
+    assert tokmill.inspect("owner/set")["total_examples"] == 250 and viewer.waits == [121]
+    assert caplog.messages == [f"{viewer.url}/splits: HTTP Error 429; trying again in 121 s"]
+
+
+@pytest.mark.parametrize("seconds", [86_400, 10**30])
+def test_a_wait_of_hours_is_left_to_the_user(viewer, seconds):
+    viewer.faults, viewer.headers = [THROTTLED], {"Retry-After": seconds}
+    with pytest.raises(tokmill.DataError, match="429, and the server asks to wait"):
+        tokmill.inspect("owner/set")
+    assert not viewer.waits
+
+
+@pytest.mark.parametrize(("config", "used"), [("default", "default"), ("absent", "other")])
+def test_a_pending_config_is_waited_for(viewer, config, used):
+    viewer.pending = 3
+    assert tokmill.inspect("owner/set", config=config)["config"] == used and viewer.waits == [0.5, 1]
     viewer.pending = 50
-    with pytest.raises(tokmill.DataError, match="still preparing"):
-        tokmill.inspect("owner/set")
+    with pytest.raises(tokmill.DataError, match="not ready yet"):
+        tokmill.inspect("owner/set", config=config)
+
+
+def test_answers_that_break_off_are_asked_for_again(viewer, tmp_path):
+    tokmill.convert("owner/set", to="sft", out=tmp_path / "calm")
+    viewer.cuts = ["/splits", "/parquet", "/file", "/file", "/rows"]
+    tokmill.convert("owner/set", to="sft", out=tmp_path / "cut")
+    assert folder_bytes(tmp_path / "cut") == folder_bytes(tmp_path / "calm")
+    assert tokmill.inspect("owner/set")["total_examples"] == 250 and not viewer.cuts
 
 
 def test_a_viewer_that_hangs_up_gets_one_message(viewer):
     viewer.RequestHandlerClass = lambda *_: None
     with pytest.raises(tokmill.DataError, match=r"no answer from http://127.0.0.1:\d+/splits"):
         tokmill.inspect("owner/set")
+    assert len(viewer.waits) == 5
+
+
+def test_the_token_of_a_login_is_used_unless_the_environment_has_one(viewer, monkeypatch, tmp_path):
+    viewer.token = TOKEN
+    (tmp_path / "home/token").write_text(f"{TOKEN}\n")
+    assert tokmill.convert("owner/set", to="sft", split="test", out=tmp_path / "out")["rows"] == {"test": 3}
+    (tmp_path / "home/token").write_bytes(TOKEN.encode("utf-16"))
+    with pytest.raises(tokmill.SettingsError, match=r"token cannot be read.*hf auth login"):
+        tokmill.inspect("owner/set")
+    monkeypatch.setenv("HF_TOKEN", TOKEN)
+    assert tokmill.inspect("owner/set")["total_examples"] == 250
 
 
 def test_the_token_is_sent_and_never_shown(viewer, monkeypatch, caplog, tmp_path):
@@ -129,7 +161,7 @@ def test_the_token_is_sent_and_never_shown(viewer, monkeypatch, caplog, tmp_path
         with pytest.raises(tokmill.TokmillError) as refused:
             tokmill.inspect("owner/set")
         shown.append(str(refused.value))
-    assert "Too many from ***" in caplog.text
+    assert "Bearer ***" in shown[1]
     assert TOKEN[:6] not in repr([shown, caplog.text, folder_bytes(tmp_path / "out")])
 
 
@@ -148,10 +180,16 @@ def test_a_mistyped_path_is_not_sent_to_the_hub(viewer, monkeypatch, tmp_path):
     for path in ("data/pairs", "dta/pairs.jsonl", "pairs", "./dta/pairs"):
         with pytest.raises(tokmill.DataError, match="no such file or folder"):
             tokmill.inspect(path)
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    assert not viewer.requests
+
+
+def test_offline_mode_closes_the_hub_and_not_a_viewer_of_ones_own(viewer, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    assert tokmill.inspect("owner/set", endpoint=viewer.url)["total_examples"] == 250
+    monkeypatch.setenv("HF_ENDPOINT", viewer.url)
     with pytest.raises(tokmill.DataError, match="HF_HUB_OFFLINE"):
         tokmill.inspect("owner/set")
-    assert not viewer.requests
+    assert len(viewer.requests) == 2 and not viewer.waits
 
 
 def test_convert_takes_every_row_of_every_split(viewer, tmp_path):
@@ -164,5 +202,5 @@ def test_an_inspection_imports_nothing_heavy(viewer):
     command = ["-X", "importtime", "-m", "tokmill", "inspect", "owner/set", "--endpoint", viewer.url]
     done = run(sys.executable, *command, check=True)
     imported = {line.rpartition("|")[2].strip().split(".")[0] for line in done.stderr.splitlines()}
-    heavy = {"pyarrow", "numpy", "numba", "huggingface_hub", "requests", "httpx", "datasets", "tokenizers", "fsspec"}
-    assert "Rows: 250" in done.stdout and "urllib" in imported and not imported & heavy
+    heavy = {"pyarrow", "numpy", "numba", "requests", "datasets", "tokenizers", "fsspec"}
+    assert "Rows: 250" in done.stdout and "huggingface_hub" in imported and not imported & heavy

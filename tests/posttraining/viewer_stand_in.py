@@ -27,7 +27,8 @@ class Viewer(ThreadingHTTPServer):
         self.token = None  # makes the datasets private
         self.partial = False
         self.types = {}  # by column, in the place of the type that its first value tells
-        self.pending = 0  # the next answers of /splits that list every config as pending
+        self.pending = 0  # the next answers, for which no config is ready
+        self.cuts = []  # the routes whose next answer breaks off halfway
         self.failed = []  # configs
         self.storage = None  # the URL of another viewer, which holds the Parquet files
 
@@ -44,6 +45,9 @@ class _Handler(BaseHTTPRequestHandler):
             if given:
                 return self._refuse(404, "ExternalAuthenticatedError", "The dataset does not exist, or is closed.")
             return self._refuse(401, "ExternalUnauthenticatedError", "The dataset does not exist, or is private.")
+        if viewer.pending and "config" in query:
+            viewer.pending -= 1
+            return self._refuse(*NOT_READY)
         try:
             answer = getattr(self, f"_{url.path[1:]}")(configs, query)
         except (KeyError, AttributeError):
@@ -101,6 +105,9 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in (headers | {"Content-Length": len(body)}).items():
             self.send_header(name, value)
         self.end_headers()
+        if (route := urlsplit(self.path).path) in self.server.cuts:
+            self.server.cuts.remove(route)
+            body = body[: len(body) // 2]
         self.wfile.write(body)
 
     def log_message(self, *_):

@@ -10,6 +10,7 @@ import json
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 # It reads HF_ENDPOINT once, and other tests of this process need the real Hub.
@@ -30,6 +31,7 @@ class Server(ThreadingHTTPServer):
         self.sent = 0  # bytes of files
         self.ranges = True
         self.faults = []  # for the next answers with a file: ("cut", bytes to send) or ("status", code)
+        self.busy = []  # for the next GETs of any kind: a status and its headers, or None to answer
         self.token = None  # makes the datasets private
         self.storage = None  # a file server that LFS files are redirected to
         self.listed = {}  # changes to the tree's entry of a file, by its name
@@ -50,6 +52,8 @@ class _Files(SimpleHTTPRequestHandler):
 
     def do_GET(self):
         self.server.requests.append((self.path, dict(self.headers)))
+        if self.server.busy and (refusal := self.server.busy.pop(0)):
+            return self.answer(refusal[0], headers=refusal[1])
         self.route()
 
     def route(self):
@@ -91,7 +95,7 @@ class _Hub(_Files):
         kind, owner, name, action, revision, *rest = map(
             unquote, url.path.removeprefix("/api").split("/")[1:] + [""] * 3
         )
-        folder = self.server.folders.get(f"{owner}/{name}") if kind == "datasets" else None
+        folder = self.server.folders.get(f"{owner}/{name}") if kind in ("datasets", "models") else None
         if folder is None or (self.server.token and self.headers["Authorization"] != f"Bearer {self.server.token}"):
             return self.answer(401, headers={"X-Error-Code": "RepoNotFound"})
         commit = BRANCHES.get(revision or "main", revision)
@@ -136,6 +140,27 @@ def serve_hub(datasets):
 
 def serve_files(folder):
     return _serving(Server(_Files, {"": folder}))
+
+
+def isolate_client(monkeypatch, home):
+    """Give the Hub's client an empty HF_HOME and no token. Its waits go into the returned list, and take no time."""
+    from huggingface_hub import constants
+    from huggingface_hub.utils import _http
+
+    home.mkdir()
+    for name in ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_OIDC_RESOURCE", "HF_TOKEN_PATH", "HF_HUB_OFFLINE"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("HF_HOME", str(home))
+    for name, file in {
+        "HF_TOKEN_PATH": "token",
+        "HF_STORED_TOKENS_PATH": "stored_tokens",
+        "HF_HUB_CACHE": "hub",
+    }.items():
+        monkeypatch.setattr(constants, name, str(home / file))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    waits = []
+    monkeypatch.setattr(_http, "time", SimpleNamespace(sleep=waits.append))
+    return waits
 
 
 @contextlib.contextmanager

@@ -5,11 +5,10 @@ import shutil
 import pytest
 
 import tokmill
-from tests.corpus.download.hub_stand_in import BRANCHES, serve_files, serve_hub
+from tests.corpus.download.hub_stand_in import BRANCHES, isolate_client, serve_files, serve_hub
 from tests.support import cli, folder_bytes, read_json, refusal, run
 from tokmill import DataError, SettingsError
-from tokmill.core.base.hub import resolve_revision
-from tokmill.corpus.download import transfer
+from tokmill.core.base.hub import model_snapshot, resolve_revision
 from tokmill.stage import job_settings
 
 BIG = "data/a/big.parquet"
@@ -44,8 +43,17 @@ def web(source):
 
 
 @pytest.fixture
-def out(tmp_path, monkeypatch):
-    monkeypatch.setattr(transfer, "_WAITS_SECONDS", (0, 0))
+def home(tmp_path_factory):
+    return tmp_path_factory.mktemp("user") / "huggingface"
+
+
+@pytest.fixture(autouse=True)
+def waits(monkeypatch, home):
+    return isolate_client(monkeypatch, home)
+
+
+@pytest.fixture
+def out(tmp_path):
     return tmp_path / "downloads" / "set"
 
 
@@ -93,10 +101,37 @@ def test_a_cut_connection_is_taken_up_where_it_broke(hub, out):
     assert fetched(out) == {BIG: FILES[BIG]} and hub.sent == len(FILES[BIG])
 
 
+def test_a_connection_that_gains_nothing_is_given_up(hub, out):
+    hub.faults = [("cut", 0)] * 9
+    with pytest.raises(DataError, match="broke off"):
+        tokmill.download("owner/set", out=out, include=BIG)
+    assert len(hub.faults) == 4
+
+
+@pytest.mark.parametrize("before", range(3), ids=["revision", "tree", "file"])
+def test_every_request_waits_as_long_as_the_hub_asks(hub, out, waits, caplog, before):
+    hub.busy = [None] * (before + (before == 2) * 2)  # the tree has three pages
+    hub.busy += [(429, {"RateLimit": '"api";r=0;t=290'}), (503, {"Retry-After": 70})]
+    tokmill.download("owner/set", out=out, include=BIG)
+    assert fetched(out) == {BIG: FILES[BIG]} and waits == [291, 71]
+    assert "429; trying again in 291 s" in caplog.text
+
+
+def test_a_model_is_waited_for_too(hub, waits):
+    hub.busy = [(429, {"Retry-After": 9})] * 2
+    assert model_snapshot("owner/set", None, ["none"]).name == BRANCHES["main"] and waits == [10]
+
+
+def test_a_retry_does_not_show_a_signed_urls_key(web, out, caplog):
+    web.faults = [("status", 503)]
+    tokmill.download(f"{web.url}/{BIG}?signature=private", out=out)
+    assert "trying again" in caplog.text and "private" not in caplog.text
+
+
 @pytest.mark.parametrize("on_hub", [True, False])
 def test_a_failed_run_leaves_no_output_and_the_next_resumes(hub, web, out, on_hub):
     server, name = (hub, "owner/set") if on_hub else (web, web.url)
-    server.faults = [(None, None), ("cut", 120_000), *[("status", 500)] * 2]
+    server.faults = [(None, None), ("cut", 120_000), *[("status", 500)] * 6]
     with pytest.raises(DataError, match=r"big.parquet: the download broke off \(HTTP 500\); run it again"):
         tokmill.download(name, out=out)
     assert not out.exists()
@@ -106,7 +141,7 @@ def test_a_failed_run_leaves_no_output_and_the_next_resumes(hub, web, out, on_hu
 
 
 def test_a_file_that_changed_meanwhile_is_not_spliced(web, source, out):
-    web.faults = [("cut", 120_000), *[("status", 500)] * 2]
+    web.faults = [("cut", 120_000), *[("status", 500)] * 6]
     with pytest.raises(DataError, match="broke off"):
         tokmill.download(f"{web.url}/{BIG}", out=out)
     (source / BIG).write_bytes(FILES[BIG][::-1])
@@ -182,12 +217,13 @@ def test_a_manifest_of_the_source_is_kept_under_another_name(hub, source, out):
     assert (out / "manifest.json.orig").read_bytes() == b"{}" and tokmill.verify(out)["ok"]
 
 
-def test_the_token_goes_to_the_hub_alone_and_is_never_shown(hub, web, out, monkeypatch):
+def test_the_token_goes_to_the_hub_alone_and_is_never_shown(hub, web, out, home, monkeypatch):
     hub.token, hub.storage = TOKEN, web
     monkeypatch.setenv("HF_TOKEN", TOKEN + "2")
     with pytest.raises(DataError, match="set HF_TOKEN") as refused:
         tokmill.download("owner/set", out=out)
-    monkeypatch.setenv("HF_TOKEN", TOKEN)
+    monkeypatch.delenv("HF_TOKEN")
+    (home / "token").write_text(TOKEN)
     web.faults = [("cut", 1000)]
     done = cli("download", "owner/set", "--out", out, check=True)
     assert fetched(out) == FILES and "4 file(s)" in done.stdout

@@ -4,23 +4,21 @@ The Hub's own client keeps a second copy of each file, and does not compare what
 """
 
 import hashlib
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from tokmill.core.base import hub
+from tokmill.core.base import web
 from tokmill.core.base.errors import DataError, TokmillError, first_line
-from tokmill.core.base.filesystem import is_http, open_binary, sha256_of, without_secrets
+from tokmill.core.base.filesystem import is_http, open_binary, sha256_of
 from tokmill.corpus.download.listing import Remote
 
-_WAITS_SECONDS = (0.25, 1, 4, 15)  # before each further attempt that has gained no byte
-_SILENCE_SECONDS = 60
+_IDLE_ATTEMPTS = 5  # in a row that break off and gain no byte
 
 _Blocks = Iterator[tuple[int, bytes]]  # each with its place in the file
 
 
-class _Passing(Exception):
-    """A failure that another attempt may not meet."""
+class _BrokeOff(Exception):
+    """The file began to come, and did not reach its end."""
 
 
 def partial_name(file: Remote) -> str:
@@ -35,17 +33,16 @@ def fetch(file: Remote, partial: Path, advance: Callable[[int], None]) -> None:
         partial.unlink(missing_ok=True)
     partial.touch()
     advance(furthest := partial.stat().st_size)
-    waits = iter(_WAITS_SECONDS)
+    idle = 0
     while file.size is None or partial.stat().st_size < file.size:
         try:
             _append(file, partial, advance)
             break
-        except _Passing as failure:
-            if partial.stat().st_size > furthest:
-                furthest, waits = partial.stat().st_size, iter(_WAITS_SECONDS)
-            if (wait := next(waits, None)) is None:
-                raise _refusal(file, f"the download broke off ({failure}); run it again to resume") from None
-            time.sleep(wait)
+        except _BrokeOff as failure:
+            size = partial.stat().st_size
+            idle, furthest = (0, size) if size > furthest else (idle + 1, furthest)
+            if idle == _IDLE_ATTEMPTS:
+                raise _broken(file, failure) from None
     if fault := mismatch(file, partial):
         partial.unlink()
         raise _refusal(file, f"{fault}, so it was discarded; fetch it again, or check the source and the hash")
@@ -68,7 +65,7 @@ def mismatch(file: Remote, path: Path) -> str | None:
 def _append(file: Remote, partial: Path, advance: Callable[[int], None]) -> None:
     with partial.open("ab") as stored:
         end = stored.tell()
-        for place, block in _blocks(file, end):
+        for place, block in (_http_blocks if is_http(file.url) else _fsspec_blocks)(file, end):
             if place != end:  # the server starts anew
                 stored.truncate(place)
             stored.write(block)
@@ -77,49 +74,57 @@ def _append(file: Remote, partial: Path, advance: Callable[[int], None]) -> None
             if file.size is not None and end > file.size:
                 return
     if file.size is not None and end < file.size:
-        raise _Passing(f"it ended after {end:,} of {file.size:,} bytes")
+        raise _BrokeOff(f"it ended after {end:,} of {file.size:,} bytes")
 
 
-def _blocks(file: Remote, start: int) -> _Blocks:
+def _fsspec_blocks(file: Remote, start: int) -> _Blocks:
     try:
-        yield from (_http_blocks if is_http(file.url) else _fsspec_blocks)(file, start)
+        with open_binary(file.url) as source:
+            source.seek(start)
+            while block := source.read(2**22):
+                yield start, block
+                start += len(block)
     except TokmillError:
         raise
     except (FileNotFoundError, PermissionError) as error:
         raise _refusal(file, f"cannot be read ({first_line(error)}); check your access") from None
-    except Exception as error:  # each transport has errors of its own
-        raise _Passing(first_line(error)) from None
-
-
-def _fsspec_blocks(file: Remote, start: int) -> _Blocks:
-    with open_binary(file.url) as source:
-        source.seek(start)
-        while block := source.read(2**22):
-            yield start, block
-            start += len(block)
+    except Exception as error:  # each file system has errors of its own
+        raise _BrokeOff(first_line(error)) from None
 
 
 def _http_blocks(file: Remote, start: int) -> _Blocks:
-    # This client drops the token when it is redirected to another host.
-    from huggingface_hub import get_session
-
-    headers = (hub.request_headers() if file.on_hub else {}) | {"Accept-Encoding": "identity"}
+    headers = {"Accept-Encoding": "identity"}
     if start and file.size is not None and (file.version or file.sha256):
         headers["Range"] = f"bytes={start}-"
         if not file.on_hub and file.version and not file.version.startswith("W/"):
             headers["If-Range"] = file.version
-    with get_session().stream("GET", file.url, headers=headers, timeout=_SILENCE_SECONDS) as response:
-        status = response.status_code
-        if status in (408, 429) or status >= 500:
-            raise _Passing(f"HTTP {status}")
-        if status not in (200, 206):
-            advice = "accept any terms on the Hub and set HF_TOKEN" if file.on_hub else "check the URL and your access"
-            raise _refusal(file, f"the server answers HTTP {status}; {advice}")
-        place = start if status == 206 else 0
-        for block in response.iter_raw():
-            yield place, block
-            place += len(block)
+    response = None
+    try:
+        with web.stream(file.url, headers, with_token=file.on_hub) as response:
+            _check_status(file, response.status_code)
+            place = start if response.status_code == 206 else 0
+            for block in response.iter_raw():
+                yield place, block
+                place += len(block)
+    except TokmillError:
+        raise
+    except Exception as error:  # the client raises its transport's errors as they are
+        if response is None:  # it has used up its own tries
+            raise _broken(file, first_line(error)) from None
+        raise _BrokeOff(first_line(error)) from None
+
+
+def _check_status(file: Remote, status: int) -> None:
+    if status in (408, 429) or status >= 500:
+        raise _broken(file, f"HTTP {status}")
+    if status not in (200, 206):
+        advice = f"accept any terms on the Hub, and {web.LOG_IN}" if file.on_hub else "check the URL and your access"
+        raise _refusal(file, f"the server answers HTTP {status}; {advice}")
+
+
+def _broken(file: Remote, cause: object) -> DataError:
+    return _refusal(file, f"the download broke off ({cause}); run it again")
 
 
 def _refusal(file: Remote, problem: str) -> DataError:
-    return DataError(hub.without_token(without_secrets(f"{file.url}: {problem}")))
+    return DataError(web.safe(f"{file.url}: {problem}"))
