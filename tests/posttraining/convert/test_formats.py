@@ -12,6 +12,7 @@ import pytest
 import tokenizers
 
 import tokmill
+from tests.corpus.download.hub_stand_in import isolate_client
 from tests.posttraining.chat.chats import make_tokenizer
 from tests.posttraining.post_training import TOOLS, assistant, user, verdicts, written
 from tests.posttraining.viewer_stand_in import serve_viewer
@@ -415,9 +416,9 @@ def test_conversational_writes_turns(convert, to, expected):
         convert([{"text": "T"}], conversational=True)
 
 
-def test_the_viewers_class_labels_go_by_their_names(monkeypatch):
+def test_the_viewers_class_labels_go_by_their_names(tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.delenv("HF_TOKEN", raising=False)
+    isolate_client(monkeypatch, tmp_path / "home")
     rows = [{"prompt": "Q", "completion": "A", "label": 0}]
     with serve_viewer({"owner/set": {"default": {"train": rows}}}) as viewer:
         viewer.types = {"label": {"names": ["desirable", "undesirable"], "_type": "ClassLabel"}}

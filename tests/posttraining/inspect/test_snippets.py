@@ -6,6 +6,7 @@ import pytest
 
 import tokmill
 from tests.core.read.saved import save
+from tests.corpus.download.hub_stand_in import isolate_client
 from tests.posttraining.post_training import ASK, FORMATS, GOOD, SHAREGPT, TOOLS, WITH_TOOLS, assistant, user, written
 from tests.posttraining.viewer_stand_in import serve_viewer
 from tests.support import write_jsonl
@@ -109,7 +110,7 @@ def test_a_hub_dataset(datasets, tmp_path, monkeypatch):
         tmp_path / "clone/owner/set/data/train_sft-00000-of-00001.parquet"
     )
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.delenv("HF_TOKEN", raising=False)
+    isolate_client(monkeypatch, tmp_path / "home")
     with serve_viewer({"owner/set": {"default": {"train_sft": rows}}}) as viewer:
         named = {"dataset": "owner/set", "split": "train_sft", "endpoint": viewer.url}
         code = tokmill.inspect(**named)["compatibility"]["SFT"]["code"]
