@@ -65,7 +65,7 @@ def test_a_fresh_run_gives_the_stored_data(stored, fresh, name):
     assert data or not (stored / name).exists()
     for file in data:
         old = content(stored / file)
-        if name == "sft-parquet" and file.suffix == ".json":  # the hash of a Parquet file, whose columns may grow
+        if name == "sft-parquet" and isinstance(old, dict):  # the hash of a Parquet file, whose columns may grow
             old.get("metrics", old).get("train", {}).pop("ids_sha256", None)
         assert old_keys(content(fresh / file), old) == old, file
 

@@ -25,7 +25,7 @@ from typing import Any
 
 import msgspec
 
-from tokmill.core.base.errors import warn
+from tokmill.core.base.errors import DataError, warn
 from tokmill.core.engine.input_hashes import Stamp, check_unchanged, hash_of, stamped
 from tokmill.core.engine.ordered import Shared, ordered_map, thread_map, workers_sharing
 from tokmill.core.engine.part_file import Chunk, PartReader, PartWriter
@@ -161,7 +161,7 @@ def _looked_up(
     if store.most_bytes is None and not on_cluster:  # nothing to look up, so nothing need wait for a hash
         return [(Part(file, None, name_of(PART, secrets.token_hex(16)), store, shared), None) for file in files]
     results = []
-    look_up = functools.partial(scanner.look_up, make=on_cluster)
+    look_up = functools.partial(scanner.look_up, code=code_key(), make=on_cluster)
     found = (ordered_map if on_cluster else thread_map)(look_up, files, reading.settings.workers)
     with contextlib.closing(found), progress(label, sum(file.size for file in files)) as advance:
         for file, (stamp, sha256, name, account, was_stored) in zip(files, found, strict=True):
@@ -180,11 +180,13 @@ class _Scanner:
     size: UnitSize
     store: PartStore
 
-    def look_up(self, file: InputFile, *, make: bool) -> tuple[Stamp, str, str, _Account | None, bool]:
+    def look_up(self, file: InputFile, *, code: str, make: bool) -> tuple[Stamp, str, str, _Account | None, bool]:
         """Return the file's stamp and hash, its part's name and account, and whether that part was there already."""
         stamp = stamped(file)
         sha256 = hash_of(file, stamp, self.store)
-        name = self._name(file, sha256)
+        if make and code != code_key():
+            raise DataError("a node of the cluster has another tokmill, Python or library; install the same on each")
+        name = self._name(file, sha256, code)
         with contextlib.suppress(Exception), self.store.open(name) as stored:
             account = msgspec.json.decode(PartReader(stored, name).account, type=_Account, dec_hook=_as_counter)
             self.store.touch(name)
@@ -204,12 +206,12 @@ class _Scanner:
         batches = (unit.load(want) for unit in units_of(part.file, self.settings, want, self.size))
         return _written(part, ((self.step.work(batch), batch.tally) for batch in batches), account)
 
-    def _name(self, file: InputFile, sha256: str) -> str:
+    def _name(self, file: InputFile, sha256: str, code: str) -> str:
         options = [each.name for each in dataclasses.fields(ReadOptions) if each.name not in _DECIDE_NO_PART]
         reading = (file.format, file.compression, self.size, [getattr(self.settings, name) for name in options])
         own = self.step.key(file) if callable(self.step.key) else self.step.key
         key = msgspec.to_builtins(own, order="deterministic")  # it refuses what is no plain value
-        return name_of(PART, (code_key(), sha256, reading, self.step.name, want_of(self.step.want, file), key))
+        return name_of(PART, (code, sha256, reading, self.step.name, want_of(self.step.want, file), key))
 
 
 def _written(part: Part, results: Iterable[tuple[Chunk, Tally]], account: _Account) -> Iterator[tuple[Chunk, Tally]]:

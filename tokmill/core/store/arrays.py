@@ -67,6 +67,7 @@ class ParquetFile:
     def __init__(self, path: Path | io.BytesIO, group_rows: int = 2**16, **options: Any) -> None:
         self._path, self._group_rows, self._options = path, group_rows, options
         self._waiting: list[Any] = []
+        self._rows = 0  # that are waiting
         self._writer: Any = None
 
     def append(self, columns: Mapping[str, Ragged | Array]) -> None:
@@ -76,7 +77,8 @@ class ParquetFile:
 
     def append_table(self, table: Any) -> None:
         self._waiting.append(table)
-        if sum(map(len, self._waiting)) >= self._group_rows:
+        self._rows += len(table)
+        if self._rows >= self._group_rows:
             self._flush(all_rows=False)
 
     def close(self, metadata: dict[str, str] | None = None) -> None:
@@ -98,7 +100,7 @@ class ParquetFile:
         end = len(table) if all_rows else len(table) - len(table) % self._group_rows
         for start in range(0, end, self._group_rows):
             self._writer.write_table(table.slice(start, self._group_rows).combine_chunks())
-        self._waiting = [table.slice(end)]
+        self._waiting, self._rows = [table.slice(end)], len(table) - end
 
 
 class Spool:
