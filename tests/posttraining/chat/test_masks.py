@@ -2,20 +2,25 @@
 
 import datetime
 import json
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 import pytest
 import tokenizers
+from hypothesis import given
+from hypothesis import strategies as st
 from jinja2 import Environment
 
 import tokmill
 from tests.posttraining.chat.cases import call, result, said
 from tests.posttraining.chat.chats import byte_tokenizer, chat, stored
-from tests.support import folder_bytes, write_jsonl
+from tests.support import folder_bytes, multi_script, write_jsonl
 from tokmill import DataError, SettingsError
+from tokmill.core.encode.sources import load_tokenizer
 from tokmill.posttraining.chat.copying import only_copies
 from tokmill.posttraining.chat.sandbox import Sandboxed
+from tokmill.posttraining.chat.template import Rendered
+from tokmill.posttraining.sft.masks import Masker
 
 SPECIALS = ["<user>", "<assistant>", "<tool>", "<end>", "<think>", "</think>"]
 
@@ -38,6 +43,11 @@ _CALL = '<call>weigh{"grain": "ZV1z", "sacks": 3}</call>'
 @pytest.fixture(scope="module")
 def tokenizer(tmp_path_factory):
     return byte_tokenizer(tmp_path_factory.mktemp("bytes") / "tokenizer", SPECIALS)
+
+
+@pytest.fixture(scope="module")
+def small_masker(small_tokenizer):
+    return Masker(load_tokenizer(str(small_tokenizer)))
 
 
 @pytest.fixture
@@ -98,10 +108,10 @@ def test_only_the_completion_is_trained(sft, turns):
     ]
 
 
-@pytest.mark.parametrize("given", ["think=false", "think=False,x=a b", '{"think": false}', {"think": False}])
-def test_variables_reach_the_template_and_its_prompt_and_a_records_own_win(sft, given):
+@pytest.mark.parametrize("args", ["think=false", "think=False,x=a b", '{"think": false}', {"think": False}])
+def test_variables_reach_the_template_and_its_prompt_and_a_records_own_win(sft, args):
     rows = [chat("q", "a"), chat("q", "a", chat_template_kwargs={"think": True})]
-    assert sft(rows, THINKING, template_args=given) == [
+    assert sft(rows, THINKING, template_args=args) == [
         "<user>q<end><assistant><think></think>[a<end>]",
         "<user>q<end><assistant><think>[</think>a<end>]",
     ]
@@ -272,7 +282,7 @@ def test_drop_turns_cuts_after_the_last_reply_that_fits_as_the_last(sft, tmp_pat
 def test_the_number_of_renderings_does_not_grow_with_the_turns(sft, monkeypatch):
     def renderings(rounds):
         calls = []
-        monkeypatch.setattr(Sandboxed, "render", lambda *given, **named: calls.append(1) or render(*given, **named))
+        monkeypatch.setattr(Sandboxed, "render", lambda *some, **named: calls.append(1) or render(*some, **named))
         sft([{"messages": CALLING["messages"] * rounds}], OPEN, context=10_000)
         return len(calls)
 
@@ -309,6 +319,15 @@ def test_the_number_of_renderings_does_not_grow_with_the_turns(sft, monkeypatch)
 )
 def test_a_template_is_skipped_only_if_it_cannot_look_at_any_content(body, copies):
     assert only_copies(Environment().parse("{% for m in messages %}" + body + "{% endfor %}")) == copies
+
+
+@given(st.lists(st.lists(multi_script.filter(bool), min_size=2, max_size=6), max_size=4))
+def test_masks_from_the_sizes_of_tokens_are_those_from_their_offsets(small_masker, rows):
+    rendered = [
+        Rendered("".join(pieces), list(pairwise(accumulate(map(len, pieces))))[::2], [], set()) for pieces in rows
+    ]
+    for ours, plain in zip(small_masker.encode(rendered), small_masker._by_offsets(rendered), strict=True):
+        assert [row.tolist() for row in ours.rows()] == [row.tolist() for row in plain.rows()]
 
 
 def test_an_outline_serves_only_where_the_template_writes_just_that(sft):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tokenizers
 
-from tokmill.core.base.kernel import Array
+from tokmill.core.base.kernel import Array, kernel
 from tokmill.core.base.ragged import Ragged, Texts
 from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.posttraining.chat.specials import BREAK, Specials
@@ -36,13 +36,10 @@ class Masker:
         plain = [None if self._is_changed(each) else each for each in rendered]
         texts = Texts.of(each.text if each else "" for each in plain)
         ids = self._tokenizer.encode(texts, specials=True)
-        bounds = np.concatenate([[0], np.cumsum(self._sizes[ids.values])])
-        starts = bounds[ids.offsets]
-        sound = (np.diff(starts) == texts.lengths) & (texts.lengths > 0)
-        cuts = [_in_bytes(each) if each and ok else [] for each, ok in zip(plain, sound.tolist(), strict=True)]
-        spans = Ragged.from_lists(cuts, np.int64)
-        placed = spans.values + np.repeat(starts[:-1], spans.lengths)
-        mask = Ragged(_overlapping(bounds[:-1], bounds[1:], placed), ids.offsets)
+        cuts = Ragged.from_lists([_in_bytes(each) if each else [] for each in plain], np.int64)
+        mask, sizes = Ragged(np.zeros(len(ids.values), bool), ids.offsets), np.zeros(len(ids), np.int64)
+        _mark_by_sizes(ids.values, ids.offsets, self._sizes, cuts.values, cuts.offsets, mask.values, sizes)
+        sound = (sizes == texts.lengths) & (sizes > 0)
         if sound.all():
             return ids, mask
         others = np.flatnonzero(~sound)
@@ -135,6 +132,22 @@ def _in_bytes(rendered: Rendered) -> list[int]:
     if rendered.text.isascii():
         return list(chain(*rendered.spans))
     return list(accumulate(len(piece.encode()) for piece in _pieces(rendered)[:-1]))
+
+
+@kernel
+def _mark_by_sizes(
+    ids: Array, offsets: Array, sizes: Array, cuts: Array, cut_offsets: Array, mask: Array, totals: Array
+) -> int:
+    """As `_overlapping`, row by row, for tokens that follow each other. `totals` gets each row's size."""
+    for row in range(len(totals)):
+        end, cut, last = 0, cut_offsets[row], cut_offsets[row + 1]
+        for at in range(offsets[row], offsets[row + 1]):
+            while cut < last and cuts[cut + 1] <= end:
+                cut += 2
+            end += sizes[ids[at]]
+            mask[at] = cut < last and cuts[cut] < end
+        totals[row] = end
+    return 0
 
 
 def _overlapping(starts: Array, ends: Array, cuts: Array) -> Array:
