@@ -1,11 +1,13 @@
 """Train a tiny language model on the CPU from a folder of shards in any format.
 
 tokmill shard data/samples/text --tokenizer TOKENIZER --out shards
-python examples/train_language_model.py shards
+python examples/train_language_model.py shards --checkpoint run.pt
+
+Run it again with more --steps, and it goes on from the checkpoint as if it had never stopped.
 """
 
 import argparse
-import itertools
+from pathlib import Path
 
 import torch
 from torch import nn
@@ -40,20 +42,38 @@ def main():
     parser.add_argument("--steps", type=int, default=100)
     parser.add_argument("--context", type=int, default=64)
     parser.add_argument("--batch-size", type=int, default=8)
+    parser.add_argument("--checkpoint", type=Path, help="a file to resume from, if it is there, and to save to")
     options = parser.parse_args()
 
     data = tokmill.Tokens(options.shards, "train", options.context)
     torch.manual_seed(0)
     model = TinyModel(data.vocab_size, options.context)
     optimizer = torch.optim.AdamW(model.parameters(), lr=3e-3)
-    epochs = (data.batches(options.batch_size, epoch=epoch, return_tensors="pt") for epoch in itertools.count())
-    for step, batch in zip(range(options.steps), itertools.chain.from_iterable(epochs), strict=False):
-        loss = loss_of(model, batch)
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-        if step % 10 == 0 or step == options.steps - 1:
-            print(f"step {step}: loss {loss.item():.3f}")
+    step, epoch, position = 0, 0, None
+    if options.checkpoint and options.checkpoint.exists():
+        saved = torch.load(options.checkpoint)
+        model.load_state_dict(saved["model"])
+        optimizer.load_state_dict(saved["optimizer"])
+        step, epoch, position = saved["step"], saved["batches"]["epoch"], saved["batches"]
+
+    while step < options.steps:
+        batches = data.batches(options.batch_size, epoch=epoch, return_tensors="pt")
+        if position:
+            batches.load_state_dict(position)
+        for batch in batches:
+            loss = loss_of(model, batch)
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            step += 1
+            if step % 10 == 0 or step in (1, options.steps):
+                print(f"step {step}: loss {loss.item():.6f}")
+            if step == options.steps:
+                break
+        if options.checkpoint:
+            state = {"model": model.state_dict(), "optimizer": optimizer.state_dict(), "batches": batches.state_dict()}
+            torch.save(state | {"step": step}, options.checkpoint)
+        epoch, position = epoch + 1, None
 
 
 if __name__ == "__main__":

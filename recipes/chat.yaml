@@ -17,6 +17,7 @@ sft:
     context: 2048
     pack: true
     dedup: true
+    max_bad: 5  # the samples with tool calls, which this model's template cannot write
 
 gates:
   sft.chat.train.trained_share:

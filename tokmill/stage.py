@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from tokmill import catalog
 from tokmill.core.base.console import run_and_exit
-from tokmill.core.base.errors import SettingsError, first_line, suggest
+from tokmill.core.base.errors import SettingsError, first_line, for_terminal, suggest
 from tokmill.core.base.filesystem import is_url
 from tokmill.core.base.pins import check_pins
 from tokmill.core.base.settings import build, describe
@@ -115,7 +115,7 @@ def _run(section: str, arguments: list[str]) -> int:
     for folder, figures in (("metrics", metrics), (HEADLINES, job.headline(metrics))):
         Path(folder, section).mkdir(parents=True, exist_ok=True)
         Path(folder, section, f"{name}.json").write_bytes(json_bytes(figures))
-    print(job.as_stage.summary(metrics))
+    print(for_terminal(job.as_stage.summary(metrics)))
     return 0
 
 

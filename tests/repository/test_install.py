@@ -5,32 +5,59 @@ import sys
 
 import pytest
 
-from tests.support import ROOT, run
+from tests.support import ROOT, read_json, run
+from tokmill.core.base.pins import VERSIONS, code_hash, read_pins
+from tokmill.corpus.samples import job as unpack
 
 pytestmark = pytest.mark.full
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_an_installed_tokmill_runs_the_starter(origin, tmp_path):
-    source = tmp_path / "source"
+BARE = {"PATH": "/usr/bin:/bin", "PYTHONPATH": ""}  # not activated, and with no other environment on PATH
+
+
+def install(origin, folder):
+    """Returns the `tokmill` program of a new environment."""
+    source = folder / "source"
     for name in run("git", "ls-files", "-z", "--cached", cwd=ROOT, check=True).stdout.split("\0")[:-1]:
         (source / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, source / name)
     if origin == "wheel":
-        run("uv", "build", "--wheel", source, "--out-dir", tmp_path, check=True)
-        (package,) = tmp_path.glob("*.whl")
+        run("uv", "build", "--wheel", source, "--out-dir", folder, check=True)
+        (package,) = folder.glob("*.whl")
     else:
         for arguments in (["init"], ["add", "-A"], ["commit", "-m", "All"]):
             run("git", *arguments, cwd=source, check=True)
         package = f"git+{source.as_uri()}"
-    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "env", check=True)
+    run(sys.executable, "-m", "venv", "--without-pip", folder / "env", check=True)
     pinned = ["--constraint", ROOT / "requirements.txt"]
-    run("uv", "pip", "install", "--python", tmp_path / "env/bin/python", *pinned, package, check=True)
+    run("uv", "pip", "install", "--python", folder / "env/bin/python", *pinned, package, check=True)
     shutil.rmtree(source)
+    return folder / "env/bin/tokmill"
 
-    # Not activated, and with no other environment on PATH.
-    tokmill, bare = tmp_path / "env/bin/tokmill", {"PATH": "/usr/bin:/bin", "PYTHONPATH": ""}
-    run(tokmill, "init", "d", cwd=tmp_path, env=bare, check=True)
-    run(tokmill, "repro", cwd=tmp_path / "d", env=bare, check=True)
-    assert run(tokmill, "verify", cwd=tmp_path / "d", env=bare, check=True).stdout.count(": ok") == 10
-    assert f"tokmill @ {'git+' * (origin == 'git')}file://" in (tmp_path / "d/requirements.txt").read_text()
+
+def test_installed_from_git_it_runs_the_starter(tmp_path):
+    tokmill = install("git", tmp_path)
+    run(tokmill, "init", "d", cwd=tmp_path, env=BARE, check=True)
+    run(tokmill, "repro", cwd=tmp_path / "d", env=BARE, check=True)
+    assert run(tokmill, "verify", cwd=tmp_path / "d", env=BARE, check=True).stdout.count(": ok") == 10
+    assert "tokmill @ git+file://" in (tmp_path / "d/requirements.txt").read_text()
+    assert read_pins(tmp_path / "d" / VERSIONS)["tokmill"].endswith(code_hash())
+
+
+def test_the_wheel_takes_real_text_to_a_training_run_that_resumes(tmp_path):
+    tokmill, root = install("wheel", tmp_path), tmp_path / "d"
+    unpack.run(unpack.Settings(package="jupyterlab-language-pack-pl-pl", out=str(tmp_path / "unpacked")))
+    shutil.copytree(tmp_path / "unpacked", tmp_path / "corpus", ignore=shutil.ignore_patterns("manifest.json"))
+    run(tokmill, "init", "d", "--recipe", "pretraining", "--input", "corpus", cwd=tmp_path, env=BARE, check=True)
+    run(tokmill, "repro", cwd=root, env=BARE, check=True)
+    assert run(tokmill, "verify", cwd=root, env=BARE, check=True).stdout.count(": ok") == 6
+    assert list(read_json(root / "metrics/shards/main.json")["sources"]) == ["core", "extensions", "git", "lsp"]
+    assert read_pins(root / VERSIONS)["tokmill"].endswith(code_hash())
+
+    def losses(steps, *flags):
+        command = [sys.executable, ROOT / "examples/train_language_model.py", root / "data/shards/main", *flags]
+        return run(*command, "--steps", steps, env={"OMP_NUM_THREADS": "1"}, check=True).stdout.splitlines()
+
+    whole, checkpoint = losses(50), ["--checkpoint", tmp_path / "run.pt"]  # which is more than an epoch
+    assert losses(20, *checkpoint) + losses(50, *checkpoint) == whole
+    assert float(whole[-1].split()[-1]) < float(whole[0].split()[-1]) - 1

@@ -7,8 +7,9 @@ from typing import Any
 
 from tokmill.core.base.metrics import Metrics, flattened
 from tokmill.core.base.pins import VERSIONS
+from tokmill.outputs.lock import LOCK
 from tokmill.repository.changes import changed_files, changed_versions, differing, value_text
-from tokmill.repository.graph import LOCK, DvcStage, Reader
+from tokmill.repository.graph import DvcStage, Reader
 from tokmill.repository.programs import git
 from tokmill.repository.snapshot import Snapshot
 

@@ -24,7 +24,7 @@ def value_text(value: Any) -> str:
 
 
 def changed_versions(before: Snapshot, now: Snapshot) -> dict[str, tuple[Any, Any]]:
-    return differing(*(parse_pins(snapshot.read(VERSIONS) or b"") for snapshot in (before, now)))
+    return differing(*(parse_pins(snapshot.read(VERSIONS) or b"", VERSIONS) for snapshot in (before, now)))
 
 
 def changed_inputs(before: Snapshot, now: Snapshot, stages: list[DvcStage]) -> dict[str, str]:

@@ -11,11 +11,12 @@ from tokmill.core.base.errors import DataError, printable, warn
 from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics, flattened
 from tokmill.core.base.settings import setting
+from tokmill.outputs.lock import LOCK
 from tokmill.repository import selection
 from tokmill.repository.causes import causes_of
 from tokmill.repository.changes import at_most
 from tokmill.repository.dvc_store import dvc_hash, fetch, unpushed
-from tokmill.repository.graph import LOCK, DvcStage, Reader, file_reader, overlaps
+from tokmill.repository.graph import DvcStage, Reader, file_reader, overlaps
 from tokmill.repository.programs import committed, repository_root
 from tokmill.repository.rebuild import rebuild
 from tokmill.repository.repro import checked_pipeline

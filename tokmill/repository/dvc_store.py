@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import json
 import logging
 import os
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from typing import Any
 from tokmill.core.base.errors import DataError, first_line
 from tokmill.core.base.filesystem import without_secrets
 from tokmill.core.store.revisions import repository_at
+from tokmill.outputs import lock
 
 Listing = dict[str, str]  # the MD5 of each file, by its path within a folder; a lone file's is under "."
 
@@ -28,16 +28,14 @@ def tracked_files(root: Path, path: Path) -> list[str]:
 
 def listing(root: Path, path: Path) -> Listing:
     names = tracked_files(root, path) if (root / path).is_dir() else ["."] * (root / path).is_file()
-    return {name: _md5(root / path / name) for name in names}
+    return {name: lock.dvc_hash(root / path / name) for name in names}
 
 
 def dvc_hash(root: Path, path: Path) -> str | None:
-    """The hash that dvc.lock would give a file or folder."""
-    files = listing(root, path)
-    if not (root / path).is_dir():
-        return files.get(".")
-    entries = [{"md5": digest, "relpath": name} for name, digest in files.items()]
-    return f"{hashlib.md5(json.dumps(entries).encode()).hexdigest()}.dir"
+    """The hash that dvc.lock would give a file or folder, or None if it is not there."""
+    if not (root / path).exists():
+        return None
+    return lock.dvc_hash(root / path, tracked_files(root, path) if (root / path).is_dir() else None)
 
 
 def listing_at(root: Path, commit: str, path: Path) -> Listing:
@@ -79,11 +77,6 @@ def _is_on(remote: Any, out: Any) -> bool:
         return bool(out.hash_info) and not status(remote, [out.hash_info], shallow=False).missing
     except FileNotFoundError:  # the folder's list of files
         return False
-
-
-def _md5(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "md5").hexdigest()
 
 
 @contextlib.contextmanager

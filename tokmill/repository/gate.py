@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics
 from tokmill.core.base.settings import setting
+from tokmill.outputs.lock import LOCK
 from tokmill.repository.changes import changed_inputs, changed_versions, differing
 from tokmill.repository.gate_report import report
-from tokmill.repository.graph import LOCK, lock_entries, stages_of
+from tokmill.repository.graph import lock_entries, stages_of
 from tokmill.repository.judging import Judge
 from tokmill.repository.one_text import COMPARISONS, Pair
 from tokmill.repository.programs import repository_root

@@ -16,9 +16,9 @@ from ruamel.yaml.error import YAMLError
 from tokmill import catalog
 from tokmill.core.base.errors import DataError, SettingsError, first_line
 from tokmill.core.base.filesystem import is_url
+from tokmill.outputs.lock import LOCK
 from tokmill.stage import PIPELINE, pipeline_paths, read_pipeline
 
-LOCK = "dvc.lock"
 Reader = Callable[[str], bytes | None]  # a file by its path, from the workspace or from a commit
 
 _SECTIONS = {entry.name: section for section, entry in catalog.SECTIONS.items()}

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from tokmill.core.base.errors import DataError, warn
+from tokmill.core.base.filesystem import local_path
 from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics
 from tokmill.core.base.pins import REQUIREMENTS, VERSIONS, installed_versions, requirements_text, versions_text
@@ -27,14 +28,14 @@ _DVC_FILES = {
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     dir: str = setting(REQUIRED, "the folder to make", positional=True)
-    recipe: Literal["starter", "polish", "toolcalls", "chat", "greek", "summaries"] = setting(
+    recipe: Literal["starter", "pretraining", "polish", "toolcalls", "chat", "greek", "summaries"] = setting(
         "starter", "the params to start from"
     )
     input: str | None = setting(None, "your own data, in the place of the recipe's: a file, a folder or a URL")
 
 
 def run(settings: Settings) -> Metrics:
-    root = Path(settings.dir).expanduser()
+    root = local_path(settings.dir)
     if root.exists() and not root.is_dir():
         raise DataError(f"{root}: is a file; name a folder")
     params = recipe_params(settings.recipe, root, settings.input)

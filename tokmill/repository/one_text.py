@@ -10,8 +10,9 @@ from tokmill.core.base.metrics import Metrics
 from tokmill.core.encode.sources import load_at, load_tokenizer
 from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.core.engine.reading import Reading
+from tokmill.outputs.lock import LOCK
 from tokmill.repository.dvc_store import dvc_hash
-from tokmill.repository.graph import LOCK, lock_entries
+from tokmill.repository.graph import lock_entries
 from tokmill.repository.snapshot import Snapshot
 from tokmill.stage import job_settings
 from tokmill.tokenizer.compare.bootstrap import FEW_DOCUMENTS

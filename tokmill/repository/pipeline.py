@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from tokmill import catalog
+from tokmill.core.base.decoding import decode
 from tokmill.core.base.errors import SettingsError
 from tokmill.core.base.pins import VERSIONS
 from tokmill.core.base.settings import describe
@@ -74,7 +75,7 @@ def _is_our_script(path: Path) -> bool:
 
 def _renewed(root: Path, stages: dict[str, Any], shown: str) -> str:
     document = read_pipeline(root)
-    text = (root / PIPELINE).read_text("utf-8-sig")
+    text = decode((root / PIPELINE).read_bytes(), PIPELINE).replace("\r\n", "\n")
 
     def put(keys: tuple[str | int, ...], value: Any) -> None:
         nonlocal text

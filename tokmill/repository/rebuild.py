@@ -6,7 +6,8 @@ import sys
 from pathlib import Path
 
 from tokmill.core.base.errors import DataError
-from tokmill.repository.graph import LOCK, DvcStage
+from tokmill.outputs.lock import LOCK
+from tokmill.repository.graph import DvcStage
 from tokmill.repository.programs import dvc, git
 
 

@@ -11,11 +11,13 @@ from ruamel.yaml import YAML
 
 from tokmill.core.base import hub
 from tokmill.core.base.errors import DataError, warn
-from tokmill.core.base.filesystem import is_url
+from tokmill.core.base.filesystem import is_url, local_path
+from tokmill.repository.source_sizes import source_shares
 
 # What `--input` takes the place of.
 MAIN_INPUTS = {
     "starter": "data/samples/text",
+    "pretraining": "data/samples/text",
     "polish": "data/downloads/dynaword/data",
     "toolcalls": "data/samples/toolcalls",
     "chat": "data/samples/conversations",
@@ -23,6 +25,7 @@ MAIN_INPUTS = {
     "summaries": "data/downloads/feedback/axis",
 }
 
+_MOST_SOURCES = 50
 _PACKAGE = Path(__file__).parent.parent
 _SHIPPED = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parent  # a wheel, or a checkout
 
@@ -34,6 +37,7 @@ def recipe_params(recipe: str, root: Path, input: str | None) -> str:
     params = yaml.load(_SHIPPED / "recipes" / f"{recipe}.yaml")
     if input is not None:
         _point_at(params, MAIN_INPUTS[recipe], root, input)
+        _fit_to(params, input)
     for job in params.get("downloads", {}).values():
         if not is_url(job["source"]):
             job["revision"] = hub.resolve_revision(job["source"], job["revision"])
@@ -46,7 +50,7 @@ def recipe_params(recipe: str, root: Path, input: str | None) -> str:
             job["date"] = datetime.date.today().isoformat()
     text = io.StringIO()
     yaml.dump(params, text)
-    return text.getvalue()
+    return re.sub(r"(?<=[^\n])\n(?=gates:)", "\n\n", text.getvalue())  # the blank line goes with a replaced entry
 
 
 def sample_files(params: str) -> dict[str, Path]:
@@ -56,15 +60,27 @@ def sample_files(params: str) -> dict[str, Path]:
     return {path.relative_to(_SHIPPED).as_posix(): path for path in files}
 
 
+def _fit_to(params: Any, input: str) -> None:
+    """Replace the params that hold only for the recipe's own data."""
+    for job in params.get("sft", {}).values():
+        job.pop("max_bad", None)
+    for job in (job for job in params.get("shards", {}).values() if "mix" in job):
+        shares = {} if is_url(input) else source_shares(input)
+        job["mix"].clear()  # with none, every source is taken whole
+        job["mix"].update(shares if len(shares) <= _MOST_SOURCES else {})
+        if not job["mix"]:
+            job["mix"].fa.set_flow_style()
+
+
 def _point_at(params: Any, main: str, root: Path, input: str) -> None:
     params.pop("downloads", None)
     if is_url(input):
         params.insert(0, "downloads", {"input": {"source": input}})
         path = "data/downloads/input"
-    elif Path(input).expanduser().exists():
+    elif local_path(input).exists():
         # An absolute path would hold on this machine alone.
-        path = Path(os.path.relpath(Path(input).expanduser().absolute(), root.resolve())).as_posix()
-        if root.resolve().is_relative_to(Path(input).expanduser().resolve()):
+        path = Path(os.path.relpath(local_path(input).absolute(), root.resolve())).as_posix()
+        if root.resolve().is_relative_to(local_path(input).resolve()):
             raise DataError(f"{input}: holds the repository itself; keep the data in a folder of its own")
         if path.startswith("../"):
             warn(f"{input} is outside the repository, out of reach for CI; to share it, move it in and `dvc add` it")

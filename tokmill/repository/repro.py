@@ -12,8 +12,9 @@ from tokmill.core.base.metrics import Metrics
 from tokmill.core.base.pins import check_pins
 from tokmill.core.base.settings import setting
 from tokmill.core.store.manifest import MANIFEST, is_ours
+from tokmill.outputs.lock import LOCK
 from tokmill.repository import hazards
-from tokmill.repository.graph import LOCK, DvcStage, file_reader, lock_entries, overlaps, stages_of
+from tokmill.repository.graph import DvcStage, file_reader, lock_entries, overlaps, stages_of
 from tokmill.repository.pipeline import path_keys
 from tokmill.repository.programs import dvc, repository_root
 from tokmill.stage import HEADLINES, PARAMS, PIPELINE, job_settings, read_params

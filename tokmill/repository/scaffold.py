@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from tokmill import catalog
+from tokmill.core.base.decoding import decode
 
 WORKFLOW = ".github/workflows/data.yml"
 
@@ -113,7 +114,7 @@ def write_files(root: Path, files: dict[str, str]) -> None:
 
 def add_lines(root: Path, name: str, lines: list[str]) -> None:
     """Add the lines that the file lacks. The user's own stay."""
-    there = (root / name).read_text("utf-8").splitlines() if (root / name).exists() else []
+    there = decode((root / name).read_bytes(), name).splitlines() if (root / name).exists() else []
     # Git cannot unignore a file in an ignored folder, so `/data/sft/` becomes `/data/sft/*`.
     there = [f"{line}*" if f"{line}*" in lines else line for line in there]
     write_files(root, {name: "".join(f"{line}\n" for line in [*there, *(new for new in lines if new not in there)])})

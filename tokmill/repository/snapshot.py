@@ -14,7 +14,8 @@ from tokmill import catalog
 from tokmill.core.base.errors import warn
 from tokmill.core.base.metrics import Metrics, flattened
 from tokmill.core.store.revisions import commit_of
-from tokmill.repository.graph import LOCK, Reader, file_reader, lock_entries
+from tokmill.outputs.lock import LOCK
+from tokmill.repository.graph import Reader, file_reader, lock_entries
 from tokmill.repository.programs import committed, git
 from tokmill.stage import GATES, PARAMS, read_params
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from tokmill.core.base.decoding import decode
 from tokmill.core.base.errors import SettingsError
 from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics
@@ -38,7 +39,7 @@ def run(settings: Settings) -> Metrics:
         if read(name) not in (None, committed(root, name)):
             raise SettingsError(f"{name} would be changed, and is not committed as it is; commit it first")
     pins = {
-        REQUIREMENTS: requirements_text((read(REQUIREMENTS) or b"").decode("utf-8-sig")),
+        REQUIREMENTS: requirements_text(decode(read(REQUIREMENTS) or b"", REQUIREMENTS)),
         VERSIONS: versions_text(installed_versions()),
     }
     changed |= {name: text for name, text in pins.items() if read(name) != text.encode()}

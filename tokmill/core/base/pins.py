@@ -10,6 +10,7 @@ import re
 from importlib import metadata
 from pathlib import Path
 
+from tokmill.core.base.decoding import decode
 from tokmill.core.base.errors import SettingsError
 from tokmill.core.base.version import VERSION
 
@@ -59,11 +60,11 @@ def requirements_text(earlier: str = _HEADER) -> str:
 
 
 def read_pins(path: Path) -> dict[str, str]:
-    return parse_pins(path.read_bytes() if path.is_file() else b"")
+    return parse_pins(path.read_bytes() if path.is_file() else b"", path)
 
 
-def parse_pins(stored: bytes) -> dict[str, str]:
-    return {name.lower(): version for name, version in _PIN.findall(stored.decode("utf-8-sig", "replace"))}
+def parse_pins(stored: bytes, where: object) -> dict[str, str]:
+    return {name.lower(): version for name, version in _PIN.findall(decode(stored, where, SettingsError))}
 
 
 def check_pins(root: Path) -> None:

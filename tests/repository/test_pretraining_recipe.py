@@ -1,0 +1,113 @@
+"""The `pretraining` recipe through real DVC, and the data card."""
+
+import gzip
+import re
+import shlex
+import shutil
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import yaml
+from huggingface_hub import DatasetCard
+from markdown_it import MarkdownIt
+
+import tokmill
+from tests.repository.helpers import commit, edit, stages_run
+from tests.support import ROOT, SENTENCES, cli, folder_bytes, read_json, run, write_jsonl
+from tokmill.cli import main
+from tokmill.core.base.filesystem import sha256_of
+from tokmill.repository import card, gate, init
+from tokmill.repository.card_text import card_text
+from tokmill.repository.recipes import recipe_params
+
+TEXT = ROOT / "data/samples/text"
+
+
+def card_of(folder=None):
+    return card_text(card.run(card.Settings(dir=folder and str(folder))))
+
+
+def test_init_writes_the_sources_by_their_uncompressed_size(tmp_path):
+    def mix(input):
+        return yaml.safe_load(recipe_params("pretraining", tmp_path / "d", input))["shards"]["main"]["mix"]
+
+    lines = [f"{number} {SENTENCES[0]}" for number in range(1000, 5000)]
+    for source in ("web", "2024", "wiki.pl"):
+        (tmp_path / "corpus" / source).mkdir(parents=True)
+    (tmp_path / "corpus/web/a.txt.gz").write_bytes(gzip.compress("\n".join(lines[:2000]).encode()))
+    (tmp_path / "corpus/2024/a.txt").write_text("\n".join(lines[:1000]))
+    pq.write_table(pa.table({"text": lines[:1000]}), tmp_path / "corpus/wiki.pl/a.parquet", compression="zstd")
+    assert mix(str(tmp_path / "corpus")) == pytest.approx({"2024": 0.25, "web": 0.5, "wiki_pl": 0.25}, abs=0.02)
+    assert mix(str(TEXT)) == mix(None) and mix("s3://bucket/corpus") == {}
+
+
+@pytest.mark.full
+def test_a_share_reruns_one_stage_and_a_fixed_tokenizer_one_file(tmp_path, monkeypatch):
+    init.run(init.Settings(dir=str(tmp_path), recipe="pretraining"))
+    monkeypatch.delenv("TOKMILL_PARTS")
+    monkeypatch.chdir(tmp_path)
+    cli("repro", check=True)
+    commit(tmp_path)
+    assert [row["breach"] for row in gate.run(gate.Settings())["checks"]] == [None, None]
+
+    text = card_of()
+    assert DatasetCard(text).data.to_dict()["task_categories"] == ["text-generation"]
+    fertility = read_json("headlines/comparisons/main.json")["tokens_per_word"]
+    share = read_json("metrics/shards/main.json")["sources"]["polish"]["share"]
+    head = run("git", "rev-parse", "HEAD").stdout.strip()
+    facts = [sha256_of(TEXT / "polish.txt"), sha256_of("data/tokenizers/main/tokenizer.json"), f"git checkout {head}"]
+    facts += [f"| all | {fertility:.3f} |", f"| `polish` | {share:.2%} |", "| `polish` | `kept` | 157 | 20,951 |"]
+    assert [fact for fact in facts if fact not in text] == [] and "polish.jsonl.zst" not in text
+    cleaned = card_of("data/cleaned/main")
+    assert "tokmill repro clean@main" in cleaned and "## Mixture" not in cleaned
+
+    assert stages_run(run("dvc", "exp", "run", "-S", "shards.main.mix.english=0.1", check=True)) == {"shard@main"}
+    assert re.search(r"headlines/shards/main.json +\S*english", run("dvc", "metrics", "diff", check=True).stdout)
+    run("git", "checkout", "HEAD", "--", ".", check=True)
+    with pytest.raises(tokmill.DataError, match="data/shards/main: is not the result of"):
+        card_of()
+
+    run("bash", "-ec", re.search(r"#   (cp -r .*)", (tmp_path / "params.yaml").read_text())[1], check=True)
+    edit(
+        tmp_path / "params.yaml", "tokenizer: data/tokenizers/main\n    format", "tokenizer: data/tokenizer\n    format"
+    )
+    write_jsonl(tmp_path / "data/samples/text/english-00002.txt", [SENTENCES[0]])
+    done = cli("repro", "shard", check=True)
+    assert stages_run(done) == {"clean@main", "shard@main"}
+    assert (done.stdout + done.stderr).count("parts: 2 of 3 files reused") == 2
+    with pytest.raises(tokmill.DataError, match="data/corpora/main: is not the result of"):
+        card_of()
+
+
+def test_the_card_of_a_lone_output_has_a_command_that_rebuilds_it(small_tokenizer, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    source = "a|b `<i>`"
+    leaked = f"{SENTENCES[0]} {SENTENCES[3]}"
+    write_jsonl(
+        tmp_path / f"INPUT/{source}/a.jsonl", [{"text": text} for text in [leaked, *SENTENCES[1:3] * 2]] + ["{"]
+    )
+    shutil.copy(TEXT / "english.txt", "INPUT")
+    write_jsonl(tmp_path / "exam.jsonl", [{"question": leaked}])
+    shutil.copytree(small_tokenizer, "TOKENIZER")
+    rules = {"max_encoded": "off", "english": {"min_words": 20}}
+    tokmill.clean("INPUT", out="cleaned", against="exam.jsonl", rules=rules, redact=["email", "ip"], max_bad=5)
+    tokmill.shard(
+        "INPUT",
+        tokenizer="TOKENIZER",
+        out="shards",
+        mix={"e*": 2, source: 1},
+        dedup=True,
+        end_token="<|end|>",
+        max_bad=1,
+    )
+
+    for folder, fact in (("cleaned", "| `exam` | 1 | 1 |"), ("shards", "| `english` | 6")):
+        text, before = card_of(folder), folder_bytes(folder)
+        tokens = MarkdownIt("commonmark").enable("table").parse(text.split("---\n", 2)[2])
+        parts = [part for token in tokens for part in token.children or ()]
+        assert source in [part.content for part in parts] and "html_inline" not in [part.type for part in parts]
+        assert fact in text and DatasetCard(text).data.size_categories == ["n<1K"]
+        shutil.rmtree(folder)
+        assert main.run(shlex.split(tokens[-1].content.replace("EXAM", "exam.jsonl"))[1:]) == 0
+        assert folder_bytes(folder) == before
