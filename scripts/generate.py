@@ -36,7 +36,7 @@ not part of it.
 | `TOKMILL_ENGINE`, `RAY_ADDRESS` | `threads` or [`ray`](cluster.md) |
 | `TOKMILL_UNIT_BYTES` | the size of a unit of work; by default 4 MiB |
 | `TOKMILL_CACHE` | where compiled kernels are kept; by default `~/.cache/tokmill` |
-| `TOKMILL_PARTS`, `TOKMILL_PARTS_MAX` | where [stored parts](growing.md#the-store) are kept, or `off`; and their bound |
+| `TOKMILL_PARTS`, `TOKMILL_PARTS_MAX` | where [stored parts](growing.md#the-store) are kept, and their bound |
 | `TOKMILL_NO_FAST_PATH` | `1` encodes with `tokenizers` alone |
 | `TOKMILL_DEBUG` | `1` shows the traceback behind a message |
 

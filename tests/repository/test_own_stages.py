@@ -52,7 +52,7 @@ def test_the_manuals_stage_passes_check_gate_and_upgrade(new):
     edit(new / "stages/tidy.py", '{"text": text}', '{"text": text.upper()}')
     before = folder_bytes(new)
     done = cli("check", cwd=new)
-    assert done.returncode == 1 and "data/tidy" in done.stdout and "size.txt" in done.stdout
+    assert done.returncode == 1 and "data/tidy" in done.stdout and "learn@text, size." in done.stdout
     cli("gate", cwd=new, check=True)
     assert "Nothing to renew" in cli("upgrade", cwd=new, check=True).stdout
     assert folder_bytes(new) == before
