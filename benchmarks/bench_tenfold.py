@@ -15,6 +15,8 @@ def run(bench):
         bench.report(f"{name}, tenfold: times as long", tenfold.seconds / once.seconds, at_most=11)
         limit = None if name == "train" else 1.5
         bench.report(f"{name}, tenfold: times the memory", tenfold.megabytes / once.megabytes, at_most=limit)
+        if name == "train":
+            bench.report("train, tenfold: peak MB", tenfold.megabytes, at_most=1200)
 
     bounded = [*jobs.train(bench, jobs.tenfold(bench, "polish", "words")), "--max-memory", "1GB"]
     timing = bench.time("train: tokmill, tenfold, --max-memory 1GB", bounded, slow=True)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
 import numpy as np
 import tokenizers
 
@@ -47,8 +48,7 @@ class Start:
         return ids.replace(np.flatnonzero(special_cases), Ragged.from_lists(theirs, np.int32))
 
     def tokenizer_json(self, vocabulary: Vocabulary) -> bytes:
-        document = self.document | {"model": self._model(vocabulary)}
-        return json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode()
+        return msgspec.json.encode(self.document | {"model": self._model(vocabulary)})
 
     def _model(self, vocabulary: Vocabulary) -> dict[str, Any]:
         # Added tokens are in it too: `tokenizers` would renumber them to follow the last of its tokens.
