@@ -52,7 +52,7 @@ def run(bench, megabytes=100, documents=100_000):
         growth = (many.megabytes - few.megabytes) * 1e6 / (9 * documents)
         bench.report(f"clean, ten times the {what}: more bytes of memory for each", growth, at_most=99)
 
-    # Only the first file is real text: on made-up words spaCy's cache would miss, and the peer would seem slower.
+    # The first file has the real pages.
     with zstandard.open(pages / "part-0.jsonl.zst", "rt", encoding="utf-8", newline="\n") as file:
         sample = random.Random(0).sample([json.loads(line)["text"] for line in file], 3 * megabytes)
     seconds = datatrove(sample, bench.work, "sign")[1] / len("".join(sample).encode()) * megabytes * 1e6

@@ -1,16 +1,16 @@
 """Corpora for `clean`, from real pages. Arguments: the corpora, the folder to write, the kind, and how many.
 
-`pages` is so many MB of the English pages. Each round after the first has its letters swapped for others, but in stop
-words: its pages get the same verdicts, and are no copies. `short` is so many documents of 600 characters, of which one
-in ten is a near copy. `same` is so many copies of one such, and `alike` the same with a number at the end of each.
+`pages` is so many MB of the English pages. Each round after the first has its words swapped for others that are as long
+and as common: its pages get the same verdicts, and are no copies. `short` is so many documents of 600 characters, one
+in ten a near copy. `same` is so many copies of one such, and `alike` the same with a number at the end of each.
 """
 
 import itertools
 import json
 import random
 import re
-import string
 import sys
+from collections import Counter
 from pathlib import Path
 
 import zstandard
@@ -18,16 +18,19 @@ import zstandard
 corpora, out, kind, amount = Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3], int(sys.argv[4])
 with zstandard.open(corpora / "web/pages.jsonl.zst", "rt", encoding="utf-8", newline="\n") as file:
     pages = [text for line in file if (text := json.loads(line)["main"])]
-STOP_WORDS = re.compile(r"\b(the|be|to|of|and|that|have|with)\b")
 
 
 def rounds():
     yield from pages
+    cut = [re.split(r"\b(?!that\b|have\b|with\b)([a-z]{4,})\b", page) for page in pages]
+    counts = Counter(word for parts in cut for word in parts[1::2])
+    ranked = sorted(counts, key=lambda word: (len(word), -counts[word], word))
     for seed in itertools.count():
-        letters = "".join(random.Random(seed).sample(string.ascii_lowercase, 26))
-        swap = str.maketrans(string.ascii_letters, letters + letters.upper())
-        for page in pages:
-            yield "".join(part if at % 2 else part.translate(swap) for at, part in enumerate(STOP_WORDS.split(page)))
+        chance, groups = random.Random(seed), (ranked[at : at + 40] for at in range(0, len(ranked), 40))
+        swap = dict(zip(ranked, (word for group in groups for word in chance.sample(group, len(group))), strict=True))
+        for parts in map(list, cut):
+            parts[1::2] = map(swap.get, parts[1::2])
+            yield "".join(parts)
 
 
 def texts():

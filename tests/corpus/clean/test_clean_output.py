@@ -179,13 +179,13 @@ def test_datasets_opens_the_folder(tmp_path):
         return datasets.load_dataset(str(out), *config, cache_dir=str(tmp_path / "cache"))
 
     files = {f"train/{name}": rows for name, rows in UNEVEN.items()} | {
-        "test/x y.jsonl": [{"text": "2020-01-01"}],
+        "test/x y.jsonl": [{"text": "held out"}],
         "train/none.jsonl": [prose(0)],
     }
     found = loaded(clean(tmp_path / "json", files).out)
     blank = dict.fromkeys(("note", "n", "last"))
     assert list(found["train"]) == [blank | row for rows in UNEVEN.values() for row in rows]
-    assert list(found["test"]) == [blank | {"text": "2020-01-01"}]
+    assert list(found["test"]) == [blank | {"text": "held out"}]
 
     (tmp_path / "tables").mkdir()
     pyarrow.parquet.write_table(pa.table({"text": ["a"], "note": [None], "id": [1]}), tmp_path / "tables/a.parquet")

@@ -76,7 +76,7 @@ def _advice(what: str, rules: Rules, languages: Counter[str]) -> str:
     is_english = rules.preset in ("gopher", "fineweb") and rules.stop_words == ENGLISH_STOP_WORDS
     if what in _BY_LANGUAGE and is_english and spoken != "en":
         english = "stop words" if what == "min_stop_words" else "limits"
-        remedy = "name its language's FineWeb-2 settings file, as in --rules SOURCE=FILE.yml, or use SOURCE=basic"
+        remedy = "add --rules SOURCE=FILE.yml with its FineWeb-2 settings file, or SOURCE=basic"
         return f"The {english} are for English, and its language is {spoken}; {remedy}"
     if what == "min_stop_words":
         return f"It may be in another language than the stop words; its commonest is {spoken}. Else add {remedy}"

@@ -108,7 +108,7 @@ class _JsonLines:
 
         encode = msgspec.json.Encoder().encode_lines
         # With one thread or more, zstd writes the same bytes however many there are, and however the data arrives.
-        packer = zstandard.ZstdCompressor(3, write_checksum=True, threads=min(4, worker_count(self.settings.workers)))
+        packer = zstandard.ZstdCompressor(2, write_checksum=True, threads=min(4, worker_count(self.settings.workers)))
         with path.open("wb") as file, packer.stream_writer(file) as stream:
             yield write
 

@@ -23,7 +23,7 @@ from tokmill.corpus.clean.measure.signals import signals_of
 from tokmill.corpus.clean.shapes import Documents, Shape, View
 
 # Without `--language`, the report's languages come from each file's first rows, and one in so many of the rest.
-FIRST_ROWS, ONE_IN = 64, 64
+FIRST_ROWS, ONE_IN = 32, 32
 
 
 @dataclass(frozen=True)

@@ -143,7 +143,11 @@ def shape_of(file: InputFile, settings: ReadSettings, text: str | None) -> Shape
 
 
 def _recognised(rows: Iterable[Row]) -> Conversations | None:
-    shape = recognise(Profile.sum([Profile.of(rows)]))
+    # The start of a text tells its kind, unless it is JSON.
+    starts = (
+        {k: v[:99] if isinstance(v, str) and v.lstrip()[:1] not in "[{" else v for k, v in row.items()} for row in rows
+    )
+    shape = recognise(Profile.sum([Profile.of(starts)]))
     if "text" in shape.columns or not shape.columns.keys() & {"messages", "chosen", "prompt"}:
         return None
     if shape.doubts.keys() & {"completion", "chosen", "rejected"} and not shape.columns.keys() & {"messages", "chosen"}:

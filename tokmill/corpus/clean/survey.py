@@ -39,7 +39,7 @@ class Survey:
     sizes: dict[str, Counter[str]] = field(default_factory=_by_source)
     languages: dict[str, Counter[str]] = field(default_factory=_by_source)
     conversations: Counter[str] = field(default_factory=Counter)  # by source
-    kept_languages: Counter[str] = field(default_factory=Counter)
+
     edits: Array = field(default_factory=lambda: np.zeros(len(EDITS), np.int64))  # in the kept records
     written_bytes: int = 0
     histograms: Array = field(default_factory=lambda: np.zeros((len(SIGNALS), 2, BINS), np.int64))  # kept, dropped
@@ -91,7 +91,7 @@ class Survey:
         self.conversations[source] += 0 if "signals" in chunk else len(reasons)
         weights = chunk["language_weights"] * ~chunk["empty"]
         self.languages[source].update(_totals(language.labels(), chunk["languages"], weights))
-        self.kept_languages.update(_totals(language.labels(), chunk["languages"], weights * kept))
+
         self.edits += chunk["edits"][kept].sum(axis=0)
         self.written_bytes += int(chunk["edited_sizes"][kept].sum())
         for side, mask in enumerate((kept, ~kept & ~chunk["empty"])):

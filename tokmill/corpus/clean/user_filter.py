@@ -119,9 +119,7 @@ def _applied(function: Callable[[Row], Any], row: Row, where: str) -> Row | Drop
 
 def _described(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
-    theirs = [
-        frame for frame in frames if "tokmill" not in Path(frame.filename).parts[-4:-2] and frame.filename[0] != "<"
-    ]
+    theirs = [frame for frame in frames if frame.filename != __file__ and not frame.filename.startswith("<")]
     place = f", at {theirs[0].filename}:{theirs[0].lineno}" if theirs else ""
     return f"{type(error).__name__}: {first_line(error)}{place}"
 

@@ -22,7 +22,7 @@ from tokmill.core.base.kernel import Array, kernel, prefetch
 from tokmill.core.base.ragged import Texts
 
 UNKNOWN = "zxx"  # the model's label for what is no language
-SPANS, SPAN_BYTES = 3, 400  # of a long text, only so much is looked at
+SPANS, SPAN_BYTES = 3, 300  # of a long text, only so much is looked at
 
 _WEIGHT_SCALE, _COUNT_SCALE = 512, 128  # the first holds the model's 16-bit floats exactly; no sum passes 2**31
 
@@ -153,13 +153,13 @@ def _classify(
         for label in range(len(priors)):
             scores[label] = priors[label]
         for index in range(distinct):
-            ahead = weights[met[min(index + 6, distinct - 1)]]
-            for label in range(0, len(priors), 32):
+            ahead = weights[met[min(index + 8, distinct - 1)]]
+            for label in range(0, len(priors) + 31, 32):
                 prefetch(ahead, label)
             own, times = weights[met[index]], damped[counts[met[index]]]
             counts[met[index]] = 0
             for label in range(len(priors)):
-                scores[label] += own[label] * times
+                scores[label] = np.int32(scores[label] + np.int32(own[label]) * np.int32(times))
         best = 0
         for label in range(len(priors)):
             best = label if scores[label] > scores[best] else best

@@ -14,12 +14,12 @@ SIGNALS = {
     "unreadable": "the share of control characters and U+FFFD",
     "encoded": "the share of the bytes that are Base64 or hexadecimal",
     "repetition": "the share of the characters that repeat ten words, or one long word, from earlier in the text",
-    "chars": "characters",
-    "words": "words",
+    "chars": "the length in characters",
+    "words": "the length in words",
     "repeated_paragraphs": "the share of paragraphs that repeat an earlier one",
-    "repeated_paragraph_chars": "the share of the characters in those",
+    "repeated_paragraph_chars": "the share of the characters in repeated paragraphs",
     "repeated_lines": "the share of lines that repeat an earlier one",
-    "repeated_line_chars": "the share of the characters in those",
+    "repeated_line_chars": "the share of the characters in repeated lines",
     **{f"top_{size}gram": f"the share of the characters in the commonest run of {size} words" for size in (2, 3, 4)},
     **{
         f"repeated_{size}grams": f"the share of the characters in repeated runs of {size} words"

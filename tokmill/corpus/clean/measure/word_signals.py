@@ -92,6 +92,10 @@ def _cut(data: Array, at: int, end: int, kinds: Array, tokens: Array, before: Ar
             is_word = start > 0 and kinds[data[start - 1] & 127] == LETTER and data[start - 1] < 128  # the 's of it's
         spaced = is_word and first < IDEOGRAPH
         while at < end:
+            if spaced and np.uint8((data[np.uint64(at)] | 32) - 97) < 26:  # most letters are these
+                last = np.int64(data[np.uint64(at)])  # type: ignore[assignment]
+                value, length, at, has_letter = (value + np.uint64(last)) * BASE, length + 1, at + 1, True
+                continue
             point, after = code_point(data, at)
             kind = kinds[np.uint64(point)]
             if spaced and MARK <= kind <= LETTER:

@@ -45,7 +45,9 @@ def report_html(
         for (signal, about), counts in zip(SIGNALS.items(), survey.histograms, strict=True)
         if counts.any()
     ]
-    languages = sum(survey.languages.values(), Counter[str]())
+    languages: Counter[str] = Counter()
+    for source, found in survey.languages.items():  # a sample stands for its whole source
+        languages.update({name: round(n * survey.records[source].total() / found.total()) for name, n in found.items()})
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -66,8 +68,8 @@ def report_html(
         unlimited=[chart for chart in charts if not chart["limits"]],
         lengths=_bars("chars", survey.lengths) | {"name": "bytes", "about": "of each record's text", "limits": []},
         languages=[
-            (name, count / languages.total(), survey.kept_languages[name] / count)
-            for name, count in sorted(languages.items(), key=lambda pair: (-pair[1], pair[0]))[:_LANGUAGES]
+            (name, count / languages.total())
+            for name, count in sorted((+languages).items(), key=lambda pair: (-pair[1], pair[0]))[:_LANGUAGES]
         ],
         reasons=[
             {
@@ -154,7 +156,8 @@ def _compared(one: str, other: str, *, mark_shared: bool) -> tuple[Marked, Marke
     for tag, start, end, first, last in difflib.SequenceMatcher(
         None, first_words, other_words, autojunk=False
     ).get_opcodes():
-        marked = tag == "equal" and end - start > 1 if mark_shared else tag != "equal"
+        is_cut = one.endswith(" …") and end >= len(ours) - 1  # the two excerpts end at different words
+        marked = tag == "equal" and end - start > 1 if mark_shared else tag != "equal" and not is_cut
         left.append(("".join(ours[start:end]), marked))
         right.append(("".join(theirs[first:last]), marked))
     return left, right
