@@ -79,6 +79,7 @@ def test_a_delimiter_can_be_named(tmp_path, delimiter, written):
         "id,body\n1,a\n2,text\n3,b\n",
         "kind,body\nimage,a\ntext,b\nimage,c\n",
         "body\nhello\ntext\nworld\n",
+        "body\nhello there\n\ntext\nworld\n",
         ",body\n0,Text\n1,b\n",
         "id;body\nx;a,text\n",
         "id,body\nx,text,more\ny,b\nz,c\n",
@@ -88,6 +89,12 @@ def test_a_delimiter_can_be_named(tmp_path, delimiter, written):
 def test_a_row_that_holds_the_wanted_word_is_no_header(tmp_path, content):
     with pytest.raises(DataError, match=r"no column 'text'; its columns are .*'body'"):
         texts(file(tmp_path, "a.csv", content))
+
+
+@pytest.mark.parametrize("title", ["Export of notes\n\n", 'My notes\n""\n', "# Exported: today\n# By: me\n"])
+def test_a_title_over_a_single_column(tmp_path, title):
+    path = file(tmp_path, "a.csv", f"{title}text\na\nb\n")
+    assert list(tokmill.read_records(path, columns=["text"])) == [{"text": "a"}, {"text": "b"}]
 
 
 @pytest.mark.parametrize("unit_bytes", [200, 2**22])

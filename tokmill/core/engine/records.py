@@ -39,7 +39,9 @@ class Records(Iterator[Row]):
         return self._reading.records()
 
     def _read(self) -> Generator[Row, None, None]:
-        for done in self._reading.map(functools.partial(_rows_of, self._columns), Rows()):
+        for done in self._reading.map(
+            functools.partial(_rows_of, self._columns), Rows(names=tuple(self._columns or ()))
+        ):
             yield from done.value
         self._reading.warn_of_rejects()
 

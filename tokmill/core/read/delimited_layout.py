@@ -66,6 +66,10 @@ def _guess(
         return None
     hits = [len(wanted & set(map(plain_name, cells))) for cells in rows[:_MOST_TITLES]]
     at = _header_row(rows, hits)
+    if not hits[at] and (named := hits.index(max(hits))) and {*map(len, rows[named:])} == {1}:
+        # Over a single column, a title has several words, and is a comment or has a blank line below it.
+        is_apart = ends[named] - ends[named - 1] > 1 or all(cells[0].startswith("#") for cells in rows[:named])
+        at = named if is_apart and " " in rows[0][0].strip() else at
     end, header = ends[at], rows[at]
     while not header[-1].strip():
         header = header[:-1]
