@@ -1,0 +1,64 @@
+"""What the reader finds reaches each job: its splits, its sources and their texts."""
+
+import pytest
+
+import tokmill
+from tests.support import SENTENCES, cli, write_jsonl
+from tokmill import DataError
+
+SHARD = "-00000-of-00001.jsonl"
+
+
+@pytest.fixture
+def run(tmp_path, small_tokenizer):
+    def run(job, input, **settings):
+        settings |= {"tokenizer": small_tokenizer} if job in ("shard", "sft", "scores", "compare") else {}
+        settings |= {"convert": {"to": "sft"}, "scores": {"max_length": 200}}.get(job, {})
+        return getattr(tokmill, job)(input, out=tmp_path / job, **settings)
+
+    return run
+
+
+@pytest.mark.parametrize("job", ["count", "shard", "sft", "scores", "convert", "clean"])
+def test_a_job_refuses_splits_in_doubt_and_counts_those_that_are_chosen(tmp_path, run, job):
+    for name, text in zip(("train_sft", "train_gen", "test_sft", "test_gen"), SENTENCES, strict=False):
+        scored = {"info": {"post": text}, "summary": {"text": text, "axes": {"overall": 3}}}
+        row = {"sft": {"prompt": "Say", "response": text}, "scores": scored}.get(job.replace("convert", "sft"))
+        write_jsonl(tmp_path / "in/data" / f"{name}{SHARD}", [row or {"text": text}])
+    with pytest.raises(DataError, match="test_gen, test_sft, train_gen, train_sft"):
+        run(job, tmp_path / "in")
+    metrics = run(job, tmp_path / "in", splits="train=train_sft,test=test_sft")
+    assert (metrics["input_files"], metrics["records"]["read"]) == ({"train": 1, "test": 1, "left_out": 2}, 2)
+    assert tokmill.verify(tmp_path / job, input=tmp_path / "in")["ok"]
+
+
+@pytest.mark.parametrize("job", ["count", "compare"])
+def test_two_sources_in_a_column_never_become_one(tmp_path, run, job, monkeypatch):
+    monkeypatch.setenv("TOKMILL_UNIT_BYTES", "64")
+    rows = [{"text": text, "source": name} for text, name in zip(SENTENCES, ("en.wiki", "en_wiki"), strict=False)]
+    with pytest.raises(DataError, match=r"'en.wiki' and 'en.wiki'"):
+        run(job, write_jsonl(tmp_path / "a.jsonl", rows), source_column="source")
+
+
+@pytest.mark.parametrize("job", ["count", "compare", "shard"])
+def test_a_text_by_source_gives_what_one_column_would(tmp_path, run, job):
+    write_jsonl(tmp_path / "own/web.jsonl", [{"content": SENTENCES[0]}])
+    write_jsonl(tmp_path / "own/code.jsonl", [{"path": "a.json", "body": SENTENCES[4]}])
+    write_jsonl(tmp_path / "one/web.jsonl", [{"text": SENTENCES[0]}])
+    write_jsonl(tmp_path / "one/code.jsonl", [{"text": f"a.json\n{SENTENCES[4]}"}])
+    assert run(job, tmp_path / "own", text=["web=content", r"code={path}\n{body}"]) == run(job, tmp_path / "one")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("command", ["count", "shard", "compare", "clean", "inspect", "folds", "planes"])
+def test_no_name_or_text_steers_the_terminal(tmp_path, small_tokenizer, command):
+    codes = "\x1b[2J\x9b\x07\u202e"
+    rows = [{"id": codes, "text": text + codes, "source": codes, "tier": codes, codes: codes} for text in SENTENCES * 3]
+    write_jsonl(tmp_path / f"in/{codes}.jsonl", [*rows, rows[2] | {"tier": "pristine"}, f"{{{codes}"])
+    write_jsonl(tmp_path / f"in/{codes}.pdf", ["a"])
+    flags = ["--tokenizer", small_tokenizer] * (command in ("shard", "compare")) + ["--out", "o"] * (
+        command != "inspect"
+    )
+    done = cli(command, "in", "--max-bad", 1, *flags, cwd=tmp_path)
+    assert "Traceback" not in done.stderr and ".pdf" in done.stderr
+    assert set(codes).intersection(done.stdout + done.stderr) <= set("[2J")
