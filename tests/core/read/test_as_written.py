@@ -1,8 +1,9 @@
 """Files as other programs write them, on which a reader can be wrong without an error."""
 
 import datetime
+import io
 import json
-import lzma
+import random
 import sys
 import tracemalloc
 
@@ -20,15 +21,26 @@ from tokmill.core.base.decoding import decode
 from tokmill.core.base.errors import for_terminal
 from tokmill.core.read.arrow_values import SPARSE
 from tokmill.core.read.batch import Columns, Rows
+from tokmill.core.read.decompress import blocks_of, compression_of
 from tokmill.core.read.template import TextTemplate
 
 UNQUOTED = 'id\ttext\n1\t"Stop, he said\n2\tand then\n3\tit was 5"\n'
 
 
 @pytest.mark.parametrize("zeros", [4, 2**21])
-def test_xz_streams_with_padding(tmp_path, zeros):
-    padded = b"".join(lzma.compress(line, preset=0) + bytes(zeros) for line in (b"a\n", b"b\n"))
-    assert texts(file(tmp_path, "a.txt.xz", padded)) == ["a", "b"]
+@pytest.mark.parametrize("suffix", [".xz", ".gz"])
+def test_streams_with_padding(tmp_path, suffix, zeros):
+    padded = b"".join(COMPRESSORS[suffix](line) + bytes(zeros) for line in (b"a\n", b"b\n"))
+    assert texts(file(tmp_path, f"a.txt{suffix}", padded)) == ["a", "b"]
+
+
+@pytest.mark.parametrize("suffix", COMPRESSORS)
+def test_streams_that_end_at_within_or_after_a_block(suffix):
+    drawn = random.Random(0)
+    contents = [b"a" * 4096, b"", drawn.randbytes(30_000), b"b" * 8192, b"c", drawn.randbytes(4096 * 3 - 1)]
+    stored = b"".join(map(COMPRESSORS[suffix], contents))
+    *whole, last = blocks_of(io.BytesIO(stored), compression_of(stored), 4096)
+    assert b"".join([*whole, last]) == b"".join(contents) and {*map(len, whole)} == {4096}
 
 
 @pytest.mark.parametrize("suffix", COMPRESSORS)

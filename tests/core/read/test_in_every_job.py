@@ -62,3 +62,17 @@ def test_no_name_or_text_steers_the_terminal(tmp_path, small_tokenizer, command)
     done = cli(command, "in", "--max-bad", 1, *flags, cwd=tmp_path)
     assert "Traceback" not in done.stderr and ".pdf" in done.stderr
     assert set(codes).intersection(done.stdout + done.stderr) <= set("[2J")
+
+
+@pytest.mark.parametrize("job", ["convert", "clean"])
+def test_a_record_gains_no_key_from_its_neighbours(tmp_path, run, job):
+    def chat(text, **more):
+        return [{"role": "user", "content": "Say"} | more, {"role": "assistant", "content": text}]
+
+    rows = [
+        {"messages": chat(SENTENCES[0], name="miller"), "chat_template_kwargs": {"a": 1}},
+        {"messages": chat(SENTENCES[1]), "chat_template_kwargs": {"b": 2}},
+        {"messages": chat(SENTENCES[3])},
+    ]
+    run(job, write_jsonl(tmp_path / "a.jsonl", rows))
+    assert list(tokmill.read_records(tmp_path / job)) == rows

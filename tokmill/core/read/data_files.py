@@ -73,12 +73,14 @@ def data_files(tree: Tree, options: ReadOptions, out: str | None) -> dict[str, s
 
 def warn_of_likely_mistakes(tree: Tree, files: Sequence[InputFile], options: ReadOptions) -> None:
     """Files that are read as they are asked to be, though that may not be what is meant."""
-    forms = defaultdict(list)
+    forms: dict[object, list[str]] = defaultdict(list)
     for file in files:
         if kind_of(file.name)[0]:
             forms[file.stem].append(file.name)
         if not is_url(file.location):  # a link such as `latest`, or two revisions in the Hub's cache
-            forms[os.path.realpath(file.location)].append(file.name)
+            with naming_faults(file):
+                status = os.stat(file.location)
+            forms[status.st_dev, status.st_ino or file.name].append(file.name)
     if twice := [" and ".join(names) for names in forms.values() if len(names) > 1]:
         warn(f"{tree.root}: these are all read, so remove one if they hold the same records: {some_of(twice, 3)}")
     texts = [file for file in files if file.format == "text" and not file.compression]

@@ -3,10 +3,9 @@
 import bz2
 import lzma
 import sys
+import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
-
-import pyarrow as pa
 
 _MAGIC = {
     "zstd": (b"\x28\xb5\x2f\xfd", *(bytes([first]) + b"\x2a\x4d\x18" for first in range(0x50, 0x60))),  # or skippable
@@ -23,11 +22,28 @@ def compression_of(start: bytes) -> str | None:
 
 def blocks_of(raw: Any, compression: str | None, size: int) -> Iterator[bytes]:
     """Blocks of `size` bytes, and a shorter last one."""
-    if compression in (None, "gzip"):
-        stream = pa.CompressedInputStream(raw, compression) if compression else raw
-        return iter(lambda: stream.read(size), b"")
-    new = {"zstd": _zstd_decompressor, "bz2": bz2.BZ2Decompressor, "xz": lambda: lzma.LZMADecompressor(lzma.FORMAT_XZ)}
-    return _streams(raw, new[compression], size, padded=compression == "xz")
+    if compression is None:
+        return iter(lambda: raw.read(size), b"")
+    new: dict[str, Callable[[], Any]] = {
+        "zstd": _zstd_decompressor,
+        "gzip": _GzipDecompressor,
+        "bz2": bz2.BZ2Decompressor,
+        "xz": lambda: lzma.LZMADecompressor(lzma.FORMAT_XZ),
+    }
+    return _streams(raw, new[compression], size, padded=compression in ("xz", "gzip"))
+
+
+class _GzipDecompressor:
+    """zlib's, with the interface of the others."""
+
+    def __init__(self) -> None:
+        self._zlib, self.needs_input = zlib.decompressobj(zlib.MAX_WBITS | 16), True
+        self.eof, self.unused_data = False, b""
+
+    def decompress(self, data: memoryview, most: int) -> bytes:
+        content = self._zlib.decompress(data or self._zlib.unconsumed_tail, most)
+        self.needs_input, self.eof, self.unused_data = len(content) < most, self._zlib.eof, self._zlib.unused_data
+        return content
 
 
 def _zstd_decompressor() -> Any:
@@ -52,7 +68,7 @@ def _streams(raw: Any, new: Callable[[], Any], size: int, *, padded: bool) -> It
             if not (waiting := waiting or memoryview(raw.read(_READ))):
                 break
             if decompressor is None:
-                if padded and not waiting[0]:  # xz allows zeros after each stream
+                if padded and not waiting[0]:  # xz and gzip allow zeros after each stream
                     waiting = memoryview(bytes(waiting).lstrip(b"\0"))
                     continue
                 decompressor, fed = new(), 0
