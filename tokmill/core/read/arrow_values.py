@@ -10,6 +10,7 @@ import pyarrow as pa
 from tokmill.core.base.fields import Row
 
 SPARSE = {b"tokmill": b"sparse"}  # in a schema's metadata: a null stands for a key that the record lacks
+_NEVER_NULL = "chat_template_kwargs"  # TRL fails on a null there, so {} stands for its lack
 
 Mend = Callable[[Any], Any]
 
@@ -20,7 +21,11 @@ def rows_of(table: Any) -> list[Row]:
     plain, mend = _plan(pa.struct(table.schema), is_sparse)
     if mend is None:
         return list(table.to_pylist())
-    return list(map(mend, table.cast(pa.schema(plain)).to_pylist()))
+    rows = list(map(mend, table.cast(pa.schema(plain)).to_pylist()))
+    for row in rows if is_sparse else ():
+        if row.get(_NEVER_NULL) == {}:
+            del row[_NEVER_NULL]
+    return rows
 
 
 def _plan(kind: Any, is_sparse: bool) -> tuple[Any, Mend | None]:
