@@ -10,7 +10,7 @@ import yaml
 
 import tokmill
 from tests.repository.helpers import commit, edit, manual_blocks, stages_run
-from tests.support import ROOT, cli, folder_bytes, read_json, run
+from tests.support import ROOT, cli, folder_bytes, read_json, run, write_jsonl
 from tokmill.core.base.pins import requirements_text
 from tokmill.repository import init, upgrade
 from tokmill.repository.pipeline import pipeline_files
@@ -90,6 +90,29 @@ def test_a_repository_that_the_first_release_made_works_after_upgrade(tmp_path):
     assert "metrics/corpora/text.json" in run("dvc", "metrics", "show", "--json", cwd=root, check=True).stdout
     edit(root / "dvc.yaml", "\n- metrics\n", "\n- headlines\n")
     assert "metrics/corpora" not in run("dvc", "metrics", "show", "--json", cwd=root, check=True).stdout
+
+
+@pytest.mark.full
+def test_check_rebuilds_from_the_shared_folders_and_leaves_them_alone(new, small_tokenizer):
+    shutil.copytree(small_tokenizer, new / "tokenizer")
+    write_jsonl(
+        new / "data/chat.jsonl", [{"messages": [{"role": role, "content": role} for role in ("user", "assistant")]}]
+    )
+    (new / "templates/mine.jinja").write_text(
+        "{% for m in messages %}<|{{ m.role }}|>{{ m.content }}<|end|>{% endfor %}"
+    )
+    (new / "cleaning/helper.py").write_text("def same(record):\n    return record\n")
+    (new / "cleaning/mine.py").write_text("from helper import same as keep\n")
+    (new / "params.yaml").write_text(
+        "cleaned:\n  a: {input: data/chat.jsonl, filter: 'cleaning/mine.py:keep'}\n"
+        "sft:\n  a: {input: data/cleaned/a, tokenizer: tokenizer, end_token: <|end|>,\n"
+        "    chat_template: templates/mine.jinja}\n"
+    )
+    cli("repro", cwd=new, check=True)
+    commit(new)
+    run("git", "clone", new, clone := new / "clone", check=True)
+    before = folder_bytes(clone)
+    assert "All 2 stages" in cli("check", cwd=clone, check=True).stdout and folder_bytes(clone) == before
 
 
 def test_no_stage_script_hides_a_standard_module(new):

@@ -5,6 +5,7 @@ import shutil
 import sys
 from pathlib import Path
 
+from tokmill import catalog
 from tokmill.core.base.errors import DataError
 from tokmill.outputs.lock import LOCK
 from tokmill.repository.graph import DvcStage
@@ -43,6 +44,8 @@ def _copy(root: Path, temporary: Path, stages: list[DvcStage], supplied: dict[Pa
     (copy / ".dvc/config").write_text("[core]\nno_scm = true\nanalytics = false\ncheck_update = false\n")
     # tokmill's stages never write to what they read, so links will do. A user's stage might.
     may_link = all(stage.section for stage in stages)
+    # A shared folder holds the user's code, and its files must not lead out of it.
+    shared = {catalog.load(catalog.SECTIONS[stage.section]).shared_folder for stage in stages if stage.section}
 
     def provide(path: Path, source: Path, left_out: set[Path]) -> None:
         target = Path(os.path.normpath(copy / path))
@@ -54,7 +57,9 @@ def _copy(root: Path, temporary: Path, stages: list[DvcStage], supplied: dict[Pa
                 provide(path / name, source / name, left_out)
         elif source.is_file() and not os.path.lexists(target):
             target.parent.mkdir(parents=True, exist_ok=True)
-            target.symlink_to(source.resolve()) if may_link else shutil.copy(source, target)
+            target.symlink_to(source.resolve()) if may_link and path.parts[0] not in shared else shutil.copy(
+                source, target
+            )
 
     listed = git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard").stdout
     names = {Path(name) for name in os.fsdecode(listed).split("\0") if name and not name.endswith(".dvc")}
