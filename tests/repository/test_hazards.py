@@ -80,3 +80,8 @@ def test_a_removed_jobs_headline_leaves_dvcs_tables(warnings_of, tmp_path):
 def test_conflict_marks_in_the_params_are_named(warnings_of):
     with pytest.raises(tokmill.SettingsError, match=r"params.yaml:2: has a merge's conflict marks"):
         warnings_of("corpora:\n<<<<<<< HEAD\n")
+
+
+def test_an_unquoted_date_gets_its_remedy(warnings_of):
+    with pytest.raises(tokmill.SettingsError, match=r"sft.a.date.*put it in quotes"):
+        warnings_of("sft:\n  a: {input: data/raw, tokenizer: stages, date: 2024-02-29}\n")

@@ -77,7 +77,8 @@ def stages_of(root: Path) -> list[DvcStage]:
             resolved = DataResolver(repository, str(root / file.parent), read_pipeline(root, file)).resolve()
             stages += [_stage(file, name, definition) for name, definition in resolved["stages"].items()]
         except (DvcException, AttributeError, TypeError) as error:
-            raise SettingsError(f"{file}: {' '.join(str(error).split())[:300]}; `dvc stage list` checks it") from None
+            remedy = "put it in quotes" if "of type 'date" in str(error) else "`dvc stage list` checks it"
+            raise SettingsError(f"{file}: {' '.join(str(error).split())[:300]}; {remedy}") from None
     upstream = {stage: [other for other in stages if stage.reads_from(other)] for stage in stages}
     try:
         return list(graphlib.TopologicalSorter(upstream).static_order())
