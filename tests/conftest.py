@@ -10,6 +10,7 @@ os.environ.update(
     HF_HUB_DISABLE_TELEMETRY="1",
     HF_HUB_DISABLE_UPDATE_CHECK="1",
     HF_HUB_DISABLE_PROGRESS_BARS="1",
+    HF_TOKEN_PATH=os.devnull,  # never the developer's login
     RAY_USAGE_STATS_ENABLED="0",
     TOKMILL_PARTS="off",  # the tests run in a data repository, and must not share its store
     GIT_AUTHOR_NAME="test",

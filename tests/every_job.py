@@ -35,6 +35,8 @@ CASES = {
     "sft-parquet": ("sft", _CHAT | {"format": "parquet"}),
     **{f"shard-{name}": ("shards", _TOKENIZER | {"input": "@in/pairs.jsonl", "text": "prompt", "format": name})
        for name in SHARD_FORMATS},
+    "shard-per-file": ("shards", _TOKENIZER | {"input": "@in/text", "per_file": True, "holdout": 0.3}),
+    "shard-mixed": ("shards", _TOKENIZER | {"input": "@in/text", "mix": "first=2,second=1", "tokens": 900, "shuffle": 0}),
     "scores": ("scores", _TOKENIZER | {"input": "@in/scored.jsonl", "max_length": 40}),
     "inspect": ("inspections", {"dataset": "@in/pairs.jsonl"}),
     "convert": ("conversions", {"dataset": "@in/pairs.jsonl", "to": "sft"}),
@@ -78,6 +80,11 @@ def write_inputs(home, edition=0):
         write_jsonl(home / "in" / name, rows)
 
 
+def stored_folders(version):
+    """By case. The version's first release wrote those in v1, and later ones those in v1-added."""
+    return {folder.name: folder for name in ("", "-added") for folder in FORMATS.glob(f"v{version}{name}/*")}
+
+
 def run_case(name, home, out):
     door, values = (CASES | BORROWED)[name]
     values = {key: value.replace("@", f"{home}/") if isinstance(value, str) else value for key, value in values.items()}
@@ -99,6 +106,7 @@ def run_all(home, edition=0, cases=CASES | BORROWED):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as made:
         run_all(Path(made), cases=CASES)
-        for name in CASES:
-            if not (kept := FORMATS / f"v{FORMAT_VERSION}" / name).exists():
-                shutil.copytree(Path(made, name), kept)
+        own = FORMATS / f"v{FORMAT_VERSION}"
+        target = own.with_name(f"{own.name}-added") if own.exists() else own
+        for name in CASES.keys() - stored_folders(FORMAT_VERSION).keys():
+            shutil.copytree(Path(made, name), target / name)

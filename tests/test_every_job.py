@@ -122,6 +122,9 @@ def test_no_path_of_this_machine_is_written(name, home):
 def test_the_account_has_the_known_counts(name, home):
     known = {
         **{key: {"read": 10, "kept": 6, "held_out": 4} for key in ("train", "count", "learn", "parity", "sweep")},
+        "shard-per-file": {"read": 10, "kept": 6, "held_out": 4},
+        "shard-mixed": {"read": 10, "kept": 10},
+        "clean": {"read": 10, "kept": 5, "near_copy": 5},
         "extend": {"read": 10, "kept": 10},
         "compare": {"read": 4, "kept": 4},
         **{key: {"read": 4, "kept": 4} for key in ("folds", "planes")},

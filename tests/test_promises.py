@@ -9,7 +9,7 @@ import pyarrow.parquet
 import pytest
 
 import tokmill
-from tests.every_job import CASES, FORMATS, SHARD_FORMATS, run_all
+from tests.every_job import CASES, FORMATS, SHARD_FORMATS, run_all, stored_folders
 from tests.support import SENTENCES, read_json
 from tests.surface import RECORDED, surface
 from tokmill.core.store.manifest import FORMAT_VERSION, sealed
@@ -57,12 +57,14 @@ def content(path):
     return path.read_bytes()
 
 
-@each_version
 @pytest.mark.parametrize("name", CASES)
-def test_a_fresh_run_gives_the_stored_data(stored, fresh, name):
+def test_a_fresh_run_gives_the_stored_data(fresh, name):
+    stored = stored_folders(FORMAT_VERSION)[name].parent
     files = [path.relative_to(stored) for path in (stored / name).rglob("*") if path.is_file()]
-    data = [file for file in files if file.name not in ("report.html", "report.txt")]  # these are for people
-    assert data or not (stored / name).exists()
+    data = [
+        file for file in files if file.name not in ("report.html", "report.txt", "masks.html")
+    ]  # these are for people
+    assert data
     for file in data:
         old = content(stored / file)
         if name == "sft-parquet" and isinstance(old, dict):  # the hash of a Parquet file, whose columns may grow
@@ -80,10 +82,10 @@ def test_the_public_surface_has_lost_nothing_and_all_of_it_is_recorded(fresh):
 
 
 def test_the_current_format_has_an_output_of_every_job():
-    assert {folder.name for folder in VERSIONS[-1].iterdir()} >= CASES.keys(), "run `python -m tests.every_job`"
+    assert stored_folders(FORMAT_VERSION).keys() >= CASES.keys(), "run `python -m tests.every_job`"
 
 
-@each_version
+@pytest.mark.parametrize("stored", sorted(FORMATS.iterdir()), ids=lambda folder: folder.name)
 def test_every_stored_folder_verifies(stored):
     assert tokmill.verify(stored)["folders"] == {str(folder): [] for folder in stored.iterdir()}
 

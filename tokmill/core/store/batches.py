@@ -10,6 +10,7 @@ import numpy as np
 from tokmill.core.base.errors import DataError, SettingsError
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.seeded_hash import draws
+from tokmill.core.store.opened import Loader
 
 IGNORED = -100  # the label that a loss leaves out
 
@@ -135,7 +136,7 @@ class Batches:
         vars(self).update(_taken=state["taken"], _resumed=state["taken"])
 
 
-class Batched:
+class Batched(Loader):
     """Gives `batches` and `collator` to a dataset that has `__len__`, `__getitem__` and, if it pads, `pad_id`."""
 
     pad_id: int = 0

@@ -106,6 +106,13 @@ class Opened:
         )
 
 
+class Loader:
+    """Pickles as its `__getstate__`: the `Opened` folder and its own arguments, never the data."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return object.__new__, (type(self),), self.__getstate__()
+
+
 def _reopened(folder: str, has_manifest: bool, fingerprint: str, stamps: str) -> Opened:
     opened = Opened.of(folder) if has_manifest else Opened(Path(folder), None)
     if opened.fingerprint != fingerprint:

@@ -4,9 +4,9 @@ A folder that holds only tokmill's files is exchanged in one step. One that also
 and its entries are exchanged under a journal, which the next run uses to undo an exchange that was cut off.
 """
 
-import errno
 import contextlib
 import ctypes
+import errno
 import fcntl
 import json
 import os

@@ -9,12 +9,12 @@ import numpy as np
 from tokmill.core.base.errors import DataError, SettingsError, suggest
 from tokmill.core.base.kernel import Array
 from tokmill.core.store.batches import as_tensors
-from tokmill.core.store.opened import Opened
+from tokmill.core.store.opened import Loader, Opened
 
 _PADDINGS = {True: "longest", False: "do_not_pad"} | {name: name for name in ("longest", "max_length", "do_not_pad")}
 
 
-class SummaryScores:
+class SummaryScores(Loader):
     """`scores[i]` is `(features, labels)`: lists as a tokenizer gives them, and a float32 label for each axis.
 
     With `with_mask`, the features also hold `label_mask`, which is false where a label stands in for a null score.
