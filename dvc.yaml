@@ -333,6 +333,7 @@ stages:
       - tokmill/core/store
       - tokmill/core/text
       - tokmill/corpus/dedup.py
+      - tokmill/corpus/download
       - tokmill/posttraining/dataset.py
       - tokmill/posttraining/features.py
       - tokmill/posttraining/inspect
@@ -358,10 +359,14 @@ stages:
       - tokmill/__init__.py
       - tokmill/catalog.py
       - tokmill/core/base
+      - tokmill/core/encode
       - tokmill/core/engine
       - tokmill/core/read
       - tokmill/core/schema
       - tokmill/core/store
+      - tokmill/core/text
+      - tokmill/corpus/download
+      - tokmill/posttraining/chat
       - tokmill/posttraining/convert
       - tokmill/posttraining/dataset.py
       - tokmill/posttraining/features.py

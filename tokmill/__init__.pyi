@@ -540,6 +540,8 @@ def convert(
     out: str | PathLike[str],
     split: str | None = None,
     conversational: bool = False,
+    tokenizer: str | PathLike[str] | None = None,
+    max_length: int | None = None,
 ) -> dict[str, Any]:
     r"""
     Map a dataset to the columns that a TRL trainer takes, and write Parquet that `datasets.load_dataset` opens.
@@ -562,6 +564,8 @@ def convert(
         out: the folder to write
         split: the one split to convert (default: all)
         conversational: write turns in the place of plain text, for TRL to apply a chat template
+        tokenizer: measure preference data in its tokens; in params.yaml, a Hub id at a commit (owner/name@COMMIT)
+        max_length: leave out a record whose prompt and either reply have more tokens
 
     Returns:
         The job's metrics.
