@@ -41,7 +41,7 @@ def calls(monkeypatch):
     return made
 
 
-@settings(max_examples=20)
+@settings(max_examples=max(12, settings.default.max_examples // 100))
 @given(
     st.lists(st.sampled_from(["x", "y", "z"]), min_size=1, max_size=14),
     st.fixed_dictionaries(

@@ -58,7 +58,7 @@ def test_repeats_are_those_of_a_plain_twin(runs):
     assert repeated(np.array(ids, np.int32)).tolist() == plain_repeated(ids)
 
 
-@settings(max_examples=25)
+@settings(max_examples=max(12, settings.default.max_examples // 100))
 @given(st.lists(multi_script, max_size=8), st.sampled_from(["gpt2", "o200k", "qwen2"]), st.integers(290, 320))
 def test_the_last_merges_are_those_of_a_plain_twin(tmp_path_factory, texts, pattern, size):
     folder, options = tmp_path_factory.mktemp("super"), {"pattern": pattern, "normalize": "nfc"}

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import random
+import resource
 from unittest import mock
 
 import pyarrow.parquet as pq
@@ -213,3 +214,16 @@ def test_two_sources_never_become_one(tmp_path):
     for options in ({}, {"source_column": "from"}):
         with pytest.raises(tokmill.DataError, match="would both be 'en_wiki'"):
             tokmill.count(tmp_path / "in", out=tmp_path / "out", holdout=0, **options)
+
+
+def test_a_seen_file_that_is_cut_short_is_never_published(tmp_path):
+    corpus = write_jsonl(tmp_path / "a.txt", map(str, range(2100)))  # seen.npy is the largest file, and just too large
+    tokmill.train(corpus, out=tmp_path / "whole", holdout=0, vocab_size=257)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, ((tmp_path / "whole/seen.npy").stat().st_size - 8, limits[1]))
+    try:
+        with pytest.raises(tokmill.DataError, match="File too large"):
+            tokmill.train(corpus, out=tmp_path / "cut", holdout=0, vocab_size=257)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not (tmp_path / "cut").exists()

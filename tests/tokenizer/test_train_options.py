@@ -100,6 +100,7 @@ def test_the_pattern_is_that_of_tiktoken(pattern, monkeypatch):
     assert regex.findall(PATTERNS[pattern], text) == regex.findall(theirs, text)
 
 
+@pytest.mark.full
 def test_the_pattern_llama3_is_that_of_a_model_with_llama_3s_tokenizer(tmp_path):
     from huggingface_hub import hf_hub_download
 
@@ -244,6 +245,7 @@ def test_stored_counts_keep_their_split_and_take_weights(tmp_path):
         ({"weights": "polish=0,english=0"}, "nothing to learn from"),
         ({"weights": "polish=1e18"}, "overflow"),
         ({"weights": "polish=2", "objective": "parity"}, "drop one"),
+        ({"special": "\udc80"}, "not valid UTF-8"),
         ({"bos": "<s>"}, "bos '<s>' is not among the special tokens"),
         ({"reserved": 100, "vocab_size": 300}, "at least 357"),
         ({"chat_template": "{% if %}"}, "not valid Jinja, at its line 1"),

@@ -57,8 +57,9 @@ class LearnSettings:
         source = named if is_jinja(named) else read_template(named)
         as_plain_jinja = re.sub(r"(\{%[-+]?\s*(?:end)?)generation\b", r"\1with", source)  # a tag of transformers'
         try:
+            source.encode()
             jinja2.Environment(extensions=["jinja2.ext.loopcontrols"]).parse(as_plain_jinja)
-        except (jinja2.TemplateSyntaxError, RecursionError) as error:
+        except (jinja2.TemplateSyntaxError, RecursionError, UnicodeError) as error:
             line = getattr(error, "lineno", 1)
             raise SettingsError(f"chat_template is not valid Jinja, at its line {line}: {first_line(error)}") from None
         return source

@@ -80,7 +80,7 @@ def test_numbas_variables_are_left_to_the_users_own_functions(tmp_path):
     (tmp_path / "a").mkdir()
     done = scaled_with(tmp_path / "a", **odd, NUMBA_NUM_THREADS="0", NUMBA_WARNINGS="many")
     assert (done.stdout, done.stderr) == ("201\n", "")
-    own = "print(numba.njit(len) is len)"
+    own = "print(numba.njit(own := lambda: 0) is own)"
     done = scaled_with(
         tmp_path, "import numba; numba.get_num_threads()", own, NUMBA_DISABLE_JIT="1", NUMBA_NUM_THREADS="1"
     )

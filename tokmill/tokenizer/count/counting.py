@@ -102,8 +102,8 @@ def _corpus(totals: Totals, reading: Reading, settings: CountSettings, share: fl
 
     stored = io.BytesIO()
     file = ParquetFile(stored, group_rows=1024)
-    for name, texts in heldout.items():
-        file.append({"source": Texts.of([name] * len(texts)), "text": texts})
+    names = Texts.of(name for name, texts in heldout.items() for _ in range(len(texts)))
+    file.append({"source": names, "text": Texts.stack(list(heldout.values()))})
     file.close()
 
     metrics: Metrics = {

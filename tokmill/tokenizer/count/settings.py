@@ -42,6 +42,8 @@ class CountSettings(TextSettings):
             raise SettingsError(f"special tokens must differ and not be empty, unlike {list(self.special)}")
         if joined := next((token for token in self.special if re.search(r"[>\]],\s*[<\[]", token)), None):
             raise SettingsError(f"special {joined!r} would be one token; give them one by one: --special A B")
+        if odd := next((text for text in (*self.special, self.pattern) if re.search("[\ud800-\udfff]", text)), None):
+            raise SettingsError(f"{odd!r} is not valid UTF-8; set your terminal to UTF-8, and type it again")
         check_pattern(self.pattern)
 
     @property
