@@ -36,7 +36,7 @@ CASES = {
     **{f"shard-{name}": ("shards", _TOKENIZER | {"input": "@in/pairs.jsonl", "text": "prompt", "format": name})
        for name in SHARD_FORMATS},
     "shard-per-file": ("shards", _TOKENIZER | {"input": "@in/text", "per_file": True, "holdout": 0.3}),
-    "shard-mixed": ("shards", _TOKENIZER | {"input": "@in/text", "mix": "first=2,second=1", "tokens": 900, "shuffle": 0}),
+    "shard-mixed": ("shards", _TOKENIZER | {"input": "@in/text", "temperature": 2, "tokens": 900, "shuffle": 0}),
     "scores": ("scores", _TOKENIZER | {"input": "@in/scored.jsonl", "max_length": 40}),
     "inspect": ("inspections", {"dataset": "@in/pairs.jsonl"}),
     "convert": ("conversions", {"dataset": "@in/pairs.jsonl", "to": "sft"}),

@@ -9,6 +9,7 @@ from itertools import cycle, groupby
 from pathlib import Path
 from typing import Literal
 
+from tokmill.core.base.decoding import decode
 from tokmill.core.base.errors import DataError
 from tokmill.core.base.fields import Row
 from tokmill.core.base.filesystem import sha256_of
@@ -77,7 +78,7 @@ def _data_files(package: str, version: str, pattern: str) -> dict[str, Path]:
 
 def _chapters(paths: list[Path]) -> _Records:
     """From a word a line: `Matt 1:1`, a tab, the word with its punctuation, and further cells."""
-    words = (line.split("\t")[:2] for line in paths[0].read_text("utf-8-sig").splitlines())
+    words = (line.split("\t")[:2] for line in decode(paths[0].read_bytes(), paths[0].name).splitlines())
     numbers: dict[str, int] = {}
     for chapter, cells in groupby(words, lambda cells: cells[0].partition(":")[0]):
         book, _, number = chapter.rpartition(" ")
