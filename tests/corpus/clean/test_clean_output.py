@@ -155,6 +155,12 @@ def test_a_dry_run_writes_only_the_report_and_spares_earlier_data(tmp_path):
         clean(tmp_path, ["a", "a"], dry_run=True)
 
 
+def test_the_reader_warns_once_however_often_a_file_is_read(tmp_path, caplog):
+    (tmp_path / "a.csv").write_text("Report\n\nid,text\n1,hi\n")
+    clean(tmp_path, tmp_path / "a.csv", repeated_lines=2)
+    assert caplog.text.count("is taken as the header") == 1
+
+
 def test_verify_counts_the_records(tmp_path):
     done = clean(tmp_path, ["a", "a", "b"])
     (done.out / "in.jsonl.zst").write_bytes(zstandard.compress(b'{"text": "a"}\n'))

@@ -1,5 +1,7 @@
 import json
 
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
 
 from tests.corpus.clean.cleaning import clean, prose
@@ -65,3 +67,13 @@ def test_a_conversation_is_masked_throughout_and_its_json_stays_json(tmp_path):
 
     done = clean(tmp_path, [record("ann@example.com", 4111111111111111)], redact="email,card")
     assert done.kept == [record("<EMAIL>", "<CARD>")] and done.metrics["redacted"] == {"card": 1, "email": 3}
+
+
+def test_messages_in_arrows_json_type_are_masked(tmp_path):
+    def table(mail):
+        turns = [{"role": "user", "content": mail}, {"role": "assistant", "content": "Yes."}]
+        return pa.table({"messages": pa.array([list(map(json.dumps, turns))]).cast(pa.list_(pa.json_()))})
+
+    pyarrow.parquet.write_table(table("ann@example.com"), tmp_path / "in.parquet")
+    out = clean(tmp_path, tmp_path / "in.parquet", redact="email").out
+    assert pyarrow.parquet.read_table(out / "in.parquet").to_pylist() == table("<EMAIL>").to_pylist()

@@ -111,6 +111,21 @@ def test_conversations_are_copies_across_formats_and_only_if_prompt_and_reply_bo
     ]
 
 
+def test_a_further_column_with_wording_tells_records_apart_and_a_label_does_not(tmp_path):
+    rows = [
+        {
+            "question": "Which is true?",
+            "answer": "B",
+            "choices": choices,
+            "id": f"no {at}",
+            "made": f"2020-01-0{at} 12:00",
+            "set": name,
+        }
+        for at, (choices, name) in enumerate([(["1", "2"], "a"), (["3", "4"], "a"), (["1", "2"], "b")], 1)
+    ]
+    assert clean(tmp_path, rows).reasons == {2: "exact_copy"}
+
+
 @pytest.mark.parametrize("as_turns", [False, True])
 def test_pairs_that_share_a_prompt_are_no_copies(tmp_path, as_turns):
     def side(reply):

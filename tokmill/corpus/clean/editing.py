@@ -42,7 +42,8 @@ class Editor:
         if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
             with contextlib.suppress(ValueError, RecursionError):  # JSON in a text must stay JSON
                 before, edited = counts.sum(), self.value(json.loads(value), counts, is_typed=False)
-                return json.dumps(edited, ensure_ascii=False) if counts.sum() > before else value
+                written = json.dumps(edited, ensure_ascii=False).encode(errors="backslashreplace").decode()
+                return written if counts.sum() > before else value
         if isinstance(value, str) or (isinstance(value, int) and not is_typed and 10**11 <= value < 10**19):
             text, found = redacted(str(value), self.redact)
             if any(found):

@@ -4,6 +4,7 @@ Each file is measured once, to a stored part. The verdicts are decided from thos
 written again with the records that stay.
 """
 
+import contextlib
 import dataclasses
 from collections import Counter
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from tokmill.core.base.errors import DataError, printable, warn
-from tokmill.core.base.filesystem import sha256_of
+from tokmill.core.base.filesystem import local_path, sha256_of
 from tokmill.core.base.job import Job, Stage
 from tokmill.core.base.metrics import Metrics, input_lines, metric_key, picked
 from tokmill.core.engine.ordered import thread_map
@@ -31,6 +32,7 @@ from tokmill.corpus.clean.measure import language
 from tokmill.corpus.clean.measure.benchmarks import read_benchmarks
 from tokmill.corpus.clean.repeated_lines import find_repeated
 from tokmill.corpus.clean.report.page import REPORT, report_html, shown_records
+from tokmill.corpus.clean.rewriting import rereading
 from tokmill.corpus.clean.scanning import Scanner
 from tokmill.corpus.clean.settings import FOLDER, Settings, StageSettings
 from tokmill.corpus.clean.shapes import Documents, shape_of
@@ -53,9 +55,10 @@ def run(settings: Settings) -> Metrics:
     benchmarks = read_benchmarks(paths, settings.against_text) if paths else None
     _spare_earlier_data(settings)
     with output_folder("clean", settings) as folder:
-        shapes = list(
-            thread_map(lambda file: shape_of(file, settings, texts.get(file.source)), files, settings.workers)
-        )
+        with rereading():
+            shapes = list(
+                thread_map(lambda file: shape_of(file, settings, texts.get(file.source)), files, settings.workers)
+            )
         source, filtered = reading, list[Filtered]()
         if settings.filter:
             filtered = run_filter(reading, settings, dict(zip(files, shapes, strict=True)), folder.scratch)
@@ -71,7 +74,9 @@ def run(settings: Settings) -> Metrics:
         )
         if settings.repeated_lines:
             scanner = _with_repeated_lines(scanner, source.again(), settings, filtered, folder)
-        ledger = _ledger(Ledger(scan(source, scanner.measuring(), folder.scratch, read, label="measuring")), filtered)
+        with rereading() if filtered else contextlib.nullcontext():
+            parts = scan(source, scanner.measuring(), folder.scratch, read, label="measuring")
+        ledger = _ledger(Ledger(parts), filtered)
         if not len(ledger.reasons):
             reading.require_kept()
         verdicts = Verdicts(ledger, files, by_source, benchmarks)
@@ -80,7 +85,7 @@ def run(settings: Settings) -> Metrics:
 
 
 def _spare_earlier_data(settings: Settings) -> None:
-    out = Path(settings.out).expanduser()
+    out = local_path(settings.out)
     if settings.dry_run and is_ours(out / MANIFEST) and read_manifest(out).get("holds_records"):
         raise DataError(f"{settings.out}: holds data, which a dry run would replace by a report; choose another --out")
 
@@ -102,7 +107,8 @@ def _with_repeated_lines(
     files = [file for file, shape in scanner.shapes.items() if isinstance(shape, Documents)]
     if not files:
         return scanner
-    parts = scan(reading, scanner.listing_lines(), folder.scratch, files, label="counting lines")
+    with rereading():
+        parts = scan(reading, scanner.listing_lines(), folder.scratch, files, label="counting lines")
     ledger = _ledger(Ledger(parts), [each for each in filtered if isinstance(scanner.shapes[each.file], Documents)])
     similarity = settings.similarity if settings.dedup == "near" else None
     lines = find_repeated(ledger, settings.repeated_lines or 0, similarity, folder.scratch)
@@ -125,7 +131,8 @@ def _finish(
         reading.listing.metrics() | survey.metrics(reading) | _further_metrics(settings, scanner, verdicts, survey)
     )
     shown = shown_records(verdicts, survey)
-    output = write_outputs(verdicts, scanner, source.settings, folder, shown, dry_run=settings.dry_run)
+    with rereading():
+        output = write_outputs(verdicts, scanner, source.settings, folder, shown, dry_run=settings.dry_run)
 
     chats = [name for name, each in metrics["sources"].items() if each.get("conversations")]
     unjudged = [
@@ -151,7 +158,7 @@ def _finish(
         "rules": {name: {"preset": each.preset, **each.limits} for name, each in verdicts.rules.items()},
         "against": verdicts.benchmarks.files if verdicts.benchmarks else {},
         "filter": settings.filter
-        and {Path(settings.filter).name: sha256_of(Path(settings.locate(settings.filter_file)).expanduser())},
+        and {Path(settings.filter).name: sha256_of(local_path(settings.locate(settings.filter_file)))},
         "warnings": warnings,
         "not_data": [REPORT] if settings.dry_run else [CARD, REMOVED, REPORT],
         "origins": output.origins,

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from tokmill.core.base.decoding import decode
 from tokmill.core.base.errors import SettingsError, excerpt, first_line, suggest
+from tokmill.core.base.filesystem import local_path
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.metrics import metric_key
 from tokmill.core.base.settings import nested_pairs
@@ -146,7 +148,7 @@ def _settings_file(path: str) -> dict[str, Any]:
 
     try:
         # As text, so that the stop words `no` and `on` stay words.
-        given = yaml.load(Path(path).expanduser().read_bytes(), yaml.BaseLoader)
+        given = yaml.load(decode(local_path(path).read_bytes(), path, SettingsError), yaml.BaseLoader)
         if not isinstance(given, Mapping):
             raise ValueError("it holds no keys")
         values: dict[str, Any] = {limit: given[key] for key, limit in _FINEWEB2.items()}

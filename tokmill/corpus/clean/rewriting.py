@@ -1,6 +1,7 @@
 """An input file written again with some of its records: a table as Parquet, and any other as compressed JSON Lines."""
 
 import contextlib
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -45,6 +46,17 @@ class Rewritten:
 
 def suffix_of(file: InputFile) -> str:
     return ".parquet" if is_table(file) else ".jsonl.zst"
+
+
+@contextlib.contextmanager
+def rereading() -> Iterator[None]:
+    """For a further pass over the files, in which the reader would only repeat its warnings."""
+    logger, silence = logging.getLogger("tokmill"), logging.Filter("no such logger")
+    logger.addFilter(silence)
+    try:
+        yield
+    finally:
+        logger.removeFilter(silence)
 
 
 def rewrite(
@@ -149,9 +161,11 @@ class _Table:
             values = [row.get(column.name) for row in rows]
             if values != [row[column.name] for row in before]:
                 try:
-                    joined = pa.chunked_array([*table[at].chunks, pa.array(values, column.type)])
+                    joined = pa.chunked_array(
+                        [*table[at].chunks, pa.array(values, _stored_as(column.type)).cast(column.type)]
+                    )
                 except (pa.ArrowException, OverflowError) as error:
-                    cause = f"the column {column.name!r} cannot hold what the filter gave ({first_line(error)})"
+                    cause = f"the column {column.name!r} cannot hold its new value ({first_line(error)})"
                     raise DataError(f"{self._file.location}: {cause}; keep to its type, {column.type}") from None
                 is_view = pa.types.is_string_view(column.type)  # which `take` lacks
                 taken = (joined.cast(pa.large_string()) if is_view else joined).take(arrow_column(order))
@@ -195,3 +209,12 @@ class _Table:
             reader = pa.ipc.open_file(raw) if is_file_format else pa.ipc.open_stream(raw)
             yield reader.schema
             yield from map(reader.get_batch, range(reader.num_record_batches)) if is_file_format else reader
+
+
+def _stored_as(kind: Any) -> Any:
+    """Arrow builds no extension type, such as JSON, within a list or a struct."""
+    if pa.types.is_struct(kind):
+        return pa.struct([member.with_type(_stored_as(member.type)) for member in kind])
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return pa.list_(_stored_as(kind.value_type))
+    return getattr(kind, "storage_type", kind)

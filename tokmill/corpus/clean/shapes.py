@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tokmill.core.base.errors import BadRecord
-from tokmill.core.base.fields import Row, as_text, find_column, pick
+from tokmill.core.base.fields import Row, as_text, find_column, pick, plain_name
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Texts
 from tokmill.core.engine.reading import Reading
@@ -19,12 +20,14 @@ from tokmill.core.read.settings import ReadSettings
 from tokmill.core.read.template import TextTemplate
 from tokmill.core.schema import portable
 from tokmill.core.schema.columns import REPLIES, recognise
+from tokmill.core.schema.names import is_about
 from tokmill.core.schema.portable_turns import turns
 from tokmill.core.schema.profile import Profile
 from tokmill.corpus.clean.editing import EDITS, Editor
 
 FIRST_RECORDS = 100  # of a file, which tell its shape
 
+_DATE = re.compile(r"\d{4}-\d\d-\d\d \d")
 _CONTEXT = ("system", "tools", "functions", "chat_template_kwargs", "label")
 _ASKED = ("documents", "media", "context", "history", "prompt", "input", "shared")
 
@@ -175,8 +178,22 @@ def _sides(row: Row, columns: dict[str, str], with_turns: tuple[str, ...]) -> tu
             ]
             thoughts = [turn.get(key) for key in ("reasoning_content", "reasoning", "thinking")]
             sides["user" if is_asked else role] += map(_written, (*thoughts, turn["content"], *calls))
+    if any(sides["user"] + sides["assistant"]):  # records that differ in choices or in a rationale are no copies
+        taken = {"text", *map(plain_name, columns.values())}
+        sides["assistant"] += _wording({name: held for name, held in row.items() if plain_name(name) not in taken})
     system, asked, replied = ("\n".join(filter(None, texts)) for texts in sides.values())
     return system, asked, replied
+
+
+def _wording(value: Any, *, is_listed: bool = False) -> list[str]:
+    """The texts within a value, less ids, dates and one-word labels."""
+    if isinstance(value, dict):
+        return [text for name in sorted(value) if not is_about(name) for text in _wording(value[name])]
+    if isinstance(value, list):
+        return [text for held in value for text in _wording(held, is_listed=True)]
+    if isinstance(value, str) and (is_listed or " " in value or not value.isascii()):
+        return [] if _DATE.match(value) else [value]
+    return []
 
 
 def _turns(part: str, value: Any, holds_turns: bool) -> portable.Turns:

@@ -20,6 +20,7 @@ import numpy as np
 
 from tokmill.core.base.errors import BadRecord, DataError, SettingsError, excerpt, first_line, suggest
 from tokmill.core.base.fields import Row
+from tokmill.core.base.filesystem import local_path
 from tokmill.core.base.kernel import Array
 from tokmill.core.engine.map_records import Drop
 from tokmill.core.engine.reading import Reading
@@ -27,7 +28,7 @@ from tokmill.core.read.batch import Batch, record_id
 from tokmill.core.read.files import InputFile, kind_of
 from tokmill.corpus.clean.editing import Editor
 from tokmill.corpus.clean.ledger import rows_of
-from tokmill.corpus.clean.rewriting import Plan, rewrite, suffix_of
+from tokmill.corpus.clean.rewriting import Plan, rereading, rewrite, suffix_of
 from tokmill.corpus.clean.settings import FOLDER, Settings, StageSettings
 from tokmill.corpus.clean.shapes import Shape, is_table
 
@@ -91,7 +92,8 @@ def _filtered(
         return rows
 
     every, path = np.ones(len(places), bool), stem.with_name(stem.name + suffix_of(file))
-    rewrite(file, settings, shape, Plan(places, every, every, ~every), change, path)
+    with rereading():
+        rewrite(file, settings, shape, Plan(places, every, every, ~every), change, path)
     format, compression = kind_of(path.name)
     staged = dataclasses.replace(file, location=str(path), format=format or "", compression=compression)
     return Filtered(dataclasses.replace(staged, size=path.stat().st_size), lines, reasons, list(names))
@@ -127,7 +129,7 @@ def _described(error: BaseException) -> str:
 @contextlib.contextmanager
 def _loaded(settings: Settings) -> Iterator[Callable[[Row], Any]]:
     """The function, which may import the modules beside its file. They are forgotten afterwards, so an edit counts."""
-    path = Path(settings.locate(settings.filter_file)).expanduser()
+    path = local_path(settings.locate(settings.filter_file))
     if not path.is_file():
         raise SettingsError(f"filter: {path}: no such file; check the path")
     folder, before, wrote = path.resolve().parent, set(sys.modules), sys.dont_write_bytecode
