@@ -56,7 +56,7 @@ def train(
 ) -> tuple[Learned, Reading, dict[str, Any]]:
     """Return the merges for the largest of `sizes`, the reading of INPUT, and the manifest's details."""
     details: dict[str, Any] = {}
-    seen = []
+    seen: list[Array] = []
     if extend is None:
         start = from_bytes([*settings.special, *settings.added_specials(settings.special)], settings.splitter)
     else:

@@ -45,7 +45,7 @@ def split_words(texts: Texts) -> Iterator[Texts]:
 
 @kernel
 def _split(data: Array, ends: Array, bounds: Array, classes: Array, kinds: Array) -> int:
-    count = 0
+    count: int = 0
     for end in ends:
         while bounds[count] < end:
             start = bounds[count]
@@ -59,7 +59,7 @@ def _split(data: Array, ends: Array, bounds: Array, classes: Array, kinds: Array
 
 def _plain_words(text: Array, start: int, bounds: Array, kinds: Array) -> Any:
     """Most words just end where the class changes. With no branch for each, they take half the time."""
-    count, before = np.uint64(0), _BLANK
+    count, before = np.uint64(0), np.int64(_BLANK)
     for at in range(len(text) - 1):
         kind = np.int64(kinds[np.uint64(text[at]) << np.uint64(8) | np.uint64(text[at + 1])])
         if kind == _ODD:

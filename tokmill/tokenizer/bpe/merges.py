@@ -48,11 +48,11 @@ def learn_merges(start: list[str], words: Ragged, symbols: Array, counts: Array,
     arrays = (cells, block_counts, gap, buckets, pairs, places, heap, state)
     steps.index_pairs(*arrays)
 
-    tallies = np.zeros(2 * len(tokens), steps.NEIGHBOUR), np.empty(2 * len(tokens) + 1, np.int64)
+    neighbours, touched = np.zeros(2 * len(tokens), steps.NEIGHBOUR), np.empty(2 * len(tokens) + 1, np.int64)
     spelled, merges = list(start), list[Pair]()
     order: int = steps.FIND if limits.allows else steps.MERGE_ALL
     while True:
-        best = steps.merge(order, made, tokens, known, *tallies, *arrays)
+        best = steps.merge(order, made, tokens, known, neighbours, touched, *arrays)
         for left, right, merged in made[len(merges) : state[steps.STEPS]].tolist():
             merges.append((spelled[left], spelled[right]))
             if merged == len(spelled):
