@@ -49,7 +49,9 @@ def _split(data: Array, ends: Array, bounds: Array, classes: Array, kinds: Array
     for end in ends:
         while bounds[count] < end:
             start = bounds[count]
-            count += _plain_words(data[start : min(end, start + len(bounds) - 1 - count)], start, bounds[count:], kinds)
+            count += int(
+                _plain_words(data[start : min(end, start + len(bounds) - 1 - count)], start, bounds[count:], kinds)
+            )
             bounds[count + 1] = _word_end(data, bounds[count], end, classes)
             count += 1
             if count + 1 == len(bounds):
