@@ -62,7 +62,7 @@ def test_a_table_keeps_its_types(tmp_path):
     )
     for body, message in (
         ('return {**record, "new": 1}', "cannot add 'new'"),
-        ('return {**record, "n": "x"}', "keep to its type"),
+        ('return {**record, "n": 1.5}', "keep to its type"),
     ):
         with pytest.raises(DataError, match=message):
             clean(tmp_path, tmp_path / "in.parquet", filter=written(tmp_path, body))

@@ -208,16 +208,8 @@ def test_datasets_opens_the_folder(tmp_path):
 
     folder, settings = messy(tmp_path)
     out = clean(tmp_path / "mixed", folder, **settings).out
-    others = {}
-    exec(
-        f"found = {(out / 'README.md').read_text().splitlines()[-1].strip()}",
-        {
-            "FOLDER": str(out),
-            "load_dataset": lambda *a, **k: datasets.load_dataset(*a, **k, cache_dir=str(tmp_path / "cache")),
-        },
-        others,
-    )
-    assert (len(loaded(out)["train"]), len(others["found"]["train"])) == (500, 45)
+    assert (len(loaded(out)["train"]), len(loaded(out / "json-files")["train"])) == (500, 45)
+    assert loaded(out / "json-files", "chat")["train"].column_names == ["prompt", "response"]
 
 
 @pytest.mark.full

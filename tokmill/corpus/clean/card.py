@@ -1,16 +1,19 @@
 """`README.md`: the card by which `datasets.load_dataset` opens the folder."""
 
 import glob
-import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
+import yaml
+
+from tokmill.core.read.files import SPLITS
 
 CARD = "README.md"
 
+_MOST_CONFIGS = 100
 _JSON_TYPES = {
     (): "null",
     (str,): "string",
@@ -41,50 +44,48 @@ class Written:
         return "parquet" if self.name.endswith(".parquet") else "json"
 
 
-def card_of(files: Sequence[Written]) -> tuple[bytes, list[str]]:
-    """The card, and the files that it must leave out: `datasets` reads a folder in one format.
-
-    The config `default` has all sources, and each has one of its own. Their columns are spelt out, as `datasets` would
-    else take them from the first records, and fail on a later one that has another.
-    """
-    files = [file for file in files if file.records]
-    loader = max(("json", "parquet"), key=lambda loader: sum(file.records for file in files if file.loader == loader))
-    listed, others = [f for f in files if f.loader == loader], [f for f in files if f.loader != loader]
-    groups = {"default": listed} if listed else {}
-    sources = list(dict.fromkeys(file.source for file in listed if file.source))
-    for source in sources if 1 < len(sources) <= 100 else ():
-        groups.setdefault(re.sub(r"[<>:/\\|?*]", "_", source), [file for file in listed if file.source == source])
-    header = {
-        "configs": [{"config_name": name, "data_files": _data_files(group)} for name, group in groups.items()],
-        "dataset_info": [
-            {"config_name": name, "features": features}
-            for name, group in groups.items()
-            if (features := _features(group))
-        ],
+def cards_of(files: Sequence[Written]) -> dict[str, bytes]:
+    """By name. `datasets` reads a folder in one format, so the files of the rarer one get a card in a folder within."""
+    by_loader: dict[str, list[Written]] = {}
+    for file in files:
+        if file.records:
+            by_loader.setdefault(file.loader, []).append(file)
+    main, *others = sorted(by_loader, key=lambda loader: -sum(file.records for file in by_loader[loader])) or [""]
+    about = "Written by `tokmill clean`. `removed.parquet` lists the dropped records, and `report.html` shows why.\n"
+    cards = {}
+    for loader in others:
+        about += (
+            f"\n`datasets` reads a folder in one format. For the {loader} files, load `{loader}-files` within it.\n"
+        )
+        cards[f"{loader}-files/{CARD}"] = (
+            f"{_header(by_loader[loader], '../')}The {loader} files of the folder above.\n"
+        )
+    return {
+        name: card.encode() for name, card in ({CARD: _header(by_loader.get(main, []), "") + about} | cards).items()
     }
-    lines = [
-        "---",
-        *(f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in header.items() if value),
-        "---",
-    ]
-    lines += [
-        "",
-        "Written by `tokmill clean`. `removed.parquet` lists the dropped records, and `report.html` shows why.",
-    ]
-    if others:
-        lines += [
-            "",
-            f"`datasets` reads a folder in one format, so the configs hold only the {loader} files. For the others:",
-            "",
-        ]
-        names = [glob.escape(file.name) for file in others]
-        lines += [f"    load_dataset({others[0].loader!r}, data_dir=FOLDER, data_files={names!r})"]
-    return "\n".join([*lines, ""]).encode(), [file.name for file in others]
 
 
-def _data_files(files: Sequence[Written]) -> list[dict[str, Any]]:
-    splits = (split for split in ("train", "validation", "test") if any(file.split == split for file in files))
-    return [{"split": split, "path": [glob.escape(f.name) for f in files if f.split == split]} for split in splits]
+def _header(files: list[Written], prefix: str) -> str:
+    """The config `default` has all sources, and each has one of its own.
+
+    Their columns are spelt out: `datasets` would take them from the first records, and fail on one that has another.
+    """
+    if not files:
+        return ""
+    groups, sources = {"default": files}, list(dict.fromkeys(file.source for file in files if file.source))
+    for source in sources if len(sources) <= _MOST_CONFIGS else ():
+        groups.setdefault(re.sub(r"[<>:/\\|?*]", "_", source), [file for file in files if file.source == source])
+    configs = [{"config_name": name, "data_files": _data_files(group, prefix)} for name, group in groups.items()]
+    columns = [
+        {"config_name": name, "features": found} for name, group in groups.items() if (found := _features(group))
+    ]
+    header = {key: value for key, value in (("configs", configs), ("dataset_info", columns)) if value}
+    return f"---\n{yaml.safe_dump(header, sort_keys=False, allow_unicode=True)}---\n\n"
+
+
+def _data_files(files: Sequence[Written], prefix: str) -> list[dict[str, Any]]:
+    paths = {split: [prefix + glob.escape(file.name) for file in files if file.split == split] for split in SPLITS}
+    return [{"split": split, "path": names} for split, names in paths.items() if names]
 
 
 def _features(files: Sequence[Written]) -> list[dict[str, Any]]:

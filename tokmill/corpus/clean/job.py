@@ -24,7 +24,7 @@ from tokmill.core.store.folder import Folder, output_folder
 from tokmill.core.store.manifest import MANIFEST, is_ours, read_manifest
 from tokmill.corpus.clean import rules
 from tokmill.corpus.clean.advice import warnings_of
-from tokmill.corpus.clean.card import CARD, card_of
+from tokmill.corpus.clean.card import cards_of
 from tokmill.corpus.clean.editing import EDITS, Editor
 from tokmill.corpus.clean.ledger import Ledger
 from tokmill.corpus.clean.limits import PRESETS, rules_by_source
@@ -142,15 +142,11 @@ def _finish(
     if not metrics["records"]["kept"]:
         warnings.append(f"no record is left; {REPORT} shows why")
     folder.write_bytes(REPORT, report_html(settings, metrics, verdicts, survey, output.texts, warnings))
-    if not settings.dry_run:
-        card, unlisted = card_of(output.files)
-        folder.write_bytes(CARD, card)
-        if unlisted:
-            warn(
-                f"`datasets` reads a folder in one format, so it will miss {printable(unlisted[0])}"
-                + f" and {len(unlisted) - 1:,} more" * (len(unlisted) > 1)
-                + f"; {CARD} says how to load those. tokmill reads them all"
-            )
+    cards = {} if settings.dry_run else cards_of(output.files)
+    for name, card in cards.items():
+        folder.write_bytes(name, card)
+        if within := name.rpartition("/")[0]:
+            warn(f"`datasets` reads a folder in one format; for the rest, give it the folder {within} within this one")
     reading.warn_of_rejects()
     for warning in warnings:
         warn(warning)
@@ -160,7 +156,7 @@ def _finish(
         "filter": settings.filter
         and {Path(settings.filter).name: sha256_of(local_path(settings.locate(settings.filter_file)))},
         "warnings": warnings,
-        "not_data": [REPORT] if settings.dry_run else [CARD, REMOVED, REPORT],
+        "not_data": [REPORT] if settings.dry_run else [*cards, REMOVED, REPORT],
         "origins": output.origins,
     }
     return folder.finish(metrics, reading, details=details, holds_records=not settings.dry_run)

@@ -1,6 +1,7 @@
 """An input file written again with some of its records: a table as Parquet, and any other as compressed JSON Lines."""
 
 import contextlib
+import json
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from tokmill.core.base.errors import DataError, first_line
 from tokmill.core.base.fields import Row
 from tokmill.core.base.kernel import Array
 from tokmill.core.engine.ordered import worker_count
+from tokmill.core.read.arrow_values import rows_of
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.formats import units_of
 from tokmill.core.read.settings import ReadSettings
@@ -149,27 +151,29 @@ class _Table:
         return pa.concat_tables([table.slice(run[0] if len(run) else 0, len(run)) for run in runs])
 
     def rows(self, table: Any, indexes: Array) -> list[Row]:
-        return list(self.take(table, indexes).to_pylist())
+        try:
+            return rows_of(self.take(table, indexes)) if len(indexes) else []
+        except (ValueError, OverflowError) as error:
+            cause = f"a value cannot be read ({first_line(error)})"
+            raise DataError(f"{self._file.location}: {cause}; mend or remove its column") from None
 
     def replace(self, table: Any, indexes: Array, rows: Sequence[Row]) -> Any:
+        """Only the cells that differ are built again."""
         before = self.rows(table, indexes)
-        for name in {name for row in rows for name in row} - set(table.schema.names):
+        for name in sorted({str(name) for row in rows for name in row} - set(table.schema.names)):
             raise DataError(f"{self._file.location}: a table's columns are fixed, so the filter cannot add {name!r}")
-        order = np.arange(len(table))
-        order[indexes] = len(table) + np.arange(len(rows))
         for at, column in enumerate(table.schema):
-            values = [row.get(column.name) for row in rows]
-            if values != [row[column.name] for row in before]:
+            name, kind, order = column.name, column.type, np.arange(len(table))
+            if changed := [index for index, row in enumerate(rows) if row.get(name) != before[index].get(name)]:
                 try:
-                    joined = pa.chunked_array(
-                        [*table[at].chunks, pa.array(values, _stored_as(column.type)).cast(column.type)]
-                    )
-                except (pa.ArrowException, OverflowError) as error:
-                    cause = f"the column {column.name!r} cannot hold its new value ({first_line(error)})"
-                    raise DataError(f"{self._file.location}: {cause}; keep to its type, {column.type}") from None
-                is_view = pa.types.is_string_view(column.type)  # which `take` lacks
-                taken = (joined.cast(pa.large_string()) if is_view else joined).take(arrow_column(order))
-                table = table.set_column(at, column, taken.cast(column.type))
+                    values = pa.array([_stored(rows[index].get(name), kind) for index in changed], _storage(kind))
+                    joined = pa.chunked_array([*table[at].chunks, values.cast(kind)])
+                except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
+                    cause = f"the column {name!r} cannot hold its new value ({first_line(error)})"
+                    raise DataError(f"{self._file.location}: {cause}; keep to its type, {kind}") from None
+                order[indexes[changed]] = len(table) + np.arange(len(changed))
+                joined = joined.cast(pa.large_string()) if pa.types.is_string_view(kind) else joined  # for `take`
+                table = table.set_column(at, column, joined.take(arrow_column(order)).cast(kind))
         return table
 
     @contextlib.contextmanager
@@ -211,10 +215,25 @@ class _Table:
             yield from map(reader.get_batch, range(reader.num_record_batches)) if is_file_format else reader
 
 
-def _stored_as(kind: Any) -> Any:
+def _storage(kind: Any) -> Any:
     """Arrow builds no extension type, such as JSON, within a list or a struct."""
     if pa.types.is_struct(kind):
-        return pa.struct([member.with_type(_stored_as(member.type)) for member in kind])
+        return pa.struct([member.with_type(_storage(member.type)) for member in kind])
     if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        return pa.list_(_stored_as(kind.value_type))
+        return pa.list_(_storage(kind.value_type))
     return getattr(kind, "storage_type", kind)
+
+
+def _stored(value: Any, kind: Any) -> Any:
+    """The value as `_storage(kind)` takes it. Arrow itself would silently leave out a key that a struct lacks."""
+    if value is not None and isinstance(kind, pa.JsonType):
+        return json.dumps(value, ensure_ascii=False)
+    if isinstance(value, dict) and pa.types.is_struct(kind):
+        for key in value.keys() - {member.name for member in kind}:
+            raise ValueError(f"it has no field {key!r}")
+        return {key: _stored(held, kind.field(key).type) for key, held in value.items()}
+    if isinstance(value, list) and (pa.types.is_list(kind) or pa.types.is_large_list(kind)):
+        return [_stored(held, kind.value_type) for held in value]
+    if isinstance(value, float) and pa.types.is_integer(kind) and not value.is_integer():
+        raise ValueError(f"{value} is no whole number")
+    return value

@@ -121,7 +121,7 @@ def _loaded() -> _Model:
 
 
 def _unpacked() -> bytes:
-    from py3langid.modelio import load_model  # type: ignore[import-untyped, unused-ignore]
+    from py3langid.modelio import load_model
 
     weights, priors, names, moves, rows, features = load_model(_model_file())
     stream = io.BytesIO()
