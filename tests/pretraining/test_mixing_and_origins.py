@@ -1,5 +1,6 @@
 """`shard` as a mixture and by file, and the way back from a token to its row."""
 
+import json
 import pickle
 import shutil
 from collections import Counter
@@ -9,12 +10,14 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 import tokenizers
+import zstandard
 
 import tokmill
 from tests.every_job import FORMATS as STORED
 from tests.pretraining.sharded import FORMATS, read_documents, read_files, reference_ids
 from tests.support import SENTENCES, folder_bytes, read_json, write_jsonl
 from tokmill import DataError, SettingsError
+from tokmill.corpus.shares import MixSettings
 from tokmill.outputs.show import summary
 
 ROWS = {
@@ -262,3 +265,39 @@ def test_show_spells_an_added_token_as_it_is(small_tokenizer, tmp_path, out):
     tokenizer.save(str(tmp_path / "added.json"))
     tokmill.shard(write_jsonl(tmp_path / "a.txt", ["ta góra"]), tokenizer=tmp_path / "added.json", out=out)
     assert tokmill.show(out)["text"] == "ta góra<|end|>" and "góra" in tokmill.show(out)["tokens"]
+
+
+def rows_by_id(out):
+    return {each["id"]: (each["file"], each["row"]) for each in origins(tokmill.Tokens(out))}
+
+
+def test_the_records_of_a_json_array_on_one_line_have_rows_of_their_own(small_tokenizer, tmp_path, out):
+    (tmp_path / "a.json").write_text(json.dumps([{"id": name, "text": name * (name != "b")} for name in "abc"]))
+    tokmill.shard(tmp_path / "a.json", tokenizer=small_tokenizer, out=out)
+    assert rows_by_id(out) == {"a": ("a.json", 1), "c": ("a.json", 3)}
+
+
+def test_an_origin_leads_through_clean_only_while_the_cleaned_file_is_as_it_was(small_tokenizer, tmp_path, out, caplog):
+    def found(input):
+        tokmill.shard(input, tokenizer=small_tokenizer, out=out)
+        return rows_by_id(out)
+
+    rows = [{"id": "none", "text": ""}, {"id": "x", "text": SENTENCES[0]}]
+    cleaned = tmp_path / "cleaned" / "web"
+    tokmill.clean(write_jsonl(tmp_path / "raw.jsonl", rows), out=cleaned)
+    file = cleaned / "raw.jsonl.zst"
+    for input in (cleaned, cleaned.parent, file, cleaned.as_uri(), cleaned.parent.as_uri()):
+        assert found(input) == {"x": ("raw.jsonl", 2)}
+    assert ".origins" not in caplog.text
+
+    as_cleaned = file.read_bytes()
+    file.write_bytes(zstandard.compress(b'{"id": "new", "text": "added"}\n') + as_cleaned)
+    assert found(cleaned) == {"new": (file.name, 1), "x": (file.name, 2)} and "not as `clean` left it" in caplog.text
+    file.write_bytes(as_cleaned)
+    shutil.rmtree(cleaned / ".origins")  # as after `cp cleaned/*`
+    assert found(cleaned) == {"x": (file.name, 1)}
+
+
+def test_a_source_of_several_files_is_named_once():
+    with pytest.raises(SettingsError, match="does not name 'web';"):
+        MixSettings(mix={"wiki": 1}).groups(["web", "web", "wiki"])

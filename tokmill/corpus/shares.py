@@ -46,6 +46,7 @@ class MixSettings:
 
     def groups(self, sources: Collection[str]) -> dict[str, list[str]]:
         """Return the sources that each key of `mix` names. A source's own name goes before a pattern."""
+        sources = dict.fromkeys(sources)
         groups = {key: [metric_key(key)] for key in self.mix if metric_key(key) in sources}
         taken = {source: key for key, (source,) in groups.items()}
         others = [source for source in sources if source not in taken]

@@ -1,5 +1,6 @@
 """Stored parts: what is reused, what never is, and what becomes of a damaged, shared or full store."""
 
+import errno
 import os
 import shutil
 
@@ -10,6 +11,7 @@ from tests.support import write_jsonl
 from tokmill import DataError
 from tokmill.core.base.ragged import Texts
 from tokmill.core.engine import input_hashes, parts
+from tokmill.core.engine.part_store import PART, PartStore
 from tokmill.core.engine.parts import Step, scan, stream
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Columns
@@ -146,3 +148,30 @@ def test_the_least_recently_used_parts_go_first_and_nothing_else_does(store, cor
 def test_the_store_may_be_a_url(corpus, monkeypatch, tmp_path):
     monkeypatch.setenv("TOKMILL_PARTS", f"memory://{tmp_path.name}/parts")
     assert [run(corpus)[:2], run(corpus)[:2]] == [(TEXTS, {"a.jsonl", "c.jsonl"}), (TEXTS, set())]
+
+
+def test_a_store_that_fills_midway_does_not_make_each_pass_read_again(store, corpus, tmp_path, monkeypatch, caplog):
+    def rename(self, old, new, rename=PartStore.rename):
+        if self.most_bytes and new.endswith(PART) and list(store.glob(f"*-{PART}")):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        rename(self, old, new)
+
+    def work(batch):
+        read.extend(batch.columns["text"].tolist())
+        batch.count("kept", len(batch))
+        return {"texts": batch.columns["text"]}
+
+    read = []
+    monkeypatch.setattr(PartStore, "rename", rename)
+    found = scan(Reading(ReadSettings(input=str(corpus))), Step("test", work, Columns(("text",))), tmp_path)
+    for _ in range(3):
+        assert [text for part in found for chunk in part.chunks() for text in chunk["texts"].tolist()] == TEXTS
+    assert (read.count("one"), read.count("four")) == (1, 2) and caplog.text.count("No space left") == 1
+
+
+def test_a_file_url_is_hashed_once_and_its_edit_is_seen(store, corpus, monkeypatch):
+    run(corpus.as_uri())
+    hashed, sha256_of = [], input_hashes.sha256_of
+    monkeypatch.setattr(input_hashes, "sha256_of", lambda path: hashed.append(path) or sha256_of(path))
+    write_jsonl(corpus / "c.jsonl", [{"text": "fore"}, {"text": "five"}])
+    assert run(corpus.as_uri())[1] == {"c.jsonl"} and hashed == [(corpus / "c.jsonl").as_uri()]

@@ -140,7 +140,13 @@ def test_every_field_of_a_table_is_kept(tmp_path):
     tokmill.folds(tmp_path / "in.parquet", out=tmp_path / "out", **options)
     (row,) = read_fold(tmp_path / "out", 0)["test"]
     (name,) = row.pop("doc")["tags"]
-    assert row == {"day": "2020-01-02", "at": "2020-01-02T03:00:00", "raw": "/w==", "n": 2**60, "id": f"#{' abc'.index(name)}"}
+    assert row == {
+        "day": "2020-01-02",
+        "at": "2020-01-02T03:00:00",
+        "raw": "/w==",
+        "n": 2**60,
+        "id": f"#{' abc'.index(name)}",
+    }
     assert tokmill.verify(tmp_path / "out")["ok"]
 
 

@@ -279,7 +279,7 @@ def test_a_table_lends_no_keys_to_calls_and_template_arguments_stay(convert, tmp
     other = CALLING | {"tool_calls": [{"type": "function", "function": {"name": "go", "arguments": {"far": "yes"}}}]}
     rows = [{"messages": [Q, CALLING], "chat_template_kwargs": {"enable_thinking": False}}, {"messages": [Q, other]}]
     pq.write_table(pa.Table.from_pylist(rows), tmp_path / "in.parquet")
-    assert convert(tmp_path / "in.parquet") == [rows[0], rows[1] | {"chat_template_kwargs": {}}]  # TRL fails on a null
+    assert convert(tmp_path / "in.parquet") == rows
 
 
 def test_a_users_turn_in_a_transcript_is_never_trained(sft, convert):

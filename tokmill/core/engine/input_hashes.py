@@ -17,9 +17,9 @@ _TICK = 20 * 10**6  # in nanoseconds: the kernel dates files by a coarse clock
 
 def stamp_of(location: str) -> Stamp:
     """An edit can keep a file's size and modification time, but not its change time, nor an object's ETag."""
-    if not is_url(location):
+    if on_disk := _path_of(location):
         try:
-            about = os.stat(location)
+            about = os.stat(on_disk)
         except OSError:
             return "unreadable"
         return f"{about.st_ino} {about.st_size} {about.st_mtime_ns} {about.st_ctime_ns}"
@@ -49,7 +49,7 @@ def hash_of(file: InputFile, stamp: Stamp, store: PartStore | None) -> str:
         name = hash_note(file.location)
         if (note := store.read_note(name)) and note[0] == stamp:
             return str(note[1])
-        is_settled = is_url(file.location) or _settle(file.location)
+        is_settled = _settle(on_disk) if (on_disk := _path_of(file.location)) else True
         sha256 = sha256_of(file.location)
         if is_settled and stamp_of(file.location) == stamp:
             store.write_note(name, [stamp, sha256])
@@ -62,6 +62,13 @@ def hash_note(location: str) -> str:
 
 def absolute(location: str) -> str:
     return location if is_url(location) else os.path.abspath(location)
+
+
+def _path_of(location: str) -> str | None:
+    """The path of a file on this machine's disks, also where a URL names it."""
+    if location.startswith("file://"):
+        return file_system(location)[1]
+    return None if is_url(location) else location
 
 
 def _settle(path: str) -> bool:

@@ -5,8 +5,11 @@ holds under `files`; `row`; and `id`, which is a letter for its kind and then it
 """
 
 import bisect
+import contextlib
 import functools
+import io
 import json
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -15,14 +18,16 @@ from typing import Any
 
 import numpy as np
 
-from tokmill.core.base.filesystem import is_url
+from tokmill.core.base.errors import warn
+from tokmill.core.base.filesystem import is_url, open_binary
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Ragged, Texts
 from tokmill.core.read import record_ids
-from tokmill.core.read.files import InputFile
+from tokmill.core.read.files import Cleaned, InputFile
+from tokmill.core.read.stream import naming_faults
 from tokmill.core.store.arrays import ParquetFile
 from tokmill.core.store.folder import Files
-from tokmill.core.store.manifest import MANIFEST, is_ours, open_output
+from tokmill.core.store.manifest import MANIFEST, Manifest, is_ours, open_output
 from tokmill.core.store.opened import Opened
 
 DETAIL = "origin_files"  # in a manifest's details: for each split, the name and the records of each origins file
@@ -44,20 +49,33 @@ class RawFile:
 
 
 def raw_file(file: InputFile) -> RawFile:
-    path = Path(file.location).absolute()
-    for folder in () if is_url(file.location) else path.parents:
-        if is_ours(folder / MANIFEST):
-            manifest = folder / MANIFEST
-            if origin := _cleaned_from(folder, manifest.stat().st_ctime_ns).get(path.relative_to(folder).as_posix()):
-                return RawFile(origin["file"], np.load(folder / origin["rows"], mmap_mode="r"))
-            break
+    """A cleaned file that was edited since, or copied without its rows, is its own origin."""
+    cleaned = file.cleaned or (None if is_url(file.location) else _cleaned_above(Path(os.path.abspath(file.location))))
+    if cleaned is None:
+        return RawFile(file.name, None)
+    if cleaned.size == file.size:
+        with naming_faults(file), contextlib.suppress(FileNotFoundError):
+            if not is_url(cleaned.rows):
+                return RawFile(cleaned.raw_name, np.load(cleaned.rows, mmap_mode="r"))
+            with open_binary(cleaned.rows) as stored:
+                return RawFile(cleaned.raw_name, np.load(io.BytesIO(stored.read())))
+    warn(f"{file.location}: is not as `clean` left it, or lacks its .origins folder, so origins name its own rows")
     return RawFile(file.name, None)
 
 
+def _cleaned_above(path: Path) -> Cleaned | None:
+    """For an input that lies within a cleaned folder, whose manifest the listing has not seen."""
+    for folder in path.parents:
+        if is_ours(folder / MANIFEST):
+            manifest = _manifest(folder, (folder / MANIFEST).stat().st_ctime_ns)
+            return Cleaned.of(manifest, str(folder), path.relative_to(folder).as_posix())
+    return None
+
+
 @functools.lru_cache(8)
-def _cleaned_from(folder: Path, changed: int) -> dict[str, dict[str, str]]:
+def _manifest(folder: Path, changed: int) -> Manifest:
     manifest = json.loads((folder / MANIFEST).read_bytes())
-    return dict(open_output(folder)["details"]["origins"]) if "origins" in manifest.get("details", {}) else {}
+    return open_output(folder) if "origins" in manifest.get("details", {}) else {}
 
 
 class OriginWriter:

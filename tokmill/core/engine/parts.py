@@ -115,12 +115,14 @@ def scan(
     reading: Reading, step: Step, scratch: Path, files: Sequence[InputFile] | None = None, *, label: str = "reading"
 ) -> list[Part]:
     """Return a part for each file. With no store, they are kept in `scratch`."""
-    store = reading.store if reading.store and reading.store.is_writable else PartStore(str(scratch), None)
+    spare = PartStore(str(scratch), None)
+    store = reading.store if reading.store and reading.store.is_writable else spare
     parts = []
     for part, made in _parts(reading, step, store, files, label):
         for _ in made or ():
             pass
-        parts.append(part)
+        # What the store could not take is made once more, into `scratch`, and not again in each pass.
+        parts.append(part if made is None or store.is_writable else dataclasses.replace(part, store=spare))
     return parts
 
 

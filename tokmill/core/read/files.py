@@ -1,7 +1,10 @@
 """One file of an INPUT, and what its suffixes say of it."""
 
 import posixpath
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
+
+from tokmill.core.base.filesystem import url_within
 
 FORMATS = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
@@ -16,6 +19,20 @@ SPLITS = ("train", "validation", "test")
 
 
 @dataclass(frozen=True)
+class Cleaned:
+    """What `clean` noted of a file that it wrote."""
+
+    raw_name: str
+    rows: str  # the location of each record's row in the raw file
+    size: int
+
+    @classmethod
+    def of(cls, manifest: dict[str, Any], folder: str, name: str) -> "Cleaned | None":
+        origin = manifest.get("details", {}).get("origins", {}).get(name)
+        return origin and cls(origin["file"], url_within(folder, origin["rows"]), manifest["outputs"][name]["bytes"])
+
+
+@dataclass(frozen=True)
 class InputFile:
     location: str  # what to open, and to name in messages
     name: str  # relative to INPUT
@@ -24,6 +41,7 @@ class InputFile:
     size: int
     source: str
     split: str | None  # None where it is in doubt
+    cleaned: Cleaned | None = field(default=None, compare=False)
 
     @property
     def stem(self) -> str:

@@ -1,6 +1,7 @@
 """A JSON array of records, read an element at a time."""
 
 import codecs
+import itertools
 import json
 import re
 from collections.abc import Iterator
@@ -39,7 +40,7 @@ def units(
 ) -> Iterator[Unit]:
     elements: list[tuple[int, bytes]] = []
     filled = 0
-    for line, raw in _Scanner(file, settings, blocks, first).elements():
+    for line, raw in _numbered(_Scanner(file, settings, blocks, first).elements()):
         elements.append((line, raw))
         filled += len(raw)
         if filled >= size.bytes or len(elements) >= size.records:
@@ -47,6 +48,13 @@ def units(
             elements, filled = [], 0
     if elements:
         yield ArrayUnit(file, settings, file.size, elements)
+
+
+def _numbered(elements: Iterator[tuple[int, bytes]]) -> Iterator[tuple[int, bytes]]:
+    """In an array that is written on one line, each record's number from 1 stands for its line."""
+    head = list(itertools.islice(elements, 2))
+    whole = itertools.chain(head, elements)
+    return enumerate((raw for _, raw in whole), 1) if head[1:] and head[0][0] == head[1][0] else whole
 
 
 class _Scanner:

@@ -81,7 +81,9 @@ def list_input(settings: ReadSettings, out: str | None = None) -> Listing:
             source = without_split_word(source)
         kind = formats[name], kind_of(name)[1]
         split = assignment.splits[name]
-        files[name] = InputFile(tree.location(name), _as_text(name), *kind, tree.sizes[name], _as_text(source), split)
+        files[name] = InputFile(
+            tree.location(name), _as_text(name), *kind, tree.sizes[name], _as_text(source), split, tree.cleaned(name)
+        )
     if settings.reads_documents:
         source_keys(file.source for file in files.values())
     warn_of_likely_mistakes(tree, list(files.values()), settings)

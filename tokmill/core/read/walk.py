@@ -10,6 +10,7 @@ from typing import Any
 
 from tokmill.core.base.errors import DataError
 from tokmill.core.base.filesystem import is_url, list_url, local_path, open_binary, url_within
+from tokmill.core.read.files import Cleaned
 
 CARD_BESIDE = ".huggingface.yaml"  # the one hidden file that `datasets` reads
 
@@ -47,6 +48,12 @@ class Tree:
         """The `source` and `split` that each file had, where a job that writes a file for each has noted them."""
         details = self.manifests.get(folder, {}).get("details", {})
         return dict(details.get("origins") or details.get("declared", {}))
+
+    def cleaned(self, name: str) -> Cleaned | None:
+        folder = next((each for each in reversed(folders_above(name)) if each in self.manifests), None)
+        return (
+            None if folder is None else Cleaned.of(self.manifests[folder], self.location(folder), name[len(folder) :])
+        )
 
 
 def walk(location: str) -> Tree:

@@ -86,9 +86,7 @@ def _check_balance(folds: Metrics, settings: Settings) -> None:
         warn(f"{len(empty)} part(s) have no record, the first {empty[0]}")
     tests = {name: fold["test"]["letters"] for name, fold in folds.items()}
     if (share := tests[largest := max(tests, key=tests.__getitem__)] / (sum(tests.values()) or 1)) > 2 / len(folds):
-        warn(
-            f"the folds are lopsided: {largest} tests on {share:.0%} of the text; name a finer --group"
-        )
+        warn(f"the folds are lopsided: {largest} tests on {share:.0%} of the text; name a finer --group")
     if (cut := max(fold["cut_share"] or 0 for fold in folds.values())) > 0.5:
         warn(f"the folds are lopsided: one loses {cut:.0%} of train and val to overlaps; see --ngram")
 
