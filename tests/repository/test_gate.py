@@ -8,7 +8,7 @@ import yaml
 from markdown_it import MarkdownIt
 
 import tokmill
-from tests.repository.helpers import commit
+from tests.repository.helpers import commit, edit
 from tests.support import ROOT, folder_bytes, read_json, run, write_jsonl
 from tokmill.cli import main
 from tokmill.repository import gate, init, scaffold
@@ -176,6 +176,18 @@ def test_the_stages_make_what_the_commands_do(lab, tmp_path):
     assert {point["vocab_size"]: float(point["tokens_per_word"]) for point in points} == {
         size: figures["tokens_per_word"] for size, figures in measured.items()
     }
+
+
+def test_metrics_that_are_older_than_the_params_pass_no_gate(lab, tmp_path, monkeypatch):
+    root = shutil.copytree(lab, tmp_path / "lab")
+    monkeypatch.chdir(root)
+    edit(root / "params.yaml", "vocab_size: 300}", "vocab_size: 310}")  # no gate follows from this job
+    assert gate.run(gate.Settings())["ok"]
+    outdated = {"metrics/comparisons/text.json": "is out of date; run tokmill repro"}
+    edit(root / "params.yaml", "data/corpora/text, vocab_size: 900}", "data/corpora/text, vocab_size: 500}")
+    assert breaches(gate.run(gate.Settings())) == outdated
+    run("dvc", "repro", "learn@text", check=True)
+    assert breaches(gate.run(gate.Settings())) == outdated
 
 
 def test_a_regression_from_an_experiment_fails_the_gate(lab, tmp_path, monkeypatch, capsys):

@@ -11,6 +11,7 @@ from tokmill.core.base.errors import SettingsError
 from tokmill.core.base.metrics import Metrics, flattened
 from tokmill.repository.gate_rules import Gate, gates_of, weakened
 from tokmill.repository.one_text import Pair, depends_on_the_text, paired
+from tokmill.repository.outdated import outdated_jobs
 from tokmill.repository.snapshot import Snapshot
 
 Row = dict[str, Any]
@@ -29,14 +30,16 @@ class Judge:
         self.pair = functools.cache(functools.partial(paired, before, now))
 
     def rows(self) -> list[Row]:
-        """A row for each gate and each metric that it matches."""
+        """A row for each gate and each metric that it matches, and for each gated job that has to run first."""
         earlier = [] if self._accept else [gate for gate, _ in self.weakened]
-        rows = [
-            _row(f"metrics/{section}/{name}.json", None, None, "", "is missing or damaged; run tokmill repro")
-            for section, name in self._now.jobs
-            if any(gate.reaches(f"{section}.{name}") for gate in self._gates + earlier)
-            and self._now.metrics(section, name) is None
-        ]
+        outdated = outdated_jobs(self._now) if self._now.commit is None else []
+        rows = []
+        for section, name in self._now.jobs:
+            if any(gate.reaches(f"{section}.{name}") for gate in self._gates + earlier):
+                is_missing = self._now.metrics(section, name) is None
+                if is_missing or (section, name) in outdated:
+                    fault = "is missing or damaged" if is_missing else "is out of date"
+                    rows.append(_row(f"metrics/{section}/{name}.json", None, None, "", f"{fault}; run tokmill repro"))
         before, now = _all_numbers(self._before), _all_numbers(self._now)
         rows += [row for gate in self._gates for row in self._judged(gate, before, now)]
         inherited = [row for gate in earlier for row in self._judged(gate, before, now)]
