@@ -41,7 +41,7 @@ shards:  # tokmill shard
     shuffle: 0
     # Set a budget, such as 10B. With none, you get the most that the shares allow with nothing repeated.
     tokens: null
-    mix:  # each source's share of the tokens; they are scaled to sum to 1
+    mix:  # each source's share of the tokens; they are scaled to sum to 1. {} takes every source whole
       english: 0.242
       polish: 0.758
 
