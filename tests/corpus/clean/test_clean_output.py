@@ -3,7 +3,6 @@
 import json
 import shutil
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.feather
 import pyarrow.parquet
@@ -13,7 +12,7 @@ import zstandard
 import tokmill
 from tests.corpus.clean.cleaning import ENGLISH, POLISH, clean, prose
 from tests.resealing import faults_once_resealed
-from tests.support import cli, folder_bytes, read_json, write_jsonl
+from tests.support import cli, folder_bytes, write_jsonl
 from tokmill.core.base.errors import DataError
 from tokmill.core.read.listing import list_input
 from tokmill.core.read.template import TextSettings
@@ -140,11 +139,14 @@ def test_sources_and_splits_survive_whatever_named_them(tmp_path):
     assert [record["text"] for record in tokmill.read_records(done.out, "test")] == ["c"]
 
 
-def test_an_origin_leads_through_two_cleanings_to_the_raw_row(tmp_path):
+def test_a_tokens_origin_leads_through_two_cleanings_to_the_raw_row(tmp_path, small_tokenizer):
     once = clean(tmp_path, {"web/a.jsonl": ["a", "a", "b b", "c", "d d"]})
     twice = clean(tmp_path / "again", once.out, rules="min_words=2")
-    origin = read_json(twice.out / "manifest.json")["details"]["origins"]["web/a.jsonl.zst"]
-    assert (origin["file"], np.load(twice.out / origin["rows"]).tolist()) == ("web/a.jsonl", [3, 5])
+    tokmill.shard(twice.out, tokenizer=small_tokenizer, out=tmp_path / "shards", holdout=0)
+    origins = map(tokmill.Tokens(tmp_path / "shards").origin, range(2))
+    assert [(each["source"], each["file"], each["row"]) for each in origins] == [
+        ("web", "web/a.jsonl", row) for row in (3, 5)
+    ]
 
 
 def test_a_dry_run_writes_only_the_report_and_spares_earlier_data(tmp_path):
