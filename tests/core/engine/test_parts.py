@@ -175,3 +175,7 @@ def test_a_file_url_is_hashed_once_and_its_edit_is_seen(store, corpus, monkeypat
     monkeypatch.setattr(input_hashes, "sha256_of", lambda path: hashed.append(path) or sha256_of(path))
     write_jsonl(corpus / "c.jsonl", [{"text": "fore"}, {"text": "five"}])
     assert run(corpus.as_uri())[1] == {"c.jsonl"} and hashed == [(corpus / "c.jsonl").as_uri()]
+
+
+def test_the_order_within_a_key_counts(store, corpus):
+    assert [bool(run(corpus, dict.fromkeys(names))[1]) for names in ("ab", "ba", "ab")] == [True, True, False]

@@ -16,9 +16,11 @@ STOPS = (
 )
 
 
-def _in_form(messages, parts, text):
+def _in_form(messages, parts, text, nulls):
     messages = json.loads(json.dumps(messages))
     for message in messages:
+        if nulls and "tool_calls" in message:
+            message["content"] = message["content"] or None
         if parts:
             message["content"] = [{"type": "text", "text": message["content"]}]
         for function in (call["function"] for call in message.get("tool_calls", ())):
@@ -35,9 +37,9 @@ class Reference:
         self.tokenizer, self.template, self.case, self.text = tokenizer, template, case, None
         self.tagged = bool(re.search(r"{%-?\s*generation\s*-?%}", template))
         needed = markers(case["messages"], "SUOAV")
-        for parts in (False, True):
+        for parts, nulls in ((False, False), (True, False), (False, True)):
             for as_text in (False, True)[: 1 + bool(markers(case, "V"))]:
-                self.messages = _in_form(case["messages"], parts, as_text)
+                self.messages = _in_form(case["messages"], parts, as_text, nulls)
                 text = self.rendered(len(self.messages))
                 garbled = re.search(r"""\\"ZV|{'grain': 'ZV|'type': 'text'|"type": "text\"""", text)
                 if all(word in text for word in needed) and not garbled:

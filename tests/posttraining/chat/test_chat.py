@@ -375,3 +375,15 @@ def test_reasoning_that_the_template_leaves_out_is_counted(sft, caplog):
     )
     shown = CONTENT_ONLY.replace("{{ m.content", "{{ m.reasoning_content }}{{ m.content")
     assert sft([row], shown)["train"]["reasoning_dropped"] == 0
+
+
+def test_a_template_that_writes_calls_only_for_a_turn_with_no_content_gets_none(sft, out):
+    template = (
+        "{% for m in messages %}<|im_start|>{{ m.role }}:{% if m.content is not defined %}{% for c in m.tool_calls %}"
+        "{{ c.function | tojson }}{% endfor %}{% else %}{{ m.content }}{% endif %}<|im_end|>{% endfor %}"
+        "{% if add_generation_prompt %}<|im_start|>assistant:{% endif %}"
+    )
+    sft([{"messages": WITH_CALL["messages"]}], template)
+    shown = tokmill.show(out)
+    trained = "".join(token for token, is_trained in zip(shown["tokens"], shown["trained"], strict=True) if is_trained)
+    assert trained == '{"name": "weigh", "arguments": {"sacks": 3}}<|im_end|>Heavy.<|im_end|>'

@@ -212,7 +212,7 @@ class _Scanner:
         options = [each.name for each in dataclasses.fields(ReadOptions) if each.name not in _DECIDE_NO_PART]
         reading = (file.format, file.compression, self.size, [getattr(self.settings, name) for name in options])
         own = self.step.key(file) if callable(self.step.key) else self.step.key
-        key = msgspec.to_builtins(own, order="deterministic")  # it refuses what is no plain value
+        key = msgspec.to_builtins(own)  # it refuses what is no plain value. Not sorted: a template sees the order
         return name_of(PART, (code, sha256, reading, self.step.name, want_of(self.step.want, file), key))
 
 

@@ -19,6 +19,7 @@ _SCHEMA = {"name": "qzf", "description": "Qzt", "parameters": _PARAMETERS}
 class Dialect:
     opening: tuple[Message, ...] = ()  # a system turn, if the template insists on one
     parts: bool = False  # content is a list of parts, as for models that see images
+    bare_calls: bool = False  # it writes calls only for a turn with no `content`, as `transformers` passes a null one
     arguments: Literal["either", "object", "text"] = "either"
     # Whether they must stand under "function", as OpenAI writes them and ShareGPT does not.
     wraps_calls: bool = False
@@ -33,8 +34,14 @@ class Dialect:
             except BadRecord:
                 return ""
 
-        tried = (cls(opening, parts) for opening in ((), (_said("system", "Qzs"),)) for parts in (False, True))
+        tried = (cls(opening, parts=parts) for opening in ((), (_said("system", "Qzs"),)) for parts in (False, True))
         found = next((each for each in tried if "Qza2" in text(each, each.probe())), cls())
+
+        def writes_calls(dialect: Dialect) -> bool:
+            return any("Qzv" in text(dialect, dialect.calling(form)) for form in (_ARGUMENTS, json.dumps(_ARGUMENTS)))
+
+        if not writes_calls(found) and writes_calls(without_content := replace(found, bare_calls=True)):
+            found = without_content
 
         as_object, as_text = (text(found, found.calling(form)) for form in (_ARGUMENTS, json.dumps(_ARGUMENTS)))
         if as_object != as_text:
@@ -62,10 +69,14 @@ class Dialect:
         return Conversation([*self.opening, *turns, _said("assistant", "Qza")], [_wrapped(_SCHEMA)])
 
     def with_parts(self, conversation: Conversation) -> Conversation:
-        if not self.parts:
+        if not (self.parts or self.bare_calls):
             return conversation
-        messages = [each | {"content": [{"type": "text", "text": each["content"]}]} for each in conversation.messages]
-        return conversation._replace(messages=messages)
+        return conversation._replace(messages=list(map(self._message, conversation.messages)))
+
+    def _message(self, message: Message) -> Message:
+        if self.bare_calls and "tool_calls" in message and not message["content"]:
+            return {key: value for key, value in message.items() if key != "content"}
+        return message | {"content": [{"type": "text", "text": message["content"]}]} if self.parts else message
 
     def with_tools(self, conversation: Conversation) -> Conversation:
         """With its calls and schemas in this form. What the template takes as it is stays so."""
