@@ -5,12 +5,14 @@ Records are taken in order, and each is compared with kept ones alone, so likene
 
 import contextlib
 import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from tokmill.core.base.kernel import Array, kernel
+from tokmill.core.base.ragged import Ragged
 from tokmill.core.store.arrays import append
 from tokmill.corpus.clean.ledger import Ledger
 from tokmill.corpus.clean.measure.characters import BASE, stirred, table_size
@@ -19,6 +21,8 @@ from tokmill.corpus.clean.measure.shingles import HASHES
 RECALL = 0.995  # how often a pair just at the limit must share a band
 MOST_COMPARED = 16  # kept records of one bucket: pages from one template would else take quadratic time
 EXACT = np.inf  # the similarity of an exact copy
+
+_AT_A_TIME = 256
 
 
 @dataclass(frozen=True)
@@ -69,20 +73,24 @@ def _near(ledger: Ledger, compared: Array, similarity: float, folder: Path, copi
         return
     starts, limit = np.zeros(len(compared), np.int64), np.array([similarity - 1e-9])
     append(folder / "kept", np.zeros(1, np.uint32))
-    files = [
-        file for file in range(len(ledger.parts)) if (has_earlier[span := ledger.span(file)] | has_later[span]).any()
-    ]
-    for _, records, chunk in ledger.chunks("slots", "shingles", files=files):
-        chosen = np.flatnonzero(has_earlier[records] | has_later[records])
-        shingles = chunk["shingles"].take(chunk["slots"][chosen])
-        # Mapped anew for each unit, so that the pages which it touched are let go.
+    for records, shingles in _candidates(ledger, has_earlier | has_later):
+        # Mapped anew each time, so that the pages which a call has touched are let go.
         links = np.memmap(folder / "links", np.int32, "r+").reshape(bands, -1)
         kept = np.memmap(folder / "kept", np.uint32, "r")
         fresh = np.empty(len(shingles.values) + 2 * len(shingles), np.uint32)
         table = np.empty(table_size(2 * int(shingles.lengths.max(initial=0))), np.uint32)
         work = (links, has_later, starts, kept, fresh, table, np.empty(bands * MOST_COMPARED, np.int32), limit)
-        filled = _decide(chosen + records.start, shingles.values, shingles.offsets, *work, *vars(copies).values())
+        filled = _decide(records, shingles.values, shingles.offsets, *work, copies.originals, copies.similarities)
         append(folder / "kept", fresh[:filled])
+
+
+def _candidates(ledger: Ledger, linked: Array) -> Iterator[tuple[Array, Ragged]]:
+    """The records of a mask with their shingles, a few at a time."""
+    files = [file for file in range(len(ledger.parts)) if linked[ledger.span(file)].any()]
+    for _, records, chunk in ledger.chunks("slots", "shingles", files=files):
+        chosen = np.flatnonzero(linked[records])
+        for some in (chosen[at : at + _AT_A_TIME] for at in range(0, len(chosen), _AT_A_TIME)):
+            yield some + records.start, chunk["shingles"].take(chunk["slots"][some])
 
 
 def _link(ledger: Ledger, compared: Array, width: int, folder: Path) -> tuple[int, Array, Array]:
