@@ -1,6 +1,7 @@
 """The page: one file with no script, which asks the network for nothing."""
 
 import difflib
+import functools
 import math
 import re
 from collections import Counter
@@ -35,8 +36,6 @@ def shown_records(verdicts: Verdicts, survey: Survey) -> set[int]:
 def report_html(
     settings: Settings, metrics: Metrics, verdicts: Verdicts, survey: Survey, texts: dict[int, str], warnings: list[str]
 ) -> bytes:
-    import jinja2
-
     records = sum(survey.records.values(), Counter[str]())
     steps = [step for step in STEPS if any(step_of(reason) == step for reason in survey.examples)]
     largest = sorted(metrics["sources"], key=lambda name: -survey.records[name].total())[:_SOURCES]
@@ -48,16 +47,7 @@ def report_html(
     languages: Counter[str] = Counter()
     for source, found in survey.languages.items():  # a sample stands for its whole source
         languages.update({name: round(n * survey.records[source].total() / found.total()) for name, n in found.items()})
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    environment.filters["n"] = "{:,}".format
-    page = environment.get_template("page.html").render(
+    page: str = _template().render(
         metrics=metrics,
         settings=settings,
         warnings=warnings,
@@ -82,6 +72,22 @@ def report_html(
         ],
     )
     return _UNSEEN.sub("\ufffd", page).encode()
+
+
+@functools.cache
+def _template() -> Any:
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters["n"] = "{:,}".format
+    return environment.get_template("page.html")
 
 
 def _reasons(survey: Survey) -> list[str]:
