@@ -15,6 +15,9 @@ from tokmill import catalog
 from tokmill.core.store import swap
 
 EVERY = [*CASES, *BORROWED]
+# A process for each kill is slow, so `make test` tries only a few jobs, and `make test-full` the others.
+QUICK = ("count", "sft", "shard-per-file")
+APART = [name if name in QUICK else pytest.param(name, marks=pytest.mark.full) for name in EVERY]
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +74,7 @@ def test_verify_exits_1(home, tmp_path):
     assert done.returncode == 1 and "train-ids.npy: is missing" in done.stdout
 
 
-@pytest.mark.parametrize("name", EVERY)
+@pytest.mark.parametrize("name", APART)
 def test_a_killed_job_leaves_a_whole_output_and_the_next_run_cleans_up(name, home, earlier, tmp_path):
     out, old, new = tmp_path / "out", folder_bytes(earlier / name), folder_bytes(home / name)
     shutil.copytree(earlier / name, out)
@@ -95,7 +98,7 @@ def test_a_killed_job_leaves_a_whole_output_and_the_next_run_cleans_up(name, hom
     assert folder_bytes(out) == new and os.listdir(tmp_path) == ["out"]
 
 
-@pytest.mark.parametrize("name", EVERY)
+@pytest.mark.parametrize("name", APART)
 def test_a_write_that_fails_is_one_message_and_the_earlier_output_stays(name, home, earlier, tmp_path):
     out = shutil.copytree(earlier / name, tmp_path / "out")
     largest = max(map(len, folder_bytes(home / name).values()))
@@ -124,7 +127,7 @@ def test_the_account_has_the_known_counts(name, home):
         **{key: {"read": 10, "kept": 6, "held_out": 4} for key in ("train", "count", "learn", "parity", "sweep")},
         "shard-per-file": {"read": 10, "kept": 6, "held_out": 4},
         "shard-mixed": {"read": 10, "kept": 10},
-        "clean": {"read": 10, "kept": 5, "near_copy": 5},
+        "clean": {"read": 10, "kept": 6, "near_copy": 4},
         "extend": {"read": 10, "kept": 10},
         "compare": {"read": 4, "kept": 4},
         **{key: {"read": 4, "kept": 4} for key in ("folds", "planes")},

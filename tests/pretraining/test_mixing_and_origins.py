@@ -253,6 +253,11 @@ def test_shares_of_the_polish_corpus_counted_from_the_files(corpora, polish_toke
         assert read_json(tmp_path / format / "manifest.json")["metrics"]["sources"]["wikipedia"]["epochs"] > 1
 
 
+def test_a_source_may_be_named_by_a_year_that_yaml_reads_as_a_number(shard, corpus):
+    (corpus / "web").rename(corpus / "2024")
+    assert shard(mix={2024: 1, "wiki": 0})["sources"]["2024"]["share"] == 1
+
+
 def test_sources_may_have_their_text_in_different_columns(shard, corpus, out):
     write_jsonl(corpus / "code.jsonl", [{"path": "a.py", "body": "pass"}])
     shard(text={"code": "{path}: {body}"})
