@@ -180,7 +180,10 @@ def _convert(value: Any, kind: Any) -> Any:
             items = [part for item in items for part in (item.split(",") if isinstance(item, str) else [item])]
         return tuple(_convert(item, members[0]) for item in items)
     if origin is dict:
-        return {str(key) if type(key) is int else _convert(key, str): _convert(item, members[1]) for key, item in _pairs(value, members[1])}
+        return {
+            str(key) if type(key) is int else _convert(key, str): _convert(item, members[1])
+            for key, item in _pairs(value, members[1])
+        }
     if kind is Size:
         return parse_size(value)
     if kind is Count:

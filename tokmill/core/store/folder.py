@@ -38,17 +38,25 @@ class HashedFile:
     def __init__(self, path: Path) -> None:
         self._file = path.open("wb")
         self._digest = hashlib.sha256()
+        self._flushing = 0  # the bytes before this are on their way to the disk
 
     def write(self, data: bytes | Array) -> None:
         view = np.ascontiguousarray(data).reshape(-1).view(np.uint8).data if isinstance(data, np.ndarray) else data
         if len(view) < 2**20:
             self._digest.update(view)
-            self._file.write(view)
+            self._write(view)
             return
         with ThreadPoolExecutor(1) as hasher:  # hashing takes about as long as writing
             hashed = hasher.submit(self._digest.update, view)
-            self._file.write(view)
+            self._write(view)
         hashed.result()
+
+    def _write(self, view: bytes | memoryview) -> None:
+        self._file.write(view)
+        if (end := self._file.tell()) - self._flushing >= 2**22 and hasattr(os, "posix_fadvise"):
+            # Linux then starts writing these pages out, so the flush at the end has little to wait for.
+            os.posix_fadvise(self._file.fileno(), self._flushing, end - self._flushing, os.POSIX_FADV_DONTNEED)
+            self._flushing = end
 
     def close(self) -> str:
         """Gives the SHA-256."""
