@@ -244,7 +244,10 @@ def test_shuffling_holds_little_of_the_data(tmp_path, monkeypatch):
         shuffle.Shuffle(tmp_path / "train", np.dtype("<u2"), 0),
         Ragged.from_lists([[1] * 1000] * 50, "<u2"),
     )
-    unit.take(np.arange(1))  # loads the kernel
+    first = shuffle.Shuffle(tmp_path / "first", np.dtype("<u2"), 0)  # loads the kernels, and what spilling imports
+    for _ in range(10):
+        first.add(unit)
+    assert sum(map(len, first.drain())) == 500
     tracemalloc.start()
     for _ in range(200):
         shuffler.add(Ragged(unit.values.copy(), unit.offsets))

@@ -178,6 +178,7 @@ def test_the_stages_make_what_the_commands_do(lab, tmp_path):
     }
 
 
+@pytest.mark.full
 def test_metrics_that_are_older_than_the_params_pass_no_gate(lab, tmp_path, monkeypatch):
     root = shutil.copytree(lab, tmp_path / "lab")
     monkeypatch.chdir(root)
@@ -190,6 +191,7 @@ def test_metrics_that_are_older_than_the_params_pass_no_gate(lab, tmp_path, monk
     assert breaches(gate.run(gate.Settings())) == outdated
 
 
+@pytest.mark.full
 def test_a_regression_from_an_experiment_fails_the_gate(lab, tmp_path, monkeypatch, capsys):
     root = shutil.copytree(lab, tmp_path / "lab")
     monkeypatch.chdir(root / "metrics")

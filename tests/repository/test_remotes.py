@@ -69,6 +69,7 @@ def pulled_clone(reproduced, tmp_path, remote, env=None):
     return clone
 
 
+@pytest.mark.full
 def test_a_folder_remote_carries_everything(reproduced, tmp_path):
     clone = pulled_clone(reproduced, tmp_path, tmp_path / "remote")
     assert folder_bytes(clone / "data") == folder_bytes(reproduced / "data")

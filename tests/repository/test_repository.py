@@ -99,6 +99,7 @@ def test_other_versions_are_refused_until_upgrade(repository):
     assert (repository / "params.yaml").read_bytes() == params
 
 
+@pytest.mark.full
 def test_other_code_under_the_same_number_is_refused(repository, tmp_path):
     shutil.copytree(ROOT / "tokmill", tmp_path / "other/tokmill")
     assert pins.code_hash(tmp_path / "other/tokmill") == pins.code_hash()
@@ -135,6 +136,7 @@ def test_init_replaces_nothing(tmp_path):
     assert folder_bytes(tmp_path) == {"params.yaml": b"mine: 1\n"}
 
 
+@pytest.mark.full
 def test_a_stage_that_meets_a_broken_line_says_so_and_leaves_no_half(repository):
     write_jsonl(repository / "data/greek.jsonl", ['{"tier": "pristine", "text": '])
     assert "data/greek.jsonl:1: broken JSON" in refusal(cli("repro", "planes", cwd=repository))
