@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tokmill.core.base.metrics import Metrics
+from tokmill.core.base.pages import page_template
 from tokmill.tokenizer.report import charts, figures
 from tokmill.tokenizer.report.cautions import cautions
 from tokmill.tokenizer.report.figures import FEWER
@@ -27,19 +28,9 @@ def report_html(
     sentences: Sequence[tuple[str, dict[str, list[bytes]]]],
     superwords: dict[str, list[tuple[bytes, int]]] | None = None,
 ) -> bytes:
-    import jinja2
-
     ranking, (sources, other_sources) = figures.ranked(metrics), figures.largest_sources(metrics)
     best = next(iter(ranking))
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    page = environment.get_template("page.html").render(
+    page = page_template(Path(__file__).parent).render(
         figures=figures,
         text=metrics["text"],
         text_line=figures.text_line(metrics),

@@ -1,7 +1,6 @@
 """The page: one file with no script, which asks the network for nothing."""
 
 import difflib
-import functools
 import math
 import re
 from collections import Counter
@@ -11,6 +10,7 @@ from typing import Any
 
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.metrics import Metrics
+from tokmill.core.base.pages import page_template
 from tokmill.corpus.clean.measure.signals import SIGNALS
 from tokmill.corpus.clean.redaction import redacted
 from tokmill.corpus.clean.report import histograms
@@ -47,7 +47,7 @@ def report_html(
     languages: Counter[str] = Counter()
     for source, found in survey.languages.items():  # a sample stands for its whole source
         languages.update({name: round(n * survey.records[source].total() / found.total()) for name, n in found.items()})
-    page: str = _template().render(
+    page: str = page_template(Path(__file__).parent).render(
         metrics=metrics,
         settings=settings,
         warnings=warnings,
@@ -72,22 +72,6 @@ def report_html(
         ],
     )
     return _UNSEEN.sub("\ufffd", page).encode()
-
-
-@functools.cache
-def _template() -> Any:
-    import jinja2
-
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    environment.filters["n"] = "{:,}".format
-    return environment.get_template("page.html")
 
 
 def _reasons(survey: Survey) -> list[str]:
