@@ -30,7 +30,7 @@ def report_html(
 ) -> bytes:
     ranking, (sources, other_sources) = figures.ranked(metrics), figures.largest_sources(metrics)
     best = next(iter(ranking))
-    page = page_template(Path(__file__).parent).render(
+    page: str = page_template(Path(__file__).parent).render(
         figures=figures,
         text=metrics["text"],
         text_line=figures.text_line(metrics),
