@@ -1,9 +1,8 @@
 """Stored parts: what one more file costs, what storing costs, and how both grow."""
 
 import shutil
-import statistics
 
-from benchmarks.harness import Timing, measure, peer, tokmill
+from benchmarks.harness import measure, peer, tokmill
 
 _RUNS = 3
 
@@ -32,18 +31,15 @@ def run(bench):
         for files, target, runs in ((50, 3, _RUNS), (200, 6, 1)):
             input, size = many_files(bench, files), f"{name}, {files} files"
             command = commands(bench, input)[name]
-            without = _noted(bench, f"{size}: no parts", [measure(command) for _ in range(runs)])
-            first[files] = _noted(bench, f"{size}: storing", [_first(command, store) for _ in range(runs)])
-            grown = _noted(bench, f"{size}: one more", _growing(bench, input, lambda c=command: measure(c, stored)))
+            without = bench.note(f"{size}: no parts", [measure(command) for _ in range(runs)])
+            first[files] = bench.note(f"{size}: storing", [_first(command, store) for _ in range(runs)])
+            grown = bench.note(f"{size}: one more", _growing(bench, input, lambda c=command: measure(c, stored)))
             bench.report(f"{size}: times faster after one more file", without.seconds / grown.seconds, at_least=target)
             bench.report(f"{size}: storing, times as long", first[files].seconds / without.seconds, at_most=1.3)
-        small = _noted(
-            bench, f"{name}, 20 files: storing", [_first(commands(bench, many_files(bench, 20))[name], store)]
-        )
+        small = bench.note(f"{name}, 20 files: storing", [_first(commands(bench, many_files(bench, 20))[name], store)])
         _report_tenfold(bench, f"{name}, 20 to 200 files", small, first[200])
         few, many = (
-            _noted(
-                bench,
+            bench.note(
                 f"{name}, {files:,} small files",
                 [_first(commands(bench, many_files(bench, files, 0.01))[name], store)],
             )
@@ -70,11 +66,6 @@ def _growing(bench, input, run):
     return timings
 
 
-def _noted(bench, name, runs):
-    seconds = statistics.median(run.seconds for run in runs)
-    return bench.note(name, Timing(seconds, max(run.megabytes for run in runs)))
-
-
 def _report_tenfold(bench, name, once, tenfold):
     bench.report(f"{name}: times as long", tenfold.seconds / once.seconds, at_most=11)
     bench.report(f"{name}: times the memory", tenfold.megabytes / once.megabytes, at_most=1.5)
@@ -90,6 +81,6 @@ def _whole_repro(bench):
     def repro(parts):
         return measure(tokmill("repro"), {"TOKMILL_PARTS": parts, "DVC_NO_ANALYTICS": "1"}, cwd=root)
 
-    first = _noted(bench, "repro of shard --per-file, 50 files: first", [repro("")])
-    grown = _noted(bench, "repro of shard --per-file: one more", _growing(bench, root / "data/raw", lambda: repro("")))
+    first = bench.note("repro of shard --per-file, 50 files: first", [repro("")])
+    grown = bench.note("repro of shard --per-file: one more", _growing(bench, root / "data/raw", lambda: repro("")))
     bench.report("the whole repro: times faster after one more file than at first", first.seconds / grown.seconds)

@@ -40,11 +40,11 @@ class Bench:
         """The median of warm runs. A `slow` command runs once. A name is measured once, whoever asks for it."""
         if name not in self.timings:
             runs = [measure(command, env) for _ in range(1 if slow else 1 + self.repeats)][-self.repeats :]
-            timing = Timing(statistics.median(run.seconds for run in runs), max(run.megabytes for run in runs))
-            self.note(name, timing)
+            self.note(name, runs)
         return self.timings[name]
 
-    def note(self, name, timing):
+    def note(self, name, runs):
+        timing = Timing(statistics.median(run.seconds for run in runs), max(run.megabytes for run in runs))
         print(f"{name}: {timing.seconds:.2f} s, {timing.megabytes:.0f} MB", file=sys.stderr)
         self.timings[name] = timing
         return timing
