@@ -14,7 +14,7 @@ from tests.support import SENTENCES, read_json
 from tests.surface import RECORDED, surface
 from tokmill.core.store.manifest import FORMAT_VERSION, sealed
 
-VERSIONS = [FORMATS / f"v{version}" for version in range(1, FORMAT_VERSION + 1)]
+VERSIONS = [FORMATS / "v1", FORMATS / "v1-0.1.0"]
 PROMPTS, RESPONSES = [text[:20] for text in SENTENCES], [text[20:35] for text in SENTENCES]
 OPENERS = {
     "sft": tokmill.Supervised,
@@ -85,7 +85,7 @@ def test_the_current_format_has_an_output_of_every_job():
     assert stored_folders(FORMAT_VERSION).keys() >= CASES.keys(), "run `python -m tests.every_job`"
 
 
-@pytest.mark.parametrize("stored", sorted(FORMATS.iterdir()), ids=lambda folder: folder.name)
+@pytest.mark.parametrize("stored", sorted(FORMATS.glob("v*")), ids=lambda folder: folder.name)
 def test_every_stored_folder_verifies(stored):
     assert tokmill.verify(stored)["folders"] == {str(folder): [] for folder in stored.iterdir()}
 
@@ -137,14 +137,32 @@ def test_an_incomplete_folder_and_a_newer_format_are_refused(name, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("module", "name", "folder"),
+    ("name", "folder"),
     [
-        ("tokens", "Tokens", "shard-npy"),
-        ("supervised", "Supervised", "sft"),
-        ("scores", "SummaryScores", "scores"),
-        ("planes", "Planes", "planes/shards/v1_punct"),
+        ("Tokens", "shard-npy"),
+        ("Supervised", "sft"),
+        ("SummaryScores", "scores"),
+        ("Planes", "planes/shards/v1_punct"),
     ],
 )
-def test_a_loader_that_the_first_release_pickled_opens(module, name, folder):
-    pickled = f"ctokmill.loaders.{module}\n{name}\n(V{VERSIONS[0] / folder}\ntR.".encode("raw_unicode_escape")
-    assert len(pickle.loads(pickled)) == len(getattr(tokmill, name)(VERSIONS[0] / folder)) > 0
+def test_a_loader_that_release_0_1_0_pickled_gives_its_data(name, folder, monkeypatch):
+    monkeypatch.chdir(FORMATS)  # the stored pickles name their folders from there
+    loader = pickle.loads((FORMATS / f"pickles-0.1.0/{name}.pickle").read_bytes())
+    opened = getattr(tokmill, name)(FORMATS / "v1-0.1.0" / folder)
+    assert len(loader) == len(opened) > 0
+    np.testing.assert_equal(loader[0], opened[0])
+
+
+def test_batches_that_release_0_1_0_pickled_go_on(monkeypatch):
+    monkeypatch.chdir(FORMATS)
+    batches = pickle.loads((FORMATS / "pickles-0.1.0/batches.pickle").read_bytes())
+    np.testing.assert_equal(list(batches), list(tokmill.Tokens("v1-0.1.0/shard-npy", context=8).batches(2)))
+
+
+def test_records_that_release_0_1_0_wrote_keep_their_splits():
+    stored = FORMATS / "v1-0.1.0"
+    assert len(list(tokmill.read_records(stored / "map_records"))) == 8
+    assert [row["text"] for row in tokmill.read_records(stored / "map_records-declared", "test")] == SENTENCES[3:]
+    assert [row["prompt"] for row in tokmill.read_records(stored / "convert")] == PROMPTS
+    kept = read_json(stored / "clean/manifest.json")["metrics"]["records"]["kept"]
+    assert len(list(tokmill.read_records(stored / "clean"))) == kept
