@@ -99,7 +99,7 @@ stages:
       - tokmill/core/read
       - tokmill/core/store
       - tokmill/core/text
-      - tokmill/corpus/documents.py
+      - tokmill/corpus/records
       - tokmill/stage.py
       - tokmill/tokenizer/bpe
       - tokmill/tokenizer/count
@@ -156,10 +156,10 @@ stages:
       - tokmill/core/read
       - tokmill/core/store
       - tokmill/core/text
-      - tokmill/corpus/documents.py
+      - tokmill/corpus/records
+      - tokmill/corpus/selection
       - tokmill/stage.py
       - tokmill/tokenizer/bpe
-      - tokmill/tokenizer/compare
       - tokmill/tokenizer/count
       - tokmill/tokenizer/extend.py
       - tokmill/tokenizer/learn_settings.py
@@ -190,10 +190,10 @@ stages:
       - tokmill/core/read
       - tokmill/core/store
       - tokmill/core/text
-      - tokmill/corpus/documents.py
+      - tokmill/corpus/records
+      - tokmill/corpus/selection
       - tokmill/stage.py
       - tokmill/tokenizer/bpe
-      - tokmill/tokenizer/compare
       - tokmill/tokenizer/count
       - tokmill/tokenizer/learn_settings.py
       - tokmill/tokenizer/learning.py
@@ -223,7 +223,8 @@ stages:
       - tokmill/core/read
       - tokmill/core/store
       - tokmill/core/text
-      - tokmill/corpus/documents.py
+      - tokmill/corpus/records
+      - tokmill/corpus/selection
       - tokmill/stage.py
       - tokmill/tokenizer/bpe
       - tokmill/tokenizer/compare
@@ -266,9 +267,11 @@ stages:
       - tokmill/core/read
       - tokmill/core/store
       - tokmill/core/text
-      - tokmill/corpus/documents.py
+      - tokmill/corpus/records
+      - tokmill/corpus/selection
       - tokmill/stage.py
       - tokmill/tokenizer/compare
+      - tokmill/tokenizer/output_file.py
       - tokmill/tokenizer/report
       params:
       - comparisons.${key}
@@ -307,6 +310,7 @@ stages:
       - tokmill/core/text
       - tokmill/stage.py
       - tokmill/tokenizer/export.py
+      - tokmill/tokenizer/output_file.py
       params:
       - exports.${key}
       outs:
@@ -329,15 +333,16 @@ stages:
       - tokmill/core/encode
       - tokmill/core/engine
       - tokmill/core/read
-      - tokmill/core/schema
       - tokmill/core/store
       - tokmill/core/text
-      - tokmill/corpus/dedup.py
       - tokmill/corpus/download
+      - tokmill/corpus/schema
+      - tokmill/corpus/selection
       - tokmill/posttraining/dataset.py
       - tokmill/posttraining/features.py
       - tokmill/posttraining/inspect
       - tokmill/posttraining/profiling.py
+      - tokmill/posttraining/trainers
       - tokmill/posttraining/viewer.py
       - tokmill/stage.py
       params:
@@ -362,16 +367,17 @@ stages:
       - tokmill/core/encode
       - tokmill/core/engine
       - tokmill/core/read
-      - tokmill/core/schema
       - tokmill/core/store
       - tokmill/core/text
       - tokmill/corpus/download
+      - tokmill/corpus/schema
       - tokmill/posttraining/chat
       - tokmill/posttraining/convert
       - tokmill/posttraining/dataset.py
       - tokmill/posttraining/features.py
       - tokmill/posttraining/inspect
       - tokmill/posttraining/profiling.py
+      - tokmill/posttraining/trainers
       - tokmill/posttraining/viewer.py
       - tokmill/stage.py
       params:
@@ -398,12 +404,10 @@ stages:
       - tokmill/core/encode
       - tokmill/core/engine
       - tokmill/core/read
-      - tokmill/core/schema
       - tokmill/core/store
       - tokmill/core/text
-      - tokmill/corpus/dedup.py
-      - tokmill/corpus/mixture.py
-      - tokmill/corpus/shares.py
+      - tokmill/corpus/schema
+      - tokmill/corpus/selection
       - tokmill/posttraining/chat
       - tokmill/posttraining/features.py
       - tokmill/posttraining/sft
@@ -446,10 +450,8 @@ stages:
       - tokmill/core/read
       - tokmill/core/store
       - tokmill/core/text
-      - tokmill/corpus/dedup.py
-      - tokmill/corpus/documents.py
-      - tokmill/corpus/mixture.py
-      - tokmill/corpus/shares.py
+      - tokmill/corpus/records
+      - tokmill/corpus/selection
       - tokmill/pretraining
       - tokmill/stage.py
       params:
@@ -562,28 +564,27 @@ stages:
       - tokmill/core/base
       - tokmill/core/engine
       - tokmill/core/read
-      - tokmill/core/schema
       - tokmill/core/store
       - tokmill/corpus/clean/advice.py
       - tokmill/corpus/clean/card.py
-      - tokmill/corpus/clean/copies.py
+      - tokmill/corpus/clean/dedup.py
       - tokmill/corpus/clean/editing.py
       - tokmill/corpus/clean/job.py
       - tokmill/corpus/clean/ledger.py
-      - tokmill/corpus/clean/limits.py
-      - tokmill/corpus/clean/measure
-      - tokmill/corpus/clean/redaction.py
+      - tokmill/corpus/clean/pii.py
+      - tokmill/corpus/clean/quality_rules.py
       - tokmill/corpus/clean/repeated_lines.py
       - tokmill/corpus/clean/report
-      - tokmill/corpus/clean/rewriting.py
-      - tokmill/corpus/clean/rules.py
       - tokmill/corpus/clean/scanning.py
       - tokmill/corpus/clean/settings.py
       - tokmill/corpus/clean/shapes.py
       - tokmill/corpus/clean/survey.py
-      - tokmill/corpus/clean/user_filter.py
       - tokmill/corpus/clean/verdicts.py
+      - tokmill/corpus/clean/verify.py
       - tokmill/corpus/clean/writing.py
+      - tokmill/corpus/records
+      - tokmill/corpus/schema
+      - tokmill/corpus/signals
       - tokmill/stage.py
       params:
       - cleaned.${key}

@@ -6,7 +6,7 @@ import unicodedata
 import regex
 
 from scripts.unicode_tables import CHARACTERS, runs, write
-from tokmill.corpus.clean.measure import characters
+from tokmill.corpus.signals import characters
 
 IDEOGRAPHS = regex.compile(r"[\p{Script_Extensions=Han}\p{Script_Extensions=Hiragana}\p{Script_Extensions=Katakana}]")
 UNSPACED = regex.compile(r"[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]")
@@ -42,5 +42,5 @@ def spellings():
 if __name__ == "__main__":
     if unicodedata.unidata_version != "14.0.0":
         sys.exit("run this on Python 3.11")
-    write("corpus/clean/measure/kinds.json", runs(map(kind, CHARACTERS)))
-    write("corpus/clean/measure/spellings.json", dict(spellings()))
+    write("corpus/signals/kinds.json", runs(map(kind, CHARACTERS)))
+    write("corpus/signals/spellings.json", dict(spellings()))

@@ -22,9 +22,9 @@ _HOMES = {
     "SummaryScores": "posttraining.scores.loader",
     "Supervised": "posttraining.sft.loader",
     "Tokens": "pretraining.loader",
-    "map_records": "core.engine.map_records",
-    "Drop": "core.engine.map_records",
-    "read_records": "core.engine.records",
+    "map_records": "corpus.records.map_records",
+    "Drop": "corpus.records.map_records",
+    "read_records": "corpus.records.read_records",
     "run_stage": "stage",
 }
 

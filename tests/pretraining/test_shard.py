@@ -31,7 +31,7 @@ from tokmill.core.base.seeded_hash import draws
 from tokmill.core.encode.sources import load_tokenizer
 from tokmill.core.store.manifest import sealed
 from tokmill.core.text.special_tokens import holding
-from tokmill.corpus.dedup import Seen
+from tokmill.corpus.selection.copies import Seen
 from tokmill.pretraining import formats as token_layouts
 from tokmill.pretraining import shuffle, token_files
 

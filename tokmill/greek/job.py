@@ -21,9 +21,9 @@ from tokmill.core.read.listing import list_input
 from tokmill.core.store.folder import Folder, output_folder
 from tokmill.core.store.manifest import MANIFEST, is_ours, open_output, read_manifest
 from tokmill.greek.encode import to_planes
-from tokmill.greek.rules import faults, strays
 from tokmill.greek.settings import Settings, Tier
 from tokmill.greek.stats import EMPTY, NON_GREEK
+from tokmill.greek.verify import faults, unexpected_files
 from tokmill.greek.writer import Piece, Shard
 
 _OWN_REASONS = ("read", "kept", "empty", "non_greek", "unparseable")
@@ -158,7 +158,7 @@ JOB = Job(
     run=run,
     summary=summary,
     section="planes",
-    rules=faults,
-    strays=strays,
+    verify=faults,
+    unexpected_files=unexpected_files,
     headline=headline,
 )

@@ -119,13 +119,13 @@ def _file_faults(folder: Path, manifest: Manifest, job: Job[Any] | None) -> Iter
     for name in present - known:  # another output may lie within this one
         if Path(name).name == MANIFEST:
             known |= {(Path(name).parent / own).as_posix() for own in owned_files((folder / name).parent)}
-    extra = job.strays(present - known, manifest) if job else present - known
+    extra = job.unexpected_files(present - known, manifest) if job else present - known
     yield from (f"{name}: is extra" for name in sorted(extra))
 
 
 def _format_faults(folder: Path, manifest: Manifest, job: Job[Any] | None) -> Iterator[str]:
     try:
-        yield from job.rules(folder, manifest) if job else ()
+        yield from job.verify(folder, manifest) if job else ()
     except (OSError, ValueError, KeyError, IndexError) as error:
         yield f"its files cannot be read as their format: {first_line(error)}"
 

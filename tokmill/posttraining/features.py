@@ -5,9 +5,9 @@ from typing import Any
 
 from tokmill.core.read.batch import Batch
 from tokmill.core.read.stream import naming_faults, open_arrow
-from tokmill.core.schema.names import suggestion
-from tokmill.core.schema.portable import without_nulls
-from tokmill.core.schema.profile import Classes, declared_classes
+from tokmill.corpus.schema.names import suggestion
+from tokmill.corpus.schema.profile import Classes, declared_classes
+from tokmill.corpus.schema.row_functions import without_nulls
 
 
 def untabled(batch: Batch) -> Classes:

@@ -4,9 +4,9 @@ import functools
 
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Batch, Rows
-from tokmill.core.schema.profile import Profile
-from tokmill.core.schema.shapes import Profiles, Shapes, profiles_of, shapes_of
+from tokmill.corpus.schema.profile import Profile
 from tokmill.posttraining.features import untabled
+from tokmill.posttraining.trainers.shapes import Profiles, Shapes, profiles_of, shapes_of
 
 
 def read_shapes(reading: Reading, named: dict[str, str]) -> Shapes:

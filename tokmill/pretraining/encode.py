@@ -12,7 +12,7 @@ from tokmill.core.engine.parts import Step
 from tokmill.core.read.batch import Batch, Columns
 from tokmill.core.read.files import InputFile
 from tokmill.core.text.special_tokens import holding
-from tokmill.corpus.documents import DocumentReader
+from tokmill.corpus.records.documents import DocumentReader
 
 
 @dataclass(frozen=True)

@@ -17,15 +17,15 @@ from tokmill.core.engine.reading import Reading
 from tokmill.core.read.files import SPLITS
 from tokmill.core.store.arrays import write_csv
 from tokmill.core.store.folder import output_folder
-from tokmill.corpus.dedup import count_copied
-from tokmill.corpus.documents import DocumentReader
-from tokmill.corpus.shares import SHARES_PLOT, share_headline, share_lines, source_metrics, write_shares
+from tokmill.corpus.records.documents import DocumentReader
+from tokmill.corpus.selection.copies import count_copied
+from tokmill.corpus.selection.shares import SHARES_PLOT, share_headline, share_lines, source_metrics, write_shares
 from tokmill.pretraining.encode import Encoder
 from tokmill.pretraining.formats import LAYOUTS
-from tokmill.pretraining.rules import faults
 from tokmill.pretraining.settings import Settings
 from tokmill.pretraining.split import Written
 from tokmill.pretraining.token_files import ShardFormat
+from tokmill.pretraining.verify import faults
 from tokmill.pretraining.writing import Writing
 
 PLOTS = (Plot("lengths.csv", "length", "documents", "Lengths of the training documents, in tokens"), SHARES_PLOT)
@@ -152,6 +152,6 @@ JOB = Job(
     summary=summary,
     section="shards",
     plots=PLOTS,
-    rules=faults,
+    verify=faults,
     headline=headline,
 )

@@ -7,7 +7,7 @@ from typing import Literal
 from tokmill.core.base.errors import SettingsError
 from tokmill.core.base.settings import out_setting, path_setting, setting
 from tokmill.core.read.template import TextSettings
-from tokmill.corpus.shares import MixSettings
+from tokmill.corpus.selection.shares import MixSettings
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,8 +18,8 @@ from tokmill.core.engine.parts import Part, Step, folder_of, scan, stream
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.files import SPLITS, InputFile
 from tokmill.core.store.folder import Files, Folder
-from tokmill.corpus.dedup import Seen
-from tokmill.corpus.mixture import Mixture
+from tokmill.corpus.selection.copies import Seen
+from tokmill.corpus.selection.mixture import Mixture
 from tokmill.pretraining.settings import Settings
 from tokmill.pretraining.split import SplitWriter, Written
 from tokmill.pretraining.token_files import ShardFormat

@@ -13,8 +13,8 @@ from tokmill.core.store.manifest import Manifest, read_manifest
 from tokmill.outputs.lock import LOCK, repository_above
 from tokmill.repository.card_text import card_text
 from tokmill.repository.command_line import command_of
+from tokmill.repository.common_text import COMPARISONS
 from tokmill.repository.graph import DvcStage, stages_of
-from tokmill.repository.one_text import COMPARISONS
 from tokmill.repository.programs import committed, git, repository_root
 from tokmill.repository.selection import changed_params
 from tokmill.repository.snapshot import Snapshot

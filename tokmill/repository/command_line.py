@@ -8,7 +8,7 @@ from typing import Any
 from tokmill import catalog
 from tokmill.core.base.settings import REQUIRED, Nested, Setting, describe, nested_pairs
 from tokmill.core.store.manifest import Manifest
-from tokmill.corpus.clean.limits import PRESETS
+from tokmill.corpus.clean.quality_rules import PRESETS
 
 
 def command_of(manifest: Manifest, out: str) -> list[str]:

@@ -10,9 +10,9 @@ from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics, rounded
 from tokmill.core.base.settings import setting
 from tokmill.core.encode.tokenizer import Tokenizer
+from tokmill.repository.common_text import COMPARISONS, read_text, tokenizer_at
 from tokmill.repository.experiment_table import experiment_table
 from tokmill.repository.judging import Judge
-from tokmill.repository.one_text import COMPARISONS, read_text, tokenizer_at
 from tokmill.repository.programs import git, repository_root
 from tokmill.repository.snapshot import Snapshot, headline
 from tokmill.tokenizer.compare.bootstrap import FEW_DOCUMENTS

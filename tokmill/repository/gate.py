@@ -8,10 +8,10 @@ from tokmill.core.base.metrics import Metrics
 from tokmill.core.base.settings import setting
 from tokmill.outputs.lock import LOCK
 from tokmill.repository.changes import changed_inputs, changed_versions, differing
+from tokmill.repository.common_text import COMPARISONS, Pair
 from tokmill.repository.gate_report import report
 from tokmill.repository.graph import lock_entries, stages_of
 from tokmill.repository.judging import Judge
-from tokmill.repository.one_text import COMPARISONS, Pair
 from tokmill.repository.programs import repository_root
 from tokmill.repository.snapshot import Snapshot, headline
 

@@ -53,7 +53,7 @@ def warn_of_unhashed_inputs(root: Path, stages: list[DvcStage]) -> None:
             )
 
 
-def rescue_strays(root: Path, jobs: list[tuple[str, str]]) -> None:
+def rescue_user_files(root: Path, jobs: list[tuple[str, str]]) -> None:
     """DVC deletes an out as a whole. Files that a user saved there are first copied to safety."""
     for section, name in jobs:
         out = Path("data", section, name)
@@ -61,15 +61,15 @@ def rescue_strays(root: Path, jobs: list[tuple[str, str]]) -> None:
             owned = owned_files(root / out)
         except DataError:
             continue
-        strays = sorted(file for file in files_within(root / out) - owned if Path(file).name != ".DS_Store")
-        if not owned or not strays:
+        user_files = sorted(file for file in files_within(root / out) - owned if Path(file).name != ".DS_Store")
+        if not owned or not user_files:
             continue
-        for file in strays:
+        for file in user_files:
             (target := root / RESCUED / out / file).parent.mkdir(parents=True, exist_ok=True)
             target.unlink(missing_ok=True)
             shutil.copy(root / out / file, target, follow_symlinks=False)
-        more = f" and {len(strays) - 1:,} more" * (len(strays) > 1)
+        more = f" and {len(user_files) - 1:,} more" * (len(user_files) > 1)
         warn(
-            f"{printable(str(out / strays[0]))}{more}: tokmill did not write this, and DVC deletes it when "
+            f"{printable(str(out / user_files[0]))}{more}: tokmill did not write this, and DVC deletes it when "
             f"{catalog.SECTIONS[section].name}@{name} runs; a copy is in {RESCUED}. Keep your own files outside {out}"
         )

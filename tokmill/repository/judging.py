@@ -9,8 +9,8 @@ from typing import Any
 
 from tokmill.core.base.errors import SettingsError
 from tokmill.core.base.metrics import Metrics, flattened
+from tokmill.repository.common_text import Pair, depends_on_the_text, paired
 from tokmill.repository.gate_rules import Gate, gates_of, weakened
-from tokmill.repository.one_text import Pair, depends_on_the_text, paired
 from tokmill.repository.outdated import outdated_jobs
 from tokmill.repository.snapshot import Snapshot
 

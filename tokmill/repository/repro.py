@@ -36,7 +36,7 @@ def run(settings: Settings) -> Metrics:
         hazards.warn_of_holdouts(root, params, jobs_of(params))
         hazards.warn_of_unhashed_inputs(root, stages)
         if "--dry" not in settings.arguments:
-            hazards.rescue_strays(root, jobs_of(params))
+            hazards.rescue_user_files(root, jobs_of(params))
             _remove_old_headlines(root, stages)
     return {"ok": dvc(root, "repro", *settings.arguments) == 0}
 

@@ -15,7 +15,7 @@ from tokmill.core.encode.sources import load_tokenizer
 from tokmill.core.encode.tokenizer import CONFIG, MODEL, Tokenizer
 from tokmill.core.store.folder import output_folder
 from tokmill.core.store.manifest import json_bytes
-from tokmill.core.store.single import output_file
+from tokmill.tokenizer.output_file import output_file
 
 _SUFFIX = ".tiktoken"
 _RANKS, _BESIDE = f"tokenizer{_SUFFIX}", f"tokenizer{_SUFFIX}.json"

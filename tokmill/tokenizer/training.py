@@ -86,7 +86,7 @@ def count_parallel(
 def _extended(named: str, settings: TrainSettings) -> tuple[Start, list[Array], dict[str, Any]]:
     """Return the start, the hashes of what it is known to have been trained on, and the manifest's details."""
     from tokmill.core.encode.sources import load_tokenizer
-    from tokmill.tokenizer.compare.evidence import seen_by
+    from tokmill.corpus.selection.evidence import seen_by
 
     base = load_tokenizer(named)
     # The default special token is for a new vocabulary: this one has its own.

@@ -11,10 +11,10 @@ import tokmill
 from scripts import tokenizer_classes
 from tests.support import SENTENCES, read_json, write_jsonl
 from tokmill.core.base.ragged import Texts
-from tokmill.core.encode.continuation import encode_after
 from tokmill.core.encode.sources import load_tokenizer
 from tokmill.core.encode.spelling import bytes_of, decode
 from tokmill.core.encode.tokenizer import Tokenizer
+from tokmill.posttraining.sft.continuation import encode_after
 
 ROBERTA, XLM = "FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"
 MODELS = [

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 
 from tests.posttraining.post_training import ASK, GOOD, METHODS, POOR, SHAREGPT, TOOLS, WITH_TOOLS
 from tokmill.core.base.errors import BadRecord
-from tokmill.core.schema.conversion import conversion_to
-from tokmill.core.schema.sft import plan_of
-from tokmill.core.schema.shapes import profiles_of, shapes_of
+from tokmill.corpus.schema.planner import plan_of
+from tokmill.posttraining.trainers.conversion import conversion_to
+from tokmill.posttraining.trainers.shapes import profiles_of, shapes_of
 
 _NAMES = (
     "prompt instruction input response completion solution chosen rejected messages text label system history "

@@ -4,8 +4,8 @@ import re
 import unicodedata
 from collections import Counter
 
-from tokmill.corpus.clean.measure import junk
-from tokmill.corpus.clean.measure.characters import kinds
+from tokmill.corpus.signals import junk
+from tokmill.corpus.signals.characters import kinds
 
 _TOKEN = re.compile(
     r"""(?:[dl]|(?<=A)'(?=l))(?:[dlm]|[.@_](?=[dl])|(?<=d)[,:/](?=d))*(?::(?=//)[^ iu]*)?

@@ -13,8 +13,8 @@ from benchmarks.bench_clean import datatrove
 from tests.corpus.clean import plain_clean as plain
 from tests.corpus.clean.cleaning import clean
 from tokmill.core.base.ragged import Texts
-from tokmill.corpus.clean import redaction
-from tokmill.corpus.clean.measure import language
+from tokmill.corpus.clean import pii
+from tokmill.corpus.signals import language
 
 pytestmark = pytest.mark.corpora
 
@@ -166,7 +166,7 @@ def test_languages(corpora, tmp_path):
 
 def test_personal_data(corpora, tmp_path):
     records = list(tokmill.read_records(corpora / "web/personal_data.jsonl.zst"))
-    masked = clean(tmp_path, records, redact=redaction.KINDS, rules="none", dedup="none").texts
+    masked = clean(tmp_path, records, redact=pii.KINDS, rules="none", dedup="none").texts
     for kind, mask in {
         "EMAIL_ADDRESS": "<EMAIL>",
         "IP_ADDRESS": "<IP>",
@@ -185,7 +185,7 @@ def test_personal_data(corpora, tmp_path):
 
 def test_little_is_masked_in_law_and_technical_text(corpora, tmp_path):
     for name in ("law", "techdocs"):
-        found = clean(tmp_path, corpora / "polish" / name, redact=redaction.KINDS, rules="none", dedup="none").metrics[
+        found = clean(tmp_path, corpora / "polish" / name, redact=pii.KINDS, rules="none", dedup="none").metrics[
             "redacted"
         ]
         print(name, found)

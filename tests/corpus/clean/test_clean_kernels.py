@@ -9,12 +9,12 @@ from tests.corpus.clean.cleaning import ENGLISH, POLISH, clean, prose
 from tests.support import SENTENCES, write_jsonl
 from tokmill.core.base.ragged import Texts
 from tokmill.corpus.clean.editing import Editor
-from tokmill.corpus.clean.measure import language
-from tokmill.corpus.clean.measure.benchmarks import read_benchmarks
-from tokmill.corpus.clean.measure.junk import count_junk
-from tokmill.corpus.clean.measure.lines import count_lines, lines_of
-from tokmill.corpus.clean.measure.shingles import permutations, shingles_of, signatures_of, words_of
-from tokmill.corpus.clean.measure.word_signals import count_words
+from tokmill.corpus.signals import language
+from tokmill.corpus.signals.decontamination import read_benchmarks
+from tokmill.corpus.signals.junk import count_junk
+from tokmill.corpus.signals.lines import count_lines, lines_of
+from tokmill.corpus.signals.minhash import permutations, shingles_of, signatures_of, words_of
+from tokmill.corpus.signals.word_signals import count_words
 
 
 def batches(*pieces, size=40):

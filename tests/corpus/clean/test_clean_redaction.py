@@ -5,7 +5,7 @@ import pyarrow.parquet
 import pytest
 
 from tests.corpus.clean.cleaning import clean, prose
-from tokmill.corpus.clean.redaction import KINDS, redacted
+from tokmill.corpus.clean.pii import KINDS, redacted
 
 # Model-written. The numbers are the ones that standards and payment providers publish as examples.
 MASKED = {

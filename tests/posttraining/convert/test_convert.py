@@ -21,7 +21,7 @@ from tests.posttraining.post_training import (
     written,
 )
 from tests.support import ROOT, cli, folder_bytes, read_json, refusal, write_jsonl
-from tokmill.posttraining.convert.rules import faults
+from tokmill.posttraining.convert.verify import faults
 from tokmill.posttraining.inspect.job import summary
 
 SAMPLE = ROOT / "data/samples/preferences"

@@ -9,7 +9,7 @@ from tests.posttraining.chat.chats import make_tokenizer
 from tests.posttraining.post_training import written
 from tests.support import read_json, write_jsonl
 from tokmill.posttraining.convert.job import summary
-from tokmill.posttraining.convert.rules import faults
+from tokmill.posttraining.convert.verify import faults
 from tokmill.stage import job_settings
 
 

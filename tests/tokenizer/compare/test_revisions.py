@@ -9,7 +9,7 @@ import tokmill
 from tests.support import ROOT, run
 from tokmill.core.encode.sources import load_tokenizer
 from tokmill.core.store.revisions import commit_of
-from tokmill.tokenizer.compare.evidence import heldout_of, seen_by
+from tokmill.corpus.selection.evidence import heldout_of, seen_by
 
 pytestmark = pytest.mark.full
 

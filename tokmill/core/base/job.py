@@ -46,9 +46,9 @@ class Job(Generic[Settings]):
     shared_folder: str | None = None
 
     # What `verify` finds wrong with a folder, given its manifest, once the hashes hold.
-    rules: Callable[[Path, dict[str, Any]], Iterator[str]] = lambda folder, manifest: iter(())
+    verify: Callable[[Path, dict[str, Any]], Iterator[str]] = lambda folder, manifest: iter(())
     # Of the files in a folder that its manifest does not name, those that should not be there.
-    strays: Callable[[set[str], dict[str, Any]], set[str]] = lambda names, manifest: names
+    unexpected_files: Callable[[set[str], dict[str, Any]], set[str]] = lambda names, manifest: names
 
     @property
     def as_stage(self) -> Stage[Any]:

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from tokmill.core.base.errors import printable
-from tokmill.corpus.clean.limits import ENGLISH_STOP_WORDS, Rules
-from tokmill.corpus.clean.measure.signals import OF_SPACED_WORDS
+from tokmill.corpus.clean.quality_rules import ENGLISH_STOP_WORDS, Rules
 from tokmill.corpus.clean.survey import Survey
 from tokmill.corpus.clean.verdicts import BENCHMARK, EMPTY, EXACT_COPY, LANGUAGE, NEAR_COPY, STRIPPED, Verdicts, step_of
+from tokmill.corpus.signals.quality import OF_SPACED_WORDS
 
 _NAMED = 3  # sources in one warning
 _ALL_RULES = "the rules together"

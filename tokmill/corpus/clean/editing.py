@@ -12,8 +12,8 @@ import numpy as np
 
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Texts
-from tokmill.corpus.clean.measure.lines import lines_of
-from tokmill.corpus.clean.redaction import KINDS, redacted
+from tokmill.corpus.clean.pii import KINDS, redacted
+from tokmill.corpus.signals.lines import lines_of
 
 EDITS = (*KINDS, "lines")  # what is counted of each record
 

@@ -22,24 +22,24 @@ from tokmill.core.engine.reading import Reading
 from tokmill.core.store.arrays import ParquetFile
 from tokmill.core.store.folder import Folder, output_folder
 from tokmill.core.store.manifest import MANIFEST, is_ours, read_manifest
-from tokmill.corpus.clean import rules
+from tokmill.corpus.clean import verify
 from tokmill.corpus.clean.advice import warnings_of
 from tokmill.corpus.clean.card import cards_of
 from tokmill.corpus.clean.editing import EDITS, Editor
 from tokmill.corpus.clean.ledger import Ledger
-from tokmill.corpus.clean.limits import PRESETS, rules_by_source
-from tokmill.corpus.clean.measure import language
-from tokmill.corpus.clean.measure.benchmarks import read_benchmarks
+from tokmill.corpus.clean.quality_rules import PRESETS, rules_by_source
 from tokmill.corpus.clean.repeated_lines import find_repeated
 from tokmill.corpus.clean.report.page import REPORT, report_html, shown_records
-from tokmill.corpus.clean.rewriting import rereading
 from tokmill.corpus.clean.scanning import Scanner
 from tokmill.corpus.clean.settings import FOLDER, Settings, StageSettings
 from tokmill.corpus.clean.shapes import Documents, shape_of
 from tokmill.corpus.clean.survey import REMOVED, Survey
-from tokmill.corpus.clean.user_filter import Filtered, run_filter
 from tokmill.corpus.clean.verdicts import Verdicts, step_of
 from tokmill.corpus.clean.writing import write_outputs
+from tokmill.corpus.records.function import Filtered, run_filter
+from tokmill.corpus.records.writer import rereading
+from tokmill.corpus.signals import language
+from tokmill.corpus.signals.decontamination import read_benchmarks
 
 _SOURCES_SHOWN = 12
 
@@ -205,5 +205,5 @@ JOB = Job(
     stage=Stage(StageSettings, run, summary),
     headline=picked("records.kept", "kept_share"),
     shared_folder=FOLDER,
-    rules=rules.faults,
+    verify=verify.faults,
 )

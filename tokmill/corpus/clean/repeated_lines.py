@@ -7,7 +7,7 @@ import numpy as np
 
 from tokmill.core.base.kernel import Array
 from tokmill.core.store.arrays import append
-from tokmill.corpus.clean.copies import find_copies
+from tokmill.corpus.clean.dedup import find_copies
 from tokmill.corpus.clean.ledger import Ledger
 
 _BUCKET_BYTES = 2**28  # of the input files, whose lines are counted at one time

@@ -15,12 +15,12 @@ from tokmill.core.engine.parts import Step
 from tokmill.core.read.batch import Batch, Want
 from tokmill.core.read.files import InputFile
 from tokmill.corpus.clean.editing import Editor
-from tokmill.corpus.clean.measure import language
-from tokmill.corpus.clean.measure.benchmarks import Index
-from tokmill.corpus.clean.measure.lines import lines_of
-from tokmill.corpus.clean.measure.shingles import shingles_of, signatures_of, words_of
-from tokmill.corpus.clean.measure.signals import signals_of
 from tokmill.corpus.clean.shapes import Documents, Shape, View
+from tokmill.corpus.signals import language
+from tokmill.corpus.signals.decontamination import Index
+from tokmill.corpus.signals.lines import lines_of
+from tokmill.corpus.signals.minhash import shingles_of, signatures_of, words_of
+from tokmill.corpus.signals.quality import signals_of
 
 # Without `--language`, the report's languages come from each file's first rows, and one in so many of the rest.
 FIRST_ROWS, ONE_IN = 32, 32

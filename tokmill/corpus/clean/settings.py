@@ -10,7 +10,7 @@ from tokmill.core.base.filesystem import is_url
 from tokmill.core.base.settings import Nested, nested_pairs, out_setting, setting
 from tokmill.core.read.settings import ReadSettings
 from tokmill.core.read.template import TextSettings, TextTemplate, text_by_source
-from tokmill.corpus.clean import limits
+from tokmill.corpus.clean import quality_rules
 
 FOLDER = "cleaning"  # in a repository, it holds every file that a job names besides its input
 
@@ -46,7 +46,7 @@ class Settings(ReadSettings):
             TextTemplate(template)
         if self.text is not None:
             TextSettings(input=self.input, text=self.text)
-        limits.parse(self.rules)
+        quality_rules.parse(self.rules)
         if self.against_text and not self.against:
             raise SettingsError("against_text names the fields of a benchmark; name the benchmark too, with --against")
         if self.filter is not None and not (self.filter_file.endswith(".py") and self.filter_name.isidentifier()):
@@ -78,8 +78,8 @@ class Settings(ReadSettings):
 class StageSettings(Settings):
     def __post_init__(self) -> None:
         super().__post_init__()
-        presets = [given.get("preset", "none") for given in limits.parse(self.rules).values()]
-        named = {"rules": [p for p in presets if p not in limits.PRESETS], "against": self.against}
+        presets = [given.get("preset", "none") for given in quality_rules.parse(self.rules).values()]
+        named = {"rules": [p for p in presets if p not in quality_rules.PRESETS], "against": self.against}
         for key, paths in (named | {"filter": [self.filter_file] * bool(self.filter)}).items():
             for path in paths:
                 if is_url(path) or os.path.isabs(path) or ".." in PurePosixPath(path).parts or path.startswith("~"):

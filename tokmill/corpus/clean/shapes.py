@@ -18,12 +18,12 @@ from tokmill.core.read.batch import Batch, Columns, Rows, of_records
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.settings import ReadSettings
 from tokmill.core.read.template import TextTemplate
-from tokmill.core.schema import portable
-from tokmill.core.schema.columns import REPLIES, recognise
-from tokmill.core.schema.names import is_about
-from tokmill.core.schema.portable_turns import turns
-from tokmill.core.schema.profile import Profile
 from tokmill.corpus.clean.editing import EDITS, Editor
+from tokmill.corpus.schema import row_functions
+from tokmill.corpus.schema.chat_turns import turns
+from tokmill.corpus.schema.columns import REPLIES, recognise
+from tokmill.corpus.schema.names import is_about
+from tokmill.corpus.schema.profile import Profile
 
 FIRST_RECORDS = 100  # of a file, which tell its shape
 
@@ -196,15 +196,17 @@ def _wording(value: Any, *, is_listed: bool = False) -> list[str]:
     return []
 
 
-def _turns(part: str, value: Any, holds_turns: bool) -> portable.Turns:
+def _turns(part: str, value: Any, holds_turns: bool) -> row_functions.Turns:
     if holds_turns and (not isinstance(value, str) or value.lstrip().startswith(("[", "{"))):
         return turns(value)
     return [{"role": "assistant" if part in REPLIES else "user", "content": _written(value)}]
 
 
-def _apart(chosen: portable.Turns, rejected: portable.Turns, has_prompt: bool) -> tuple[portable.Turns, ...]:
+def _apart(
+    chosen: row_functions.Turns, rejected: row_functions.Turns, has_prompt: bool
+) -> tuple[row_functions.Turns, ...]:
     if not has_prompt and len(chosen) == len(rejected) == 1:
-        texts = portable.shared_text(chosen[0]["content"], rejected[0]["content"])
+        texts = row_functions.shared_text(chosen[0]["content"], rejected[0]["content"])
         return tuple([{"role": "assistant", "content": text}] for text in texts)
     pairs = zip(chosen[:-1], rejected[:-1], strict=False)
     shared = [one for one, _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)]
@@ -217,7 +219,7 @@ def is_table(file: InputFile) -> bool:
 
 def _written(value: Any) -> str:
     if value is None or isinstance(value, str | bytes) or value != value:
-        return portable.text(value)
+        return row_functions.text(value)
     return json.dumps(value, ensure_ascii=False, sort_keys=True, default=str) if value != [] else ""
 
 

@@ -13,10 +13,10 @@ from tokmill.core.engine.reading import Reading
 from tokmill.core.store.arrays import ParquetFile
 from tokmill.corpus.clean.editing import EDITS
 from tokmill.corpus.clean.ledger import KEPT
-from tokmill.corpus.clean.measure import language
-from tokmill.corpus.clean.measure.signals import SIGNALS
 from tokmill.corpus.clean.report.histograms import BINS, binned
 from tokmill.corpus.clean.verdicts import BENCHMARK, DETAILS, Verdicts, step_of
+from tokmill.corpus.signals import language
+from tokmill.corpus.signals.quality import SIGNALS
 
 REMOVED = "removed.parquet"
 EXAMPLES = 4  # of each reason

@@ -11,13 +11,13 @@ from tokmill.core.base.kernel import Array
 from tokmill.core.base.metrics import metric_key
 from tokmill.core.engine.part_file import Chunk
 from tokmill.core.read.files import InputFile
-from tokmill.corpus.clean.copies import EXACT, Copies, find_copies
+from tokmill.corpus.clean.dedup import EXACT, Copies, find_copies
 from tokmill.corpus.clean.ledger import Ledger
-from tokmill.corpus.clean.limits import LIMITS, Rules, column_of
-from tokmill.corpus.clean.measure import language
-from tokmill.corpus.clean.measure.benchmarks import Benchmarks
-from tokmill.corpus.clean.measure.signals import SIGNALS
+from tokmill.corpus.clean.quality_rules import LIMITS, Rules, column_of
 from tokmill.corpus.clean.settings import Settings
+from tokmill.corpus.signals import language
+from tokmill.corpus.signals.decontamination import Benchmarks
+from tokmill.corpus.signals.quality import SIGNALS
 
 EMPTY, STRIPPED, LANGUAGE, BENCHMARK = "empty", "only_repeated_lines", "language", "benchmark"
 EXACT_COPY, NEAR_COPY = "exact_copy", "near_copy"

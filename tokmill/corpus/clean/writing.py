@@ -19,11 +19,11 @@ from tokmill.core.read.split_words import role_of
 from tokmill.core.store.folder import Files, Folder
 from tokmill.corpus.clean.card import Written
 from tokmill.corpus.clean.editing import Editor
-from tokmill.corpus.clean.rewriting import Plan, Rewritten, rewrite, suffix_of
 from tokmill.corpus.clean.scanning import Scanner
 from tokmill.corpus.clean.shapes import Shape
 from tokmill.corpus.clean.survey import REMOVED
 from tokmill.corpus.clean.verdicts import Verdicts
+from tokmill.corpus.records.writer import Plan, Rewritten, rewrite, suffix_of
 
 
 @dataclass

@@ -23,10 +23,10 @@ from tokmill.corpus.folds.cutting import PARTS, Cutter, Rules
 from tokmill.corpus.folds.json_lines import to_line, with_id
 from tokmill.corpus.folds.ngram_index import Holders, entries_of
 from tokmill.corpus.folds.records import FACTS, Records
-from tokmill.corpus.folds.rules import faults
 from tokmill.corpus.folds.sentences import scan
 from tokmill.corpus.folds.settings import USUAL_GROUP, Settings
 from tokmill.corpus.folds.spool import Spool
+from tokmill.corpus.folds.verify import faults
 
 _LEVEL = 1  # every record is compressed once a fold, which is the largest cost of the job
 
@@ -216,6 +216,6 @@ JOB = Job(
     run=run,
     summary=summary,
     section="folds",
-    rules=faults,
+    verify=faults,
     headline=headline,
 )

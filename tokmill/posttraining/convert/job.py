@@ -13,15 +13,15 @@ from tokmill.core.base.metrics import Metrics, input_lines, metric_key, picked
 from tokmill.core.engine.reading import Done, Reading
 from tokmill.core.read.batch import Rows
 from tokmill.core.read.files import SPLITS
-from tokmill.core.schema.conversion import Conversion, conversion_to, why_no_mapping
 from tokmill.core.store.arrays import ParquetFile
 from tokmill.core.store.folder import Folder, output_folder
-from tokmill.posttraining.convert.rules import faults
 from tokmill.posttraining.convert.settings import Converting, Settings, StageSettings
 from tokmill.posttraining.convert.sources import hub_splits, local_splits
 from tokmill.posttraining.convert.table import mapped_table
+from tokmill.posttraining.convert.verify import faults
 from tokmill.posttraining.inspect.verdicts import cautions
 from tokmill.posttraining.profiling import read_shapes
+from tokmill.posttraining.trainers.conversion import Conversion, conversion_to, why_no_mapping
 
 if TYPE_CHECKING:
     from tokmill.core.encode.tokenizer import Tokenizer
@@ -159,6 +159,6 @@ JOB = Job(
     summary=summary,
     section="conversions",
     stage=Stage(StageSettings, run, summary),
-    rules=faults,
+    verify=faults,
     headline=picked("records.kept"),
 )

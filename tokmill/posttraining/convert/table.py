@@ -9,10 +9,10 @@ from tokmill.core.base.errors import DataError, first_line
 from tokmill.core.base.fields import Row
 from tokmill.core.read.arrow_values import SPARSE
 from tokmill.core.read.batch import Batch
-from tokmill.core.schema.conversion import Conversion
-from tokmill.core.schema.portable import each_as_json, usable
-from tokmill.core.schema.traits import Type
+from tokmill.corpus.schema.row_functions import each_as_json, usable
+from tokmill.corpus.schema.value_kinds import Type
 from tokmill.posttraining.features import untabled
+from tokmill.posttraining.trainers.conversion import Conversion
 
 if TYPE_CHECKING:
     from tokmill.posttraining.convert.pairs import Measurer

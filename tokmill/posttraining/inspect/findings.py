@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from tokmill.core.base.fields import Row
-from tokmill.core.schema.shapes import Shapes
 from tokmill.posttraining.inspect.snippet import Loading
 from tokmill.posttraining.inspect.survey import Survey, Surveyor
+from tokmill.posttraining.trainers.shapes import Shapes
 
 Lengths = dict[str, Counter[int]]  # by column, the rows of each length
 Measure = Callable[[Shapes, list[Row]], Lengths]

@@ -4,12 +4,12 @@ from collections import Counter
 from typing import Any
 
 from tokmill.core.base.errors import DataError
-from tokmill.core.schema.profile import Profile, declared_classes
-from tokmill.core.schema.shapes import profiles_of, shapes_of
+from tokmill.corpus.schema.profile import Profile, declared_classes
 from tokmill.posttraining.inspect.findings import Findings, Measure
 from tokmill.posttraining.inspect.settings import Settings
 from tokmill.posttraining.inspect.snippet import Loading
 from tokmill.posttraining.inspect.survey import Surveyor
+from tokmill.posttraining.trainers.shapes import profiles_of, shapes_of
 from tokmill.posttraining.viewer import Viewer
 
 

@@ -10,10 +10,10 @@ from tokmill.core.base.fields import Row, pick
 from tokmill.core.base.ragged import Texts
 from tokmill.core.encode.sources import load_tokenizer
 from tokmill.core.encode.tokenizer import Tokenizer
-from tokmill.core.schema import portable, portable_turns
-from tokmill.core.schema.mappings import TRAINED
-from tokmill.core.schema.shapes import Shapes
+from tokmill.corpus.schema import chat_turns, row_functions
 from tokmill.posttraining.inspect.findings import Lengths, Measure
+from tokmill.posttraining.trainers.mappings import TRAINED
+from tokmill.posttraining.trainers.shapes import Shapes
 
 _TEXTS = (*TRAINED, "system", "input", "context")
 
@@ -40,9 +40,9 @@ def _text(row: Row, name: str, holds_turns: bool) -> str:
     """Of a conversation, the contents and tool calls, a line each. A chat template adds a few tokens a turn."""
     with contextlib.suppress(ValueError, BadRecord):  # the survey counts such a row
         if not holds_turns:
-            return portable.text(pick(row, name))
+            return row_functions.text(pick(row, name))
         lines = []
-        for message in portable_turns.turns(pick(row, name)):
+        for message in chat_turns.turns(pick(row, name)):
             calls = message.get("tool_calls")
             lines += [message["content"], calls and json.dumps(calls, ensure_ascii=False, default=str)]
         return "\n".join(filter(None, lines))

@@ -13,15 +13,15 @@ from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Batch, Rows
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.listing import list_input
-from tokmill.core.schema.profile import Profile
-from tokmill.core.schema.shapes import Shapes
-from tokmill.corpus.dedup import Seen
+from tokmill.corpus.schema.profile import Profile
+from tokmill.corpus.selection.copies import Seen
 from tokmill.posttraining.features import untabled
 from tokmill.posttraining.inspect.findings import Findings, Lengths, Measure
 from tokmill.posttraining.inspect.settings import Inspection
 from tokmill.posttraining.inspect.snippet import Loading, changed_options
 from tokmill.posttraining.inspect.survey import Survey, Surveyor
 from tokmill.posttraining.profiling import read_shapes
+from tokmill.posttraining.trainers.shapes import Shapes
 
 
 def open_split(settings: Inspection, out: str | None = None) -> Reading:

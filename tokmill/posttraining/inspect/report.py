@@ -5,11 +5,11 @@ from typing import Any
 
 from tokmill.core.base.filesystem import without_secrets
 from tokmill.core.base.metrics import Metrics, quantile
-from tokmill.core.schema.mappings import METHODS
 from tokmill.posttraining.inspect.findings import Findings
 from tokmill.posttraining.inspect.settings import Inspection
 from tokmill.posttraining.inspect.snippet import convert_snippet, snippet
 from tokmill.posttraining.inspect.verdicts import judge
+from tokmill.posttraining.trainers.mappings import METHODS
 
 _TYPES = {"text": "string", "turns": "messages", "int": "int64", "float": "float64", "ids": "list of int64"}
 _ITEMS_SHOWN = 8

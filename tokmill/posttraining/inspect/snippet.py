@@ -7,10 +7,10 @@ from dataclasses import dataclass, fields
 
 from tokmill.core.base.filesystem import without_secrets
 from tokmill.core.read.settings import ReadOptions
-from tokmill.core.schema import portable, portable_transcripts, portable_turns
-from tokmill.core.schema.mappings import Mapping
-from tokmill.core.schema.traits import Type
+from tokmill.corpus.schema import chat_turns, row_functions, transcripts
+from tokmill.corpus.schema.value_kinds import Type
 from tokmill.posttraining.inspect.settings import Inspection
+from tokmill.posttraining.trainers.mappings import Mapping
 
 _FEATURES = {
     "text": 'Value("string")',
@@ -101,7 +101,7 @@ def _mapped(mapping: Mapping) -> str:
 
 def _helpers(code: str) -> list[str]:
     """The source of each portable function that the code calls, directly or not, without its annotations."""
-    modules = (portable, portable_turns, portable_transcripts)
+    modules = (row_functions, chat_turns, transcripts)
     functions = {name: each for module in modules for name, each in vars(module).items() if inspect.isfunction(each)}
     sources: dict[str, str] = {}
     unread = [code]

@@ -9,11 +9,11 @@ import xxhash
 
 from tokmill.core.base.errors import BadRecord
 from tokmill.core.base.fields import Row, pick
-from tokmill.core.schema.conversion import Conversion, conversion_to
-from tokmill.core.schema.mappings import METHODS
-from tokmill.core.schema.portable import Turns, usable
-from tokmill.core.schema.profile import Classes
-from tokmill.core.schema.shapes import Shapes
+from tokmill.corpus.schema.profile import Classes
+from tokmill.corpus.schema.row_functions import Turns, usable
+from tokmill.posttraining.trainers.conversion import Conversion, conversion_to
+from tokmill.posttraining.trainers.mappings import METHODS
+from tokmill.posttraining.trainers.shapes import Shapes
 
 _MAY_FOLLOW = {
     None: ("system", "developer", "user"),

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from tokmill.core.schema.columns import REPLIES, Shape
-from tokmill.core.schema.conversion import Conversion, is_tokenized, why_no_mapping
-from tokmill.core.schema.mappings import Mapping
-from tokmill.core.schema.shapes import Shapes
-from tokmill.core.schema.strays import unknown_texts
+from tokmill.corpus.schema.columns import REPLIES, Shape
+from tokmill.corpus.schema.unused_columns import unknown_texts
 from tokmill.posttraining.inspect.survey import Survey
+from tokmill.posttraining.trainers.conversion import Conversion, is_tokenized, why_no_mapping
+from tokmill.posttraining.trainers.mappings import Mapping
+from tokmill.posttraining.trainers.shapes import Shapes
 
 # TRL looks at any one of these to tell conversations from plain text.
 _TELLING = ("prompt", "completion", "chosen", "rejected", "messages")

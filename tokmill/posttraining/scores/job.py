@@ -19,8 +19,8 @@ from tokmill.core.store.arrays import Spool, id_dtype, write_npz
 from tokmill.core.store.folder import Folder, output_folder
 from tokmill.posttraining.scores.pairs import PairEncoder, padding_id
 from tokmill.posttraining.scores.ratings import encode_ratings
-from tokmill.posttraining.scores.rules import faults
 from tokmill.posttraining.scores.settings import Settings
+from tokmill.posttraining.scores.verify import faults
 
 
 @dataclass
@@ -154,6 +154,6 @@ JOB = Job(
     run=run,
     summary=summary,
     section="scores",
-    rules=faults,
+    verify=faults,
     headline=picked("records.kept"),
 )

@@ -13,9 +13,9 @@ from tokmill.core.base.metrics import Metrics, records_line, source_keys
 from tokmill.core.base.seeded_hash import draws, within
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.files import SPLITS, InputFile
-from tokmill.corpus.dedup import Seen
-from tokmill.corpus.mixture import Mixture
-from tokmill.corpus.shares import source_metrics
+from tokmill.corpus.selection.copies import Seen
+from tokmill.corpus.selection.mixture import Mixture
+from tokmill.corpus.selection.shares import source_metrics
 from tokmill.posttraining.sft.input_split import InputSplit
 from tokmill.posttraining.sft.settings import Settings
 

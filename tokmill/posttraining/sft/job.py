@@ -22,18 +22,18 @@ from tokmill.core.read.files import InputFile
 from tokmill.core.store.arrays import id_dtype, write_csv
 from tokmill.core.store.folder import Folder, output_folder
 from tokmill.core.text.chat_template import TEMPLATES, read_template
-from tokmill.corpus.shares import SHARES_PLOT, write_shares
+from tokmill.corpus.selection.shares import SHARES_PLOT, write_shares
 from tokmill.posttraining.sft.choose import choose, source_names
 from tokmill.posttraining.sft.input_split import InputSplit
 from tokmill.posttraining.sft.layout import layout_of
 from tokmill.posttraining.sft.notes import is_note
 from tokmill.posttraining.sft.page import MASKS, masks_page
 from tokmill.posttraining.sft.report import figures_of, headline, histogram, summary, warn_of
-from tokmill.posttraining.sft.rules import faults
 from tokmill.posttraining.sft.scan import end_id_of, step_of
 from tokmill.posttraining.sft.sections import sections_of
 from tokmill.posttraining.sft.settings import Settings, StageSettings
 from tokmill.posttraining.sft.split import Split
+from tokmill.posttraining.sft.verify import faults
 
 PLOTS = (Plot("lengths.csv", "tokens", "examples", "Lengths of the training examples"), SHARES_PLOT)
 
@@ -119,6 +119,6 @@ JOB = Job(
     stage=Stage(StageSettings, run, summary),
     plots=PLOTS,
     shared_folder=TEMPLATES,
-    rules=faults,
+    verify=faults,
     headline=headline,
 )

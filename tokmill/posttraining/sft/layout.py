@@ -11,11 +11,11 @@ from typing import Any
 from tokmill.core.base.errors import BadRecord, DataError, SettingsError, warn
 from tokmill.core.base.fields import Row, find_column
 from tokmill.core.read.batch import Batch, Rows
-from tokmill.core.schema.names import could_be, suggestion
-from tokmill.core.schema.portable_transcripts import holds_user
-from tokmill.core.schema.profile import Classes, Profile
-from tokmill.core.schema.sft import Named, Plan, plan_of
-from tokmill.core.schema.traits import label_traits, traits
+from tokmill.corpus.schema.names import could_be, suggestion
+from tokmill.corpus.schema.planner import Named, Plan, plan_of
+from tokmill.corpus.schema.profile import Classes, Profile
+from tokmill.corpus.schema.transcripts import holds_user
+from tokmill.corpus.schema.value_kinds import label_traits, traits
 from tokmill.posttraining.features import untabled
 from tokmill.posttraining.sft.settings import Settings
 

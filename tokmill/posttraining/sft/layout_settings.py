@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tokmill.core.base.settings import setting
 from tokmill.core.read.settings import ReadSettings
-from tokmill.core.schema.names import MAP_HELP, check_parts
+from tokmill.corpus.schema.names import MAP_HELP, check_parts
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,11 +7,11 @@ import numpy as np
 
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Ragged, Texts
-from tokmill.core.encode.continuation import encode_after
 from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.core.read.batch import Batch
 from tokmill.core.store.arrays import id_dtype
 from tokmill.core.text.special_tokens import holding
+from tokmill.posttraining.sft.continuation import encode_after
 from tokmill.posttraining.sft.examples import Examples
 from tokmill.posttraining.sft.layout import Layout
 from tokmill.posttraining.sft.settings import Settings

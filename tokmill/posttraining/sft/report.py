@@ -6,7 +6,7 @@ from tokmill.core.base.errors import printable, warn
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.metrics import Metrics, input_lines, picked
 from tokmill.core.read.files import SPLITS
-from tokmill.corpus.shares import share_headline, share_lines
+from tokmill.corpus.selection.shares import share_headline, share_lines
 from tokmill.posttraining.chat.findings import FINDINGS
 from tokmill.posttraining.sft.choose import Chosen
 from tokmill.posttraining.sft.input_split import InputSplit

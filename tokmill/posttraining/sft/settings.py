@@ -5,7 +5,7 @@ from typing import Literal
 
 from tokmill.core.base.errors import SettingsError
 from tokmill.core.base.settings import out_setting, path_setting, setting
-from tokmill.corpus.shares import MixSettings
+from tokmill.corpus.selection.shares import MixSettings
 from tokmill.posttraining.chat.settings import ChatSettings
 from tokmill.posttraining.sft.layout_settings import LayoutSettings
 

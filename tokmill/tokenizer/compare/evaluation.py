@@ -23,10 +23,10 @@ from tokmill.core.engine.ordered import thread_map
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Batch, Columns
 from tokmill.core.read.template import TextTemplate, text_by_source
-from tokmill.corpus.documents import rows_by_source, source_rows
+from tokmill.corpus.records.documents import rows_by_source, source_rows
+from tokmill.corpus.selection.evidence import Seen, seen_by
 from tokmill.tokenizer.compare import samples as evaluate_samples
 from tokmill.tokenizer.compare.bootstrap import Rows, ratio_interval, resampled_sums
-from tokmill.tokenizer.compare.evidence import Seen, seen_by
 from tokmill.tokenizer.compare.meter import Meter, Totals
 from tokmill.tokenizer.compare.spread import gini, renyi_efficiency
 from tokmill.tokenizer.compare.word_spans import word_spans, words_and_chars

@@ -10,10 +10,10 @@ from tokmill.core.base.metrics import Metrics, picked, records_line
 from tokmill.core.engine.reading import Reading
 from tokmill.core.store.arrays import write_csv
 from tokmill.core.store.folder import output_folder
-from tokmill.core.store.single import output_file
 from tokmill.tokenizer.compare.evaluation import Evaluation
 from tokmill.tokenizer.compare.naming import load_named
 from tokmill.tokenizer.compare.settings import Settings, StageSettings
+from tokmill.tokenizer.output_file import output_file
 from tokmill.tokenizer.report.cautions import cautions
 from tokmill.tokenizer.report.figures import FEWER
 from tokmill.tokenizer.report.page import REPORT, is_report, report_html

@@ -11,7 +11,7 @@ from tokmill.core.base.seeded_hash import draws
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Batch
 from tokmill.core.read.files import InputFile
-from tokmill.corpus.documents import source_rows
+from tokmill.corpus.records.documents import source_rows
 from tokmill.tokenizer.count.settings import CountSettings
 from tokmill.tokenizer.count.totals import Allowance, UnitCount
 

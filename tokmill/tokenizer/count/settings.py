@@ -7,7 +7,7 @@ from typing import Literal
 from tokmill.core.base.errors import SettingsError
 from tokmill.core.base.settings import Size, setting
 from tokmill.core.read.template import TextSettings
-from tokmill.corpus.documents import DocumentReader
+from tokmill.corpus.records.documents import DocumentReader
 from tokmill.tokenizer.bpe.pretokenizer import Splitter, check_pattern, splitter_for
 
 BASE_MEMORY = 320 * 2**20  # the libraries, and the units in flight

@@ -18,7 +18,7 @@ from tokmill.core.base.seeded_hash import draws, within
 from tokmill.core.engine.part_file import Chunk
 from tokmill.core.read.batch import Batch, Want
 from tokmill.core.read.files import InputFile
-from tokmill.corpus.documents import DocumentReader, source_rows
+from tokmill.corpus.records.documents import DocumentReader, source_rows
 from tokmill.tokenizer.bpe.pretokenizer import Splitter
 from tokmill.tokenizer.bpe.word_counts import WordCounts, WordTable
 from tokmill.tokenizer.count.heldout import Drawn, Heldout

@@ -11,12 +11,12 @@ from typing import Any
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.metrics import Metrics
 from tokmill.core.base.pages import page_template
-from tokmill.corpus.clean.measure.signals import SIGNALS
-from tokmill.corpus.clean.redaction import redacted
+from tokmill.corpus.clean.pii import redacted
 from tokmill.corpus.clean.report import histograms
 from tokmill.corpus.clean.settings import Settings
 from tokmill.corpus.clean.survey import Example, Survey, left_after_steps
 from tokmill.corpus.clean.verdicts import STEPS, Verdicts, step_of
+from tokmill.corpus.signals.quality import SIGNALS
 
 REPORT = "report.html"
 

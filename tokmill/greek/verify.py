@@ -32,7 +32,7 @@ def faults(folder: Path, manifest: Manifest) -> Iterator[str]:
             yield f"{shard}: {fault}"
 
 
-def strays(names: set[str], manifest: Manifest) -> set[str]:
+def unexpected_files(names: set[str], manifest: Manifest) -> set[str]:
     """Planes may be written into their input's folder. Then only shards/ is theirs."""
     if names & {Path(name).name for name in manifest["inputs"]}:
         return {name for name in names if name.startswith("shards/")}

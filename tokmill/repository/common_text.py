@@ -10,6 +10,7 @@ from tokmill.core.base.metrics import Metrics
 from tokmill.core.encode.sources import load_at, load_tokenizer
 from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.core.engine.reading import Reading
+from tokmill.corpus.selection.evidence import heldout_of
 from tokmill.outputs.lock import LOCK
 from tokmill.repository.dvc_store import dvc_hash
 from tokmill.repository.graph import lock_entries
@@ -17,7 +18,6 @@ from tokmill.repository.snapshot import Snapshot
 from tokmill.stage import job_settings
 from tokmill.tokenizer.compare.bootstrap import FEW_DOCUMENTS
 from tokmill.tokenizer.compare.evaluation import SOURCE, Evaluation
-from tokmill.tokenizer.compare.evidence import heldout_of
 
 COMPARISONS, SWEEPS = "comparisons", "sweeps"
 _NOT_OF_THE_TEXT = ("vocab_size", "seen_documents")

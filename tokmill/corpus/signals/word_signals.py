@@ -9,7 +9,7 @@ import numpy as np
 from tokmill.core.base.kernel import Array, kernel
 from tokmill.core.base.ragged import Texts
 from tokmill.core.base.utf8 import code_point
-from tokmill.corpus.clean.measure.characters import (
+from tokmill.corpus.signals.characters import (
     BASE,
     DIGIT,
     IDEOGRAPH,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tokmill.core.base.fields import Row, plain_name
-from tokmill.core.schema.traits import KINDS, Type, common_type, label_traits, traits, type_of
+from tokmill.corpus.schema.value_kinds import KINDS, Type, common_type, label_traits, traits, type_of
 
 Classes = dict[str, list[str]]  # by column, the names of a ClassLabel
 

@@ -15,8 +15,8 @@ from tokmill.core.base.kernel import Array, kernel
 from tokmill.core.base.ragged import Ragged
 from tokmill.core.store.arrays import append
 from tokmill.corpus.clean.ledger import Ledger
-from tokmill.corpus.clean.measure.characters import BASE, stirred, table_size
-from tokmill.corpus.clean.measure.shingles import HASHES
+from tokmill.corpus.signals.characters import BASE, stirred, table_size
+from tokmill.corpus.signals.minhash import HASHES
 
 RECALL = 0.995  # how often a pair just at the limit must share a band
 MOST_COMPARED = 16  # kept records of one bucket: pages from one template would else take quadratic time

@@ -2,7 +2,7 @@
 
 import re
 
-from tokmill.core.schema.portable import Turns, said
+from tokmill.corpus.schema.row_functions import Turns, said
 
 Labels = list[tuple[str, int, int]]
 

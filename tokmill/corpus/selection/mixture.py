@@ -19,7 +19,7 @@ import numpy as np
 from tokmill.core.base.errors import DataError, warn
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.seeded_hash import draws
-from tokmill.corpus.shares import MixSettings, exact
+from tokmill.corpus.selection.shares import MixSettings, exact
 
 Tables = Callable[[], Iterable[tuple[str, Array, Array]]]
 """Each call yields the same runs of train's documents in input order: their source, their hashes and their tokens."""

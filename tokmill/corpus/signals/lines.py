@@ -7,7 +7,7 @@ import numpy as np
 from tokmill.core.base.kernel import Array, kernel, load64
 from tokmill.core.base.ragged import Texts
 from tokmill.core.base.utf8 import code_point
-from tokmill.corpus.clean.measure.characters import BASE, LETTER, SPACE, STOP, kinds, stirred, table_size
+from tokmill.corpus.signals.characters import BASE, LETTER, SPACE, STOP, kinds, stirred, table_size
 
 COUNTS = (
     *("chars", "line_breaks", "all_lines", "lines", "bullet_lines", "ellipsis_lines", "punctuated_lines"),

@@ -8,7 +8,7 @@ from tokmill.core.base.kernel import Array, kernel
 from tokmill.core.base.ragged import Ragged, Texts
 from tokmill.core.base.seeded_hash import draws
 from tokmill.core.base.utf8 import code_point
-from tokmill.corpus.clean.measure.characters import BASE, IDEOGRAPH, MARK, SPELLED, UNSPACED, folding, kinds, stirred
+from tokmill.corpus.signals.characters import BASE, IDEOGRAPH, MARK, SPELLED, UNSPACED, folding, kinds, stirred
 
 WORDS = 5  # in a shingle
 HASHES = 128  # in a signature

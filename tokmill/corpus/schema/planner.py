@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 from tokmill.core.base.errors import BadRecord
 from tokmill.core.base.fields import Row, plain_name
-from tokmill.core.schema import portable, portable_transcripts, portable_turns
-from tokmill.core.schema.columns import Shape, recognise
-from tokmill.core.schema.exchange import conversation, exchange, tools_of
-from tokmill.core.schema.expression import Call, Cell, call
-from tokmill.core.schema.names import is_about, suggestion
-from tokmill.core.schema.profile import Profile
-from tokmill.core.schema.strays import guarded
-from tokmill.core.schema.traits import sketch
+from tokmill.corpus.schema import chat_turns, row_functions, transcripts
+from tokmill.corpus.schema.columns import Shape, recognise
+from tokmill.corpus.schema.exchange import conversation, exchange, tools_of
+from tokmill.corpus.schema.expression import Call, Cell, call
+from tokmill.corpus.schema.names import is_about, suggestion
+from tokmill.corpus.schema.profile import Profile
+from tokmill.corpus.schema.unused_columns import guarded
+from tokmill.corpus.schema.value_kinds import sketch
 
 Named = tuple[tuple[str, str], ...]
 Sketches = dict[str, tuple[str, ...]]
@@ -67,7 +67,7 @@ def _plan(
 
     form, rows = found
     form = "own" if is_own and form == "pair" else form
-    tools = tools_of(shape, portable_turns.schemas) if form == "chat" else None
+    tools = tools_of(shape, chat_turns.schemas) if form == "chat" else None
     label = shape.columns["label"] if shape.has_verdicts else None
     used = {cell.column for each in (rows, tools) if each for cell in each.cells()} | ({label} if label else set())
     if form == "chat":
@@ -102,27 +102,27 @@ def _shape(sketches: Sketches, named: dict[str, str]) -> tuple[Shape, bool]:
 def _rows(shape: Shape, as_chat: bool) -> tuple[str, Call] | None:
     columns = shape.columns
     if "messages" in columns:
-        return "chat", call(portable.whole, conversation(shape)[0])
+        return "chat", call(row_functions.whole, conversation(shape)[0])
     if "text" in columns and ("prompt" not in columns or "text" in shape.named):
-        return "text", call(_text_or_transcript, Cell(columns["text"], portable.text), "chat" * as_chat)
+        return "text", call(_text_or_transcript, Cell(columns["text"], row_functions.text), "chat" * as_chat)
     found = exchange(shape, ("completion", "chosen"), as_chat)
     if found is None or not columns.keys() & {"completion", "chosen"}:
         return None
     is_own = [plain_name(name) for name in shape.sources("prompt", "completion")] == list(_OWN.values())
     if is_own and not found.is_chat and "context" in columns and not shape.named:  # such a prompt ends in a role marker
         return _rows(dataclasses.replace(shape, columns={p: n for p, n in columns.items() if p != "context"}), as_chat)
-    rows = call(portable.completed, *found.arguments)
+    rows = call(row_functions.completed, *found.arguments)
     if "history" in columns:  # LLaMA-Factory trains on the replies in a history too
-        rows = call(portable.as_messages, rows)
+        rows = call(row_functions.as_messages, rows)
     return "chat" if found.is_chat else "pair", rows
 
 
 def _text_or_transcript(content: str, as_chat: str) -> list[Row]:
-    if not portable_transcripts.replies_in(content):
-        return portable.plain(content)
+    if not transcripts.replies_in(content):
+        return row_functions.plain(content)
     if as_chat:
-        return portable.whole(portable_transcripts.transcript_turns(content))
-    return portable.completed(*portable_transcripts.last_exchange(content))
+        return row_functions.whole(transcripts.transcript_turns(content))
+    return row_functions.completed(*transcripts.last_exchange(content))
 
 
 def _is_empty(with_blanks: Shape, sketches: Sketches) -> bool:

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from tokmill.core.base.errors import BadRecord
 from tokmill.core.base.fields import Row
-from tokmill.core.schema.columns import Shape
-from tokmill.core.schema.mappings import Mapping, mapping_to, possible_answers, signed_label
-from tokmill.core.schema.profile import Classes
-from tokmill.core.schema.shapes import Shapes
-from tokmill.core.schema.traits import Type
+from tokmill.corpus.schema.columns import Shape
+from tokmill.corpus.schema.profile import Classes
+from tokmill.corpus.schema.value_kinds import Type
+from tokmill.posttraining.trainers.mappings import Mapping, mapping_to, possible_answers, signed_label
+from tokmill.posttraining.trainers.shapes import Shapes
 
 _NEEDS = {
     "SFT": ("messages, a prompt and a completion, or text", ("messages", "prompt", "completion", "text", "chosen")),

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from tokmill.core.base.fields import Row, plain_name
-from tokmill.core.schema.columns import Shape, check_columns, recognise
-from tokmill.core.schema.names import is_about, suggestion
-from tokmill.core.schema.profile import Classes, Profile
-from tokmill.core.schema.traits import sketch
+from tokmill.corpus.schema.columns import Shape, check_columns, recognise
+from tokmill.corpus.schema.names import is_about, suggestion
+from tokmill.corpus.schema.profile import Classes, Profile
+from tokmill.corpus.schema.value_kinds import sketch
 
 # Each column that may play a part, and whether it is empty, turns or anything else; and each ClassLabel's names.
 Form = frozenset[tuple[str, str | tuple[str, ...]]]

@@ -4,9 +4,9 @@ import numpy as np
 
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Texts
-from tokmill.corpus.clean.measure.junk import count_junk
-from tokmill.corpus.clean.measure.lines import count_lines
-from tokmill.corpus.clean.measure.word_signals import count_words
+from tokmill.corpus.signals.junk import count_junk
+from tokmill.corpus.signals.lines import count_lines
+from tokmill.corpus.signals.word_signals import count_words
 
 # In the order in which their limits are tried: what is junk in any language comes first.
 SIGNALS = {

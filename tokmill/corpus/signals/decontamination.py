@@ -18,8 +18,8 @@ from tokmill.core.read.batch import Batch, Columns, Rows
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.settings import ReadSettings
 from tokmill.core.read.template import TextTemplate
-from tokmill.corpus.clean.measure.characters import IDEOGRAPH, UNSPACED, kinds
-from tokmill.corpus.clean.measure.shingles import gram, words_of
+from tokmill.corpus.signals.characters import IDEOGRAPH, UNSPACED, kinds
+from tokmill.corpus.signals.minhash import gram, words_of
 
 GRAM = 8  # words; an item with fewer is too short to look for
 LEAST_MATCH = 13  # words, or all of a shorter item: one run of 8 is shared by chance

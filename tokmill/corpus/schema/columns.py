@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from tokmill.core.base.errors import BadRecord, SettingsError
 from tokmill.core.base.fields import find_column
-from tokmill.core.schema.names import is_verdict, suggestion, words
-from tokmill.core.schema.profile import Profile
+from tokmill.corpus.schema.names import is_verdict, suggestion, words
+from tokmill.corpus.schema.profile import Profile
 
 REPLIES = ("completion", "chosen", "rejected")
 

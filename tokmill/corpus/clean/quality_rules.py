@@ -14,7 +14,7 @@ from tokmill.core.base.filesystem import local_path
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.metrics import metric_key
 from tokmill.core.base.settings import nested_pairs
-from tokmill.corpus.clean.measure.signals import SIGNALS
+from tokmill.corpus.signals.quality import SIGNALS
 
 LIMITS = tuple(f"{bound}_{signal}" for signal in SIGNALS for bound in ("min", "max"))
 ENGLISH_STOP_WORDS = ("the", "be", "to", "of", "and", "that", "have", "with")

@@ -6,7 +6,7 @@ A turn comes out with a role and text as its content. One that is not to be trai
 import json
 from typing import Any
 
-from tokmill.core.schema.portable import Rows, Turns, decoded, optional, said, text
+from tokmill.corpus.schema.row_functions import Rows, Turns, decoded, optional, said, text
 
 
 def turns(value: Any) -> Turns:

@@ -6,8 +6,8 @@ from typing import Any
 
 import pyarrow.parquet
 
-from tokmill.core.schema.portable import usable
 from tokmill.core.store.manifest import Manifest
+from tokmill.corpus.schema.row_functions import usable
 
 
 def faults(folder: Path, manifest: Manifest) -> Iterator[str]:

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from tokmill.core.schema import portable, portable_turns
-from tokmill.core.schema.portable_transcripts import labels_in, replies_in
+from tokmill.corpus.schema import chat_turns, row_functions
+from tokmill.corpus.schema.transcripts import labels_in, replies_in
 
 KINDS = ("turns", "text", "bool", "int", "float", "ids", "list", "object", "other")  # a tie goes to the earlier
 
@@ -51,7 +51,7 @@ def traits(value: Any) -> tuple[str, ...]:
 
 def label_traits(value: Any, names: list[str]) -> tuple[str, ...]:
     """Of a ClassLabel's number. Its classes count whether or not any row has them."""
-    name = portable.class_name(names, value)
+    name = row_functions.class_name(names, value)
     if not isinstance(value, int) or name is None:
         return () if name is None else traits(value)
     sides = [("binary" in found) + ("false" in found) for found in map(_as_label, names)]
@@ -99,7 +99,7 @@ def _of_text(value: str) -> list[str]:
 
 def _as_label(word: str) -> tuple[str, ...]:
     try:
-        is_true = portable.truth(word)
+        is_true = row_functions.truth(word)
     except ValueError:
         return ("scale", *["below"] * ("-" in word)) if _NUMERAL.fullmatch(word) else ()
     word = word.strip().lower()
@@ -109,7 +109,7 @@ def _as_label(word: str) -> tuple[str, ...]:
 
 def _messages(value: Any) -> tuple[Any, list[Any]]:
     """The decoded value, and the messages that it would hold."""
-    held = portable.decoded(value)
+    held = row_functions.decoded(value)
     listed = held.get("messages", [held]) if isinstance(held, dict) else held
     return held, listed if isinstance(listed, list) else []
 
@@ -117,7 +117,7 @@ def _messages(value: Any) -> tuple[Any, list[Any]]:
 def _sketch_turns(value: Any) -> tuple[str, ...]:
     try:
         held, listed = _messages(value)
-        first = portable.decoded(listed[0]) if listed else None
+        first = row_functions.decoded(listed[0]) if listed else None
     except ValueError:
         return ()
     if not isinstance(first, dict) or not ("role" in first or "from" in first) or first.keys().isdisjoint(_CONTENTS):
@@ -137,8 +137,8 @@ def _sketch_turns(value: Any) -> tuple[str, ...]:
 
 def _role(message: Any) -> str | None:
     try:
-        message = portable.decoded(message)
-        return portable_turns.role_of(message) if isinstance(message, dict) else None
+        message = row_functions.decoded(message)
+        return chat_turns.role_of(message) if isinstance(message, dict) else None
     except ValueError:
         return None
 
@@ -146,11 +146,11 @@ def _role(message: Any) -> str | None:
 def _of_turns(value: Any) -> list[str]:
     try:
         held, listed = _messages(value)
-        messages, written = portable_turns.turns(held), [portable.decoded(message) for message in listed]
+        messages, written = chat_turns.turns(held), [row_functions.decoded(message) for message in listed]
     except ValueError:
         return ["has_reply"]  # so that it is mapped, and refused for its own fault
     found = {
-        "plain": isinstance(value, list) and all(map(portable_turns.plain_turn, value)),
+        "plain": isinstance(value, list) and all(map(chat_turns.plain_turn, value)),
         "has_reply": any(message["role"] == "assistant" for message in messages),
         "rich": any(len(message) > 2 for message in messages),
         "muted": any("weight" in message for message in messages),

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection
 
-from tokmill.core.schema import portable, portable_turns
-from tokmill.core.schema.columns import Shape
-from tokmill.core.schema.expression import Call, Cell, call
-from tokmill.core.schema.names import could_be, is_about, words
+from tokmill.corpus.schema import chat_turns, row_functions
+from tokmill.corpus.schema.columns import Shape
+from tokmill.corpus.schema.expression import Call, Cell, call
+from tokmill.corpus.schema.names import could_be, is_about, words
 
 _TEXTS = ("text", "turns", "list", "object")
 
@@ -13,12 +13,12 @@ _TEXTS = ("text", "turns", "list", "object")
 def guarded(rows: Call, shape: Shape, used: Collection[str], *, with_reply: bool = True) -> Call:
     """`rows`, but refusing a record that would lose such a column's text."""
     if "parallel_tool_calls" in shape.columns:
-        rows = call(portable_turns.one_call_a_turn, rows, Cell(shape.columns["parallel_tool_calls"]))
+        rows = call(chat_turns.one_call_a_turn, rows, Cell(shape.columns["parallel_tool_calls"]))
     for name in sorted(shape.profile.columns.keys() - {*used, *shape.sources("chosen", "rejected")}):
         part = _stray_part(shape, name)
         if part and (with_reply or part not in ("completion", "messages")):
-            reader = portable_turns.turns if shape.profile.kinds(name) == ["turns"] else None
-            rows = call(portable.nothing_lost, rows, Cell(name, reader), _fault(shape, name, part))
+            reader = chat_turns.turns if shape.profile.kinds(name) == ["turns"] else None
+            rows = call(row_functions.nothing_lost, rows, Cell(name, reader), _fault(shape, name, part))
     return rows
 
 

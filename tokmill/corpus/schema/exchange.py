@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from tokmill.core.schema import portable, portable_transcripts, portable_turns
-from tokmill.core.schema.columns import REPLIES, Shape
-from tokmill.core.schema.expression import Argument, Call, Cell, Function, call, spread
+from tokmill.corpus.schema import chat_turns, row_functions, transcripts
+from tokmill.corpus.schema.columns import REPLIES, Shape
+from tokmill.corpus.schema.expression import Argument, Call, Cell, Function, call, spread
 
 _OF_PROMPT = ("system", "history", "prompt", "input", "context")
 
@@ -30,7 +30,7 @@ def exchange(shape: Shape, parts: tuple[str, ...] = REPLIES, as_chat: bool = Fal
     if "messages" in columns:
         turns, whole = conversation(shape)
         sources = [whole, whole[-1:]] if shape.count("messages", "has_reply") else [whole]
-        return Exchange((spread(portable.last_reply, turns),), sources, True)
+        return Exchange((spread(row_functions.last_reply, turns),), sources, True)
     if "prompt" not in columns and "chosen" not in columns:
         return None
     held = [part for part in REPLIES if part in columns]
@@ -38,7 +38,9 @@ def exchange(shape: Shape, parts: tuple[str, ...] = REPLIES, as_chat: bool = Fal
     of_replies = [[columns[part]] for part in held]
     if any(_may_hold_prompt(shape, part) for part in held):
         prompt: Argument = _opened(shape, _prompt_turns(shape), system=False)[0] if "prompt" in columns else []
-        split = spread(portable.shared_turns, _system(shape), prompt, *(_reply_turns(shape, part) for part in held))
+        split = spread(
+            row_functions.shared_turns, _system(shape), prompt, *(_reply_turns(shape, part) for part in held)
+        )
         of_prompt = shape.sources(*(_OF_PROMPT if "prompt" in columns else ["system"]), *held)
         return Exchange((split,), [of_prompt, *of_replies], True)
 
@@ -51,20 +53,20 @@ def exchange(shape: Shape, parts: tuple[str, ...] = REPLIES, as_chat: bool = Fal
 
     if is_implicit and "prompt" in shape.doubts and not shape.count("chosen", "transcript"):
         return None  # two answers to a prompt that is missing are not two texts that start with it
-    arguments = tuple(Cell(columns[part], portable.text) for part in (held if is_implicit else wanted))
-    arguments = (spread(portable.shared_text, *arguments),) if is_implicit else (prompt_text(shape), *arguments)
+    arguments = tuple(Cell(columns[part], row_functions.text) for part in (held if is_implicit else wanted))
+    arguments = (spread(row_functions.shared_text, *arguments),) if is_implicit else (prompt_text(shape), *arguments)
     if any(shape.count(part, "speakers") for part in wanted) or (is_implicit and shape.count("chosen", "speakers")):
         cuts_again = is_implicit and len(wanted) < 2
-        arguments = (spread(portable_transcripts.recut if cuts_again else portable_transcripts.own_words, *arguments),)
+        arguments = (spread(transcripts.recut if cuts_again else transcripts.own_words, *arguments),)
     as_chat = as_chat or _needs_turns(shape)
     if as_chat:
-        arguments = _opened(shape, spread(portable_transcripts.as_turns, *arguments))
+        arguments = _opened(shape, spread(transcripts.as_turns, *arguments))
     return Exchange(arguments, [shape.sources(*_OF_PROMPT, *held * is_implicit), *of_replies], as_chat)
 
 
 def prompt_text(shape: Shape) -> Cell | Call:
-    cells = tuple(Cell(name, portable.text) for name in shape.sources("prompt", "input", "context"))
-    return Call(portable.joined, cells) if len(cells) > 1 else cells[0]
+    cells = tuple(Cell(name, row_functions.text) for name in shape.sources("prompt", "input", "context"))
+    return Call(row_functions.joined, cells) if len(cells) > 1 else cells[0]
 
 
 def tools_of(shape: Shape, reader: Function) -> Call | None:
@@ -85,7 +87,7 @@ def _may_hold_prompt(shape: Shape, part: str) -> bool:
 
 
 def _system(shape: Shape) -> Cell | str:
-    return Cell(shape.columns["system"], portable.text) if "system" in shape.columns else ""
+    return Cell(shape.columns["system"], row_functions.text) if "system" in shape.columns else ""
 
 
 def _opened(shape: Shape, *arguments: Cell | Call, system: bool = True) -> tuple[Cell | Call, ...]:
@@ -93,27 +95,27 @@ def _opened(shape: Shape, *arguments: Cell | Call, system: bool = True) -> tuple
     opening = _system(shape) if system else ""
     if not opening and "history" not in shape.columns:
         return arguments
-    earlier: Argument = Cell(shape.columns["history"], portable_turns.history) if "history" in shape.columns else []
+    earlier: Argument = Cell(shape.columns["history"], chat_turns.history) if "history" in shape.columns else []
     first = arguments[0]
     if isinstance(first, Call) and first.spread:
-        return (spread(portable.opened, opening, earlier, first),)
-    return call(portable.preceded, opening, earlier, first), *arguments[1:]
+        return (spread(row_functions.opened, opening, earlier, first),)
+    return call(row_functions.preceded, opening, earlier, first), *arguments[1:]
 
 
 def _turns(shape: Shape, part: str) -> Cell:
     """The short reader where it will do, which keeps a snippet short."""
     name = shape.columns[part]
     is_plain = shape.count(part, "plain") == shape.profile.filled(name)
-    return Cell(name, portable_turns.plain_turns if is_plain else portable_turns.turns)
+    return Cell(name, chat_turns.plain_turns if is_plain else chat_turns.turns)
 
 
 def _prompt_turns(shape: Shape) -> Cell | Call:
     if shape.holds_turns("prompt"):
         return _turns(shape, "prompt")
-    return call(portable_transcripts.prompt_turns, prompt_text(shape))
+    return call(transcripts.prompt_turns, prompt_text(shape))
 
 
 def _reply_turns(shape: Shape, part: str) -> Cell | Call:
     if shape.holds_turns(part):
         return _turns(shape, part)
-    return call(portable.said, "assistant", Cell(shape.columns[part], portable.text))
+    return call(row_functions.said, "assistant", Cell(shape.columns[part], row_functions.text))

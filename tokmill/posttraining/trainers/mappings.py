@@ -4,14 +4,14 @@ import dataclasses
 from dataclasses import dataclass
 
 from tokmill.core.base.fields import Row
-from tokmill.core.schema import portable, portable_transcripts, portable_turns
-from tokmill.core.schema.columns import REPLIES, Shape
-from tokmill.core.schema.exchange import conversation, exchange, prompt_text, tools_of
-from tokmill.core.schema.expression import Call, Cell, call, spread
-from tokmill.core.schema.names import is_about, is_verdict
-from tokmill.core.schema.profile import Profile
-from tokmill.core.schema.strays import guarded
-from tokmill.core.schema.traits import Type
+from tokmill.corpus.schema import chat_turns, row_functions, transcripts
+from tokmill.corpus.schema.columns import REPLIES, Shape
+from tokmill.corpus.schema.exchange import conversation, exchange, prompt_text, tools_of
+from tokmill.corpus.schema.expression import Call, Cell, call, spread
+from tokmill.corpus.schema.names import is_about, is_verdict
+from tokmill.corpus.schema.profile import Profile
+from tokmill.corpus.schema.unused_columns import guarded
+from tokmill.corpus.schema.value_kinds import Type
 
 METHODS = ("SFT", "DPO", "GRPO", "KTO")
 TRAINED = ("prompt", "completion", "chosen", "rejected", "messages", "text")
@@ -56,7 +56,7 @@ class Mapping:
             name: each for name, each in self.sources.items() if name not in old
         }
         kinds = dict.fromkeys(targets, self.kinds[old[0]]) | {n: kind for n, kind in self.kinds.items() if n not in old}
-        rows = call(portable.as_messages if targets == ("messages",) else portable.by_reply, self.rows)
+        rows = call(row_functions.as_messages if targets == ("messages",) else row_functions.by_reply, self.rows)
         return dataclasses.replace(self, rows=rows, sources=sources, kinds=kinds)
 
 
@@ -68,18 +68,18 @@ def mapping_to(method: str, shape: Shape, as_chat: bool = False, dataset: Profil
     rows, sources, is_chat = found
     is_muted = any(shape.count(part, "muted") for part in (*TRAINED, "history"))
     if is_muted and method in ("DPO", "KTO"):
-        rows = call(portable.unmuted, rows)
+        rows = call(row_functions.unmuted, rows)
     if method == "SFT" and shape.has_verdicts:
-        rows = call(portable.desirable, label_of(shape), rows)
+        rows = call(row_functions.desirable, label_of(shape), rows)
 
     is_rich = any(shape.count(part, "rich") for part in (*TRAINED, "history"))
     kind = "text" if not is_chat else "rich_turns" if is_rich else "turns"
     kinds: dict[str, Type] = {target: "bool" if target == "label" else kind for target in sources}
     extras: dict[str, Cell | Call] = {}
-    if is_chat and (tools := tools_of(shape, portable_turns.tools)):
+    if is_chat and (tools := tools_of(shape, chat_turns.tools)):
         extras["tools"], kinds["tools"], sources["tools"] = tools, "text", [cell.column for cell in tools.cells()]
     if is_chat and method != "GRPO" and (name := shape.columns.get(target := "chat_template_kwargs")):
-        extras[target], kinds[target], sources[target] = Cell(name, portable.template_arguments), "json", [name]
+        extras[target], kinds[target], sources[target] = Cell(name, row_functions.template_arguments), "json", [name]
     used = {cell.column for each in (rows, *extras.values()) for cell in each.cells()}
     rows = guarded(rows, shape, used, with_reply=method != "GRPO")
     for target, (cell, its_kind) in (_for_rewards(shape, used, dataset) if method == "GRPO" else {}).items():
@@ -94,7 +94,7 @@ def mapping_to(method: str, shape: Shape, as_chat: bool = False, dataset: Profil
 def label_of(shape: Shape) -> Cell | Call:
     name = shape.columns["label"]
     classes = shape.profile.classes.get(name)
-    return call(portable.class_name, classes, Cell(name)) if classes else Cell(name)
+    return call(row_functions.class_name, classes, Cell(name)) if classes else Cell(name)
 
 
 def signed_label(shape: Shape) -> str | None:
@@ -118,7 +118,7 @@ def _rows(method: str, shape: Shape, as_chat: bool) -> tuple[Call, dict[str, lis
     """What makes the rows, the sources of each of their columns, and whether those hold turns."""
     if method == "SFT" and "messages" in shape.columns:
         turns, whole = conversation(shape)
-        rows = call(portable.whole, call(portable.answered, turns))
+        rows = call(row_functions.whole, call(row_functions.answered, turns))
         return (rows, {"messages": whole}, True) if shape.count("messages", "has_reply") else None
     found = exchange(shape, _REPLIES_FOR.get(method, REPLIES), as_chat)
     replies = len(found.sources) - 1 if found else 0
@@ -128,18 +128,24 @@ def _rows(method: str, shape: Shape, as_chat: bool) -> tuple[Call, dict[str, lis
         return None
     arguments, sources = found.arguments, found.sources
     if method == "GRPO":
-        rows, targets = call(portable.prompt_only, *arguments), {"prompt": sources[0]}
+        rows, targets = call(row_functions.prompt_only, *arguments), {"prompt": sources[0]}
     elif method == "SFT":
-        rows, targets = call(portable.completed, *arguments), {"prompt": sources[0], "completion": sources[1]}
+        rows, targets = call(row_functions.completed, *arguments), {"prompt": sources[0], "completion": sources[1]}
     elif method == "DPO" and replies == 2:
-        rows, targets = call(portable.paired, *arguments), dict(zip(("prompt", *REPLIES[1:]), sources, strict=True))
+        rows, targets = (
+            call(row_functions.paired, *arguments),
+            dict(zip(("prompt", *REPLIES[1:]), sources, strict=True)),
+        )
     elif method == "KTO" and replies == 2:
         both = sources[1] + sources[2]
-        rows, targets = call(portable.unpaired, *arguments), {"prompt": sources[0], "completion": both, "label": both}
+        rows, targets = (
+            call(row_functions.unpaired, *arguments),
+            {"prompt": sources[0], "completion": both, "label": both},
+        )
     elif method == "KTO" and replies == 1 and "label" in shape.columns:
         label = label_of(shape)
-        truth = call(portable.truth, label) if isinstance(label, Call) else Cell(label.column, portable.truth)
-        rows = call(portable.labelled, truth, *arguments)
+        truth = call(row_functions.truth, label) if isinstance(label, Call) else Cell(label.column, row_functions.truth)
+        rows = call(row_functions.labelled, truth, *arguments)
         targets = {"prompt": sources[0], "completion": sources[1], "label": shape.sources("label")}
     else:
         return None
@@ -149,21 +155,21 @@ def _rows(method: str, shape: Shape, as_chat: bool) -> tuple[Call, dict[str, lis
 def _of_text(shape: Shape, as_chat: bool) -> tuple[Call, dict[str, list[str]], bool] | None:
     content: Cell | Call
     if "text" in shape.columns:
-        part, content, sources = "text", Cell(shape.columns["text"], portable.text), shape.sources("text")
+        part, content, sources = "text", Cell(shape.columns["text"], row_functions.text), shape.sources("text")
     elif "prompt" in shape.columns and not shape.holds_turns("prompt") and not possible_answers(shape):
         part, content, sources = "prompt", prompt_text(shape), shape.sources("prompt", "input", "context")
     else:
         return None
     if shape.profile.mostly(shape.columns[part], "transcript"):
         if as_chat:
-            turns = call(portable.answered, call(portable_transcripts.transcript_turns, content))
-            return call(portable.whole, turns), {"messages": sources}, True
-        rows = call(portable.completed, spread(portable_transcripts.last_exchange, content))
+            turns = call(row_functions.answered, call(transcripts.transcript_turns, content))
+            return call(row_functions.whole, turns), {"messages": sources}, True
+        rows = call(row_functions.completed, spread(transcripts.last_exchange, content))
         return rows, {"prompt": sources, "completion": sources}, False
     if as_chat or (part == "prompt" and shape.doubts.keys() & set(REPLIES)):
         return None
-    checked = call(portable_transcripts.no_transcript, content) if shape.count(part, "transcript") else content
-    return call(portable.plain, checked), {"text": sources}, False
+    checked = call(transcripts.no_transcript, content) if shape.count(part, "transcript") else content
+    return call(row_functions.plain, checked), {"text": sources}, False
 
 
 def _for_rewards(shape: Shape, used: set[str], dataset: Profile | None) -> dict[str, tuple[Cell, Type]]:
@@ -180,10 +186,10 @@ def _for_rewards(shape: Shape, used: set[str], dataset: Profile | None) -> dict[
         if set(kinds) <= {"ids", "list", "object"} and not profile.columns[name]["blank"]:
             kind = profile.types[name]
         if kind == "json" or (isinstance(kind, str) and profile.types.get(name)):
-            kept[target] = Cell(name, portable.as_json), "json"
+            kept[target] = Cell(name, row_functions.as_json), "json"
         else:
             kept[target] = (
-                Cell(name, portable.optional if kind in ("bool", "int", "float") else portable.as_it_is),
+                Cell(name, row_functions.optional if kind in ("bool", "int", "float") else row_functions.as_it_is),
                 kind,
             )
     return kept

@@ -22,15 +22,15 @@ from tokmill.core.base.errors import BadRecord, DataError, SettingsError, excerp
 from tokmill.core.base.fields import Row
 from tokmill.core.base.filesystem import local_path
 from tokmill.core.base.kernel import Array
-from tokmill.core.engine.map_records import Drop
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Batch, record_id
 from tokmill.core.read.files import InputFile, kind_of
 from tokmill.corpus.clean.editing import Editor
 from tokmill.corpus.clean.ledger import rows_of
-from tokmill.corpus.clean.rewriting import Plan, rereading, rewrite, suffix_of
 from tokmill.corpus.clean.settings import FOLDER, Settings, StageSettings
 from tokmill.corpus.clean.shapes import Shape, is_table
+from tokmill.corpus.records.map_records import Drop
+from tokmill.corpus.records.writer import Plan, rereading, rewrite, suffix_of
 
 UNNAMED = "filter"  # the reason of a record for which it returns False
 _FORMS = 'return True to keep it, the changed record such as {**record, "text": new}, or tokmill.Drop("reason")'

@@ -1,0 +1,1 @@
+"""What each TRL trainer takes, and how a dataset's records map to it."""
