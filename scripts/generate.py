@@ -1,16 +1,14 @@
 """Write the files that follow from the code: this repository's dvc.yaml and stages/, the reference, and the stub."""
 
-import functools
 import tomllib
 from pathlib import Path
-
-import grimp
 
 from scripts.stub import STUB, stub
 from tokmill import catalog
 from tokmill.cli.flags import in_reading_order, shown_default
 from tokmill.core.base.pins import LIBRARIES, REQUIREMENTS, VERSIONS, read_pins, versions_text
 from tokmill.core.base.settings import REQUIRED, describe, kind_name
+from tokmill.core.engine.code_key import files_of, reached
 from tokmill.core.read.settings import ReadSettings
 from tokmill.repository.pipeline import pipeline_files, retired_scripts
 from tokmill.repository.scaffold import shared_folder_files, write_files
@@ -44,22 +42,13 @@ None of them changes a byte of any output.
 """
 
 
-@functools.cache
-def _imports():
-    return grimp.build_graph("tokmill", cache_dir=None)
-
-
 def code_of(section):
-    """The files and folders that a section's stage imports: each folder as a whole, where it holds no other."""
-    graph = _imports()
-    starts = {"tokmill.stage", f"tokmill.{catalog.SECTIONS[section].module}"}
+    """Return the files and folders that a section's stage imports: each folder as a whole, where it holds no other."""
     paths = {"tokmill/__init__.py"}
-    for module in starts.union(*map(graph.find_upstream_modules, starts)) - {"tokmill"}:
-        path = Path(*module.split("."))
-        if (ROOT / path).is_dir():
-            continue
-        holds_packages = any((ROOT / path.parent).glob("*/__init__.py"))
-        paths.add(f"{path.as_posix()}.py" if holds_packages else path.parent.as_posix())
+    for file in reached(files_of(["tokmill.stage", f"tokmill.{catalog.SECTIONS[section].module}"])):
+        if file.name != "__init__.py":
+            holds_packages = any(file.parent.glob("*/__init__.py"))
+            paths.add((file if holds_packages else file.parent).relative_to(ROOT).as_posix())
     return sorted(paths)
 
 

@@ -77,7 +77,7 @@ def test_an_edit_that_keeps_the_size_and_time_is_seen(store, corpus):
 def test_another_key_reading_setting_or_program_reads_all_again(store, corpus, monkeypatch):
     assert run(corpus)[1] and not run(corpus, max_bad=3, workers=1)[1]
     assert run(corpus, key={"a": 1})[1] and run(corpus, encoding="cp1250")[1]
-    monkeypatch.setattr(parts, "code_key", lambda: "other")
+    monkeypatch.setattr(parts, "code_key", lambda modules: "other")
     assert run(corpus)[1]
 
 

@@ -12,14 +12,10 @@ from pathlib import Path
 
 from tokmill.core.base.decoding import decode
 from tokmill.core.base.errors import SettingsError
-from tokmill.core.base.version import VERSION
+from tokmill.core.base.version import LIBRARIES, VERSION
 
 REQUIREMENTS = "requirements.txt"
 VERSIONS = "stages/versions.txt"
-LIBRARIES = (
-    *("gigatoken", "jinja2", "llvmlite", "msgspec", "numba", "numpy"),
-    *("py3langid", "pyarrow", "tiktoken", "tokenizers", "xxhash", "zstandard"),
-)
 
 _HEADER = "# The versions that decide this repository's bytes. `tokmill upgrade` renews them.\n"
 _PIN = re.compile(r"^([\w.-]+)(?:\[[^]]*\])?(?: *== *| *@ *\S+ +# )([^\s;]+)", re.MULTILINE)

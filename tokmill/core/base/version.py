@@ -1,1 +1,7 @@
 VERSION = "0.1.0"
+
+# The libraries whose versions can decide a byte of an output.
+LIBRARIES = (
+    *("gigatoken", "jinja2", "llvmlite", "msgspec", "numba", "numpy"),
+    *("py3langid", "pyarrow", "tiktoken", "tokenizers", "xxhash", "zstandard"),
+)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tokmill.core.engine.code_key import code_key, modules_held_by
 from tokmill.core.engine.ordered import map_on_files
 from tokmill.core.engine.part_file import Chunk, PartReader, PartWriter
 from tokmill.core.engine.part_store import PART, NewFile, PartStore, name_of
@@ -59,8 +60,9 @@ def joined(
     """Join each group's parts, and return the roots."""
     roots: dict[str, Joined] = {}
     levels: Mapping[str, Sequence[Any]] = groups
+    code = code_key(modules_held_by(join))
     while levels:
-        levels = {group: [_above(run, join) for run in _runs(level)] for group, level in levels.items()}
+        levels = {group: [_above(run, join, code) for run in _runs(level)] for group, level in levels.items()}
         nodes = [node for level in levels.values() for node in level]
         for node in nodes:
             reading.need_part(node.name, node.file)
@@ -81,8 +83,8 @@ def _runs(level: Sequence[Part | Joined]) -> list[list[Part | Joined]]:
     return runs if len(level) > _BRANCHES else [list(level)]
 
 
-def _above(run: Sequence[Part | Joined], join: Join) -> Joined:
-    return Joined(name_of(PART, (join, [node.name for node in run])), run[0].store, join, tuple(run))
+def _above(run: Sequence[Part | Joined], join: Join, code: str) -> Joined:
+    return Joined(name_of(PART, (code, join, [node.name for node in run])), run[0].store, join, tuple(run))
 
 
 def _is_stored(node: Joined) -> bool:

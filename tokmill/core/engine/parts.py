@@ -16,7 +16,6 @@ import logging
 import os
 import re
 import secrets
-import sys
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -26,6 +25,7 @@ from typing import Any
 import msgspec
 
 from tokmill.core.base.errors import DataError, warn
+from tokmill.core.engine.code_key import code_key, modules_held_by
 from tokmill.core.engine.input_hashes import Stamp, check_unchanged, hash_of, stamped
 from tokmill.core.engine.ordered import Shared, ordered_map, thread_map, workers_sharing
 from tokmill.core.engine.part_file import Chunk, PartReader, PartWriter
@@ -49,7 +49,8 @@ class Step:
     work: Callable[[Batch], Chunk]
     want: Wanted
     # All else that decides the result, as plain values, or a function from a file to that. The file's content, the
-    # reading settings, `want`, our code and the libraries' versions are in every key.
+    # reading settings, `want`, the libraries' versions and the code that `work` can reach are in every key. Code that
+    # only prepares a value for `work` is not, so put that value here.
     key: Any = None
 
 
@@ -89,14 +90,6 @@ class Part:
             pass
         for chunk, _ in itertools.islice(self.scanner.value.make(self, _Account()), done, None):
             yield {name: value for name, value in chunk.items() if not wanted or name in wanted}
-
-
-@functools.cache
-def code_key() -> str:
-    """Our code and the libraries' versions, and Python's, which brings its own Unicode tables."""
-    from tokmill.core.base.pins import installed_versions  # 0.02 s, which a run with no parts saves
-
-    return repr((installed_versions(), sys.version_info[:2]))
 
 
 def stream(
@@ -163,7 +156,8 @@ def _looked_up(
     if store.most_bytes is None and not on_cluster:  # nothing to look up, so nothing need wait for a hash
         return [(Part(file, None, name_of(PART, secrets.token_hex(16)), store, shared), None) for file in files]
     results = []
-    look_up = functools.partial(scanner.look_up, code=code_key(), make=on_cluster)
+    modules = modules_held_by(scanner.step.work)
+    look_up = functools.partial(scanner.look_up, modules=modules, code=code_key(modules), make=on_cluster)
     found = (ordered_map if on_cluster else thread_map)(look_up, files, reading.settings.workers)
     with contextlib.closing(found), progress(label, sum(file.size for file in files)) as advance:
         for file, (stamp, sha256, name, account, was_stored) in zip(files, found, strict=True):
@@ -182,11 +176,13 @@ class _Scanner:
     size: UnitSize
     store: PartStore
 
-    def look_up(self, file: InputFile, *, code: str, make: bool) -> tuple[Stamp, str, str, _Account | None, bool]:
+    def look_up(
+        self, file: InputFile, *, modules: frozenset[str], code: str, make: bool
+    ) -> tuple[Stamp, str, str, _Account | None, bool]:
         """Return the file's stamp and hash, its part's name and account, and whether that part was there already."""
         stamp = stamped(file)
         sha256 = hash_of(file, stamp, self.store)
-        if make and code != code_key():
+        if make and code != code_key(modules):
             raise DataError("a node of the cluster has another tokmill, Python or library; install the same on each")
         name = self._name(file, sha256, code)
         with contextlib.suppress(Exception), self.store.open(name) as stored:

@@ -41,7 +41,8 @@ end_id_of = functools.lru_cache(1)(Tokenizer.end_id)  # it may warn, and is aske
 def step_of(settings: Settings, tokenizer: Tokenizer, layout: Layout, templates: tuple[str, str] | None) -> Step:
     want = replace(layout.want, needed=(*layout.want.needed, settings.group)) if settings.group else layout.want
     deciding = {name: value for name, value in recorded(settings).items() if name not in AFTER_ENCODING}
-    return Step("sft", _Scan(settings, tokenizer, layout, templates), want, [deciding, tokenizer.identity, layout.key])
+    key = [deciding, tokenizer.identity, layout.key, templates]
+    return Step("sft", _Scan(settings, tokenizer, layout, templates), want, key)
 
 
 @dataclass(frozen=True)
