@@ -115,6 +115,17 @@ def test_check_rebuilds_from_the_shared_folders_and_leaves_them_alone(new, small
     assert "All 2 stages" in cli("check", cwd=clone, check=True).stdout and folder_bytes(clone) == before
 
 
+@pytest.mark.full
+def test_a_stage_runs_again_when_its_param_named_size_changes(new):
+    """Before 3.68, DVC left that name out of its run cache's key, and gave back the earlier result."""
+    with (new / "dvc.yaml").open("a") as pipeline:
+        pipeline.write("  own: {cmd: cp params.yaml used.yaml, deps: [README.md], params: [mine], outs: [used.yaml]}\n")
+    for size in (1, 2):
+        (new / "params.yaml").write_text(f"mine: {{size: {size}}}\n")
+        cli("repro", cwd=new, check=True)
+        assert (new / "used.yaml").read_text() == f"mine: {{size: {size}}}\n"
+
+
 def test_no_stage_script_hides_a_standard_module(new):
     assert not {name.removesuffix(".py") for name in os.listdir(new / "stages")} & sys.stdlib_module_names
 

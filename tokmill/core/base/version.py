@@ -1,4 +1,4 @@
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 
 # The libraries whose versions can decide a byte of an output.
 LIBRARIES = (
