@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from tokmill import catalog
+from tokmill.core.base import yaml_files
 from tokmill.core.base.console import run_and_exit
-from tokmill.core.base.errors import SettingsError, first_line, for_terminal, suggest
+from tokmill.core.base.errors import SettingsError, for_terminal, suggest
 from tokmill.core.base.filesystem import is_url
 from tokmill.core.base.pins import check_pins
 from tokmill.core.base.settings import build, describe
@@ -24,7 +25,6 @@ HEADLINES = "headlines"  # the folder of the few metrics that DVC shows
 # DVC fails on `v1.5` and `a@b`, and silently skips a job whose name is a number.
 _JOB_NAME = re.compile(r"[a-z][a-z0-9_-]*")
 _LOOKALIKE = re.compile(r" *(?:(?:- |[\w-]+: *)\[?[\u00a0\u201c\u201e\u2018]|\u00a0(?=\s*[\w-]+:))")
-_CURES = {"'\\t'": "indent with spaces, not tabs", "'`'": "remove the Markdown fence", "duplicate key": "merge the two"}
 
 
 def run_stage(section: str) -> NoReturn:
@@ -33,25 +33,12 @@ def run_stage(section: str) -> NoReturn:
 
 
 def read_params(root: Path = Path()) -> dict[str, Any]:
-    """As DVC reads it: YAML 1.2, in which `no` is text and `010` is ten."""
-    from ruamel.yaml import YAML
-    from ruamel.yaml.error import YAMLError
-
+    """Return the contents of params.yaml, once its sections and the names of their jobs are checked."""
     if not (root / PARAMS).is_file():
         raise SettingsError(f"there is no {PARAMS} here; go to a data repository, or make one with `tokmill init DIR`")
     stored = (root / PARAMS).read_bytes()
-    try:
-        params = YAML(typ="safe").load(_free_of_lookalikes(stored.decode("utf-8-sig")))
-    except UnicodeDecodeError as error:
-        line = stored.count(b"\n", 0, error.start) + 1
-        raise SettingsError(f"{PARAMS}:{line}: is not UTF-8, which DVC needs; save it as UTF-8") from None
-    except (YAMLError, ValueError) as error:
-        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or first_line(error)
-        problem = problem.partition(" with value ")[0]  # of a duplicate key, which it shows as empty
-        advice = next((cure for sign, cure in _CURES.items() if sign in problem), "check its indentation and quotes")
-        raise SettingsError(f"{PARAMS}{f':{mark.line + 1}' if mark else ''}: {problem[:200]}; {advice}") from None
-    if not isinstance(params, dict):
-        raise SettingsError(f"{PARAMS}: must map sections, such as `tokenizers:`, to their jobs")
+    _refuse_lookalikes(stored.decode("utf-8-sig", "replace"))
+    params = yaml_files.load(stored, PARAMS, "sections, such as `tokenizers:`, to their jobs")
     for section, jobs in params.items():
         _check_section(root, section, jobs)
     return params
@@ -69,14 +56,7 @@ def pipeline_paths(root: Path) -> Iterator[Path]:
 
 
 def read_pipeline(root: Path, file: Path = Path(PIPELINE)) -> dict[str, Any]:
-    from ruamel.yaml import YAML
-    from ruamel.yaml.error import YAMLError
-
-    try:
-        return dict(YAML(typ="safe").load((root / file).read_bytes()) or {})
-    except (YAMLError, ValueError, TypeError) as error:
-        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or first_line(error)
-        raise SettingsError(f"{file}{f':{mark.line + 1}' if mark else ''}: {problem[:200]}; mend its YAML") from None
+    return yaml_files.load((root / file).read_bytes(), file)
 
 
 def job_settings(params: dict[str, Any], section: str, name: str, root: Path = Path()) -> Any:
@@ -119,15 +99,14 @@ def _run(section: str, arguments: list[str]) -> int:
     return 0
 
 
-def _free_of_lookalikes(text: str) -> str:
-    """YAML would take what a word processor puts for a space or a quote as part of a key or a value."""
+def _refuse_lookalikes(text: str) -> None:
+    """Refuse conflict marks, and a word processor's spaces and quotes, which YAML would take as part of a value."""
     for number, line in enumerate(text.split("\n"), 1):
         if line.startswith(("<<<<<<< ", ">>>>>>> ")):
             raise SettingsError(f"{PARAMS}:{number}: has a merge's conflict marks; edit it to the params that you want")
         if found := _LOOKALIKE.match(line):
             name = "a no-break space" if found[0][-1] == "\u00a0" else "a curly quote"
             raise SettingsError(f"{PARAMS}:{number}: has {name} where YAML needs a plain one; type it again")
-    return text
 
 
 def _check_section(root: Path, section: Any, jobs: Any) -> None:
@@ -193,12 +172,5 @@ def _check_path(root: Path, key: str, value: str) -> None:
 
 
 def line_of(root: Path, *keys: Any) -> str:
-    """The file and the line of the deepest of these nested keys that is there."""
-    from ruamel.yaml import YAML
-
-    node, line = YAML().load((root / PARAMS).read_text("utf-8-sig")), 0
-    for key in keys:
-        places = getattr(getattr(node, "lc", None), "data", None) or {}
-        if key in places:
-            node, line = node[key], places[key][0]
-    return f"{PARAMS}:{line + 1}"
+    """Return where the deepest of these nested keys stands, as in 'params.yaml:12'."""
+    return f"{PARAMS}:{yaml_files.line_of((root / PARAMS).read_text('utf-8-sig'), *keys)}"

@@ -5,14 +5,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from tokmill import catalog
+from tokmill.core.base import yaml_files
 from tokmill.core.base.decoding import decode
 from tokmill.core.base.errors import SettingsError
 from tokmill.core.base.pins import VERSIONS
 from tokmill.core.base.settings import describe
-from tokmill.repository.yaml_edit import with_entry
 from tokmill.stage import HEADLINES, PIPELINE, read_pipeline
 
 _HEADER = "# `{command}` renews the stages that tokmill wrote here. Stages of your own may stand beside them.\n"
@@ -44,7 +42,7 @@ def pipeline_files(
     else:
         # DVC merges `vars` with params.yaml, which may therefore leave a section out.
         document = {"vars": [{section: {} for section in catalog.SECTIONS}], "metrics": [shown], "stages": stages}
-        text = header + yaml.safe_dump(document, sort_keys=False, width=200)
+        text = header + yaml_files.dump(document)
     scripts = {f"stages/{_script(s)}.py": _SCRIPT.format(script=_script(s), section=s) for s in catalog.SECTIONS}
     for name in scripts:
         if (root / name).exists() and not _is_our_script(root / name):
@@ -79,7 +77,7 @@ def _renewed(root: Path, stages: dict[str, Any], shown: str) -> str:
 
     def put(keys: tuple[str | int, ...], value: Any) -> None:
         nonlocal text
-        text = with_entry(text, keys, value)
+        text = yaml_files.with_entry(text, keys, value)
 
     for key, first in (("vars", [{}]), ("metrics", [shown]), ("stages", {})):
         if not document.get(key):

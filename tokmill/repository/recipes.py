@@ -1,15 +1,12 @@
 """Recipes: params files to start from, and the sample data that they run on."""
 
 import datetime
-import io
 import os
 import re
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-
-from tokmill.core.base import hub
+from tokmill.core.base import hub, yaml_files
 from tokmill.core.base.errors import DataError, warn
 from tokmill.core.base.filesystem import is_url, local_path
 from tokmill.repository.source_sizes import source_shares
@@ -31,26 +28,25 @@ _SHIPPED = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE
 
 
 def recipe_params(recipe: str, root: Path, input: str | None) -> str:
-    """The text of params.yaml, with each Hub branch resolved to its commit, and today's date for chat templates."""
-    yaml = YAML()
-    yaml.width, yaml.preserve_quotes = 4096, True
-    params = yaml.load(_SHIPPED / "recipes" / f"{recipe}.yaml")
-    if input is not None:
-        _point_at(params, MAIN_INPUTS[recipe], root, input)
-        _fit_to(params, input)
-    for job in params.get("downloads", {}).values():
-        if not is_url(job["source"]):
-            job["revision"] = hub.resolve_revision(job["source"], job["revision"])
-    for job in params.get("pretrained", {}).values():
-        model, _, branch = job["source"].partition("@")
-        if branch:
-            job["source"] = f"{model}@{hub.resolve_revision(model, branch, 'model')}"
-    for job in params.get("sft", {}).values():
-        if "date" in job:
-            job["date"] = datetime.date.today().isoformat()
-    text = io.StringIO()
-    yaml.dump(params, text)
-    return re.sub(r"(?<=[^\n])\n(?=gates:)", "\n\n", text.getvalue())  # the blank line goes with a replaced entry
+    """Return the text of params.yaml, with each Hub branch resolved to a commit, and today's date for templates."""
+
+    def fill_in(params: Any) -> None:
+        if input is not None:
+            _point_at(params, MAIN_INPUTS[recipe], root, input)
+            _fit_to(params, input)
+        for job in params.get("downloads", {}).values():
+            if not is_url(job["source"]):
+                job["revision"] = hub.resolve_revision(job["source"], job["revision"])
+        for job in params.get("pretrained", {}).values():
+            model, _, branch = job["source"].partition("@")
+            if branch:
+                job["source"] = f"{model}@{hub.resolve_revision(model, branch, 'model')}"
+        for job in params.get("sft", {}).values():
+            if "date" in job:
+                job["date"] = datetime.date.today().isoformat()
+
+    text = yaml_files.edited((_SHIPPED / "recipes" / f"{recipe}.yaml").read_text("utf-8"), fill_in)
+    return re.sub(r"(?<=[^\n])\n(?=gates:)", "\n\n", text)  # the blank line goes with a replaced entry
 
 
 def sample_files(params: str) -> dict[str, Path]:

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from tokmill.core.base.decoding import decode
 from tokmill.core.base.errors import DataError, SettingsError, first_line, some_of, warn
+from tokmill.core.base.yaml_files import load_as_text
 from tokmill.core.read.split_words import Found, by_names
 from tokmill.core.read.walk import CARD_BESIDE, Tree, folders_above
 
@@ -146,15 +147,10 @@ def _declared_in(name: str, stored: bytes, where: str) -> Any:
         return files and [{"config_name": "default", "data_files": files}]
     if b"configs" not in stored.replace(b"\0", b""):  # most are only a README, in any encoding
         return None
-    import yaml
-
     text = decode(stored, where)
     if name.endswith(CARD):
         text = found[1] if (found := _FRONT_MATTER.match(text)) else ""
-    try:  # with every value as text, for the config `no` is Norwegian
-        card = yaml.load(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
-    except yaml.YAMLError as error:
-        raise ValueError(" ".join(str(error).split())) from None
+    card = load_as_text(text)  # the config `no` is Norwegian
     configs = card.get("configs") if isinstance(card, dict) else None
     # Older cards list their configs by name alone.
     return None if not isinstance(configs, list) or all(isinstance(each, str) for each in configs) else configs

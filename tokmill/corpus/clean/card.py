@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
-import yaml
 
+from tokmill.core.base import yaml_files
 from tokmill.core.read.files import SPLITS
 
 CARD = "README.md"
@@ -80,7 +80,7 @@ def _header(files: list[Written], prefix: str) -> str:
         {"config_name": name, "features": found} for name, group in groups.items() if (found := _features(group))
     ]
     header = {key: value for key, value in (("configs", configs), ("dataset_info", columns)) if value}
-    return f"---\n{yaml.safe_dump(header, sort_keys=False, allow_unicode=True)}---\n\n"
+    return f"---\n{yaml_files.dump(header)}---\n\n"
 
 
 def _data_files(files: Sequence[Written], prefix: str) -> list[dict[str, Any]]:

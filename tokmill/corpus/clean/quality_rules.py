@@ -14,6 +14,7 @@ from tokmill.core.base.filesystem import local_path
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.metrics import metric_key
 from tokmill.core.base.settings import nested_pairs
+from tokmill.core.base.yaml_files import load_as_text
 from tokmill.corpus.signals.quality import SIGNALS
 
 LIMITS = tuple(f"{bound}_{signal}" for signal in SIGNALS for bound in ("min", "max"))
@@ -144,11 +145,9 @@ def _checked(name: str, value: Any) -> Any:
 
 def _settings_file(path: str) -> dict[str, Any]:
     """FineWeb-2's limits for one language. Its `language_score` is of another model, and is not used."""
-    import yaml
-
     try:
         # As text, so that the stop words `no` and `on` stay words.
-        given = yaml.load(decode(local_path(path).read_bytes(), path, SettingsError), yaml.BaseLoader)
+        given = load_as_text(decode(local_path(path).read_bytes(), path, SettingsError))
         if not isinstance(given, Mapping):
             raise ValueError("it holds no keys")
         values: dict[str, Any] = {limit: given[key] for key, limit in _FINEWEB2.items()}
@@ -160,7 +159,7 @@ def _settings_file(path: str) -> dict[str, Any]:
         stop_words = _checked("stop_words", given["stopwords"])
     except OSError as error:
         raise SettingsError(f"rules: {path}: {error.strerror}; check the path") from None
-    except (yaml.YAMLError, ValueError, TypeError, KeyError) as error:
+    except (ValueError, TypeError, KeyError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
         raise SettingsError(
             f"rules: {path} is no FineWeb-2 settings file ({cause}); take one from its configs/"

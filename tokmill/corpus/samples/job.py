@@ -18,6 +18,7 @@ from tokmill.core.base.metrics import Metrics, picked, records_line
 from tokmill.core.base.ragged import Texts
 from tokmill.core.base.seeded_hash import draws, within
 from tokmill.core.base.settings import REQUIRED, out_setting, setting
+from tokmill.core.base.yaml_files import load_as_text
 from tokmill.core.store.folder import output_folder
 
 # The file that a record goes to and the record, or the reason for leaving it out and None.
@@ -93,12 +94,9 @@ def _chapters(paths: list[Path]) -> _Records:
 
 
 def _conversations(paths: list[Path]) -> _Records:
-    import yaml
-
     seen = set()
-    loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # every value stays text, `No` and `1945` too
     for path in paths:
-        for number, turns in enumerate(yaml.load(path.read_bytes(), loader)["conversations"]):
+        for number, turns in enumerate(load_as_text(path.read_text("utf-8"))["conversations"]):
             if not isinstance(turns, list) or len(turns) < 2 or not all(turns):
                 yield "no_dialogue", None
                 continue

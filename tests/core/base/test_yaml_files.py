@@ -1,0 +1,44 @@
+"""What we write is read alike by DVC's parser and by PyYAML, and an edit changes one entry alone."""
+
+import pytest
+import yaml
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from tokmill.core.base import yaml_files
+
+words = st.text("0123456789eEox+-._:~ ", max_size=5) | st.text(max_size=8)
+
+
+@given(words, st.booleans())
+@example("no", False)
+@example("09", False)
+@example("1e3", True)
+@example("0o17", False)
+@example("a\x85b", False)
+@example("a, b", True)
+def test_text_stays_text_in_both_versions(word, one_line):
+    written = yaml_files.dump(value := {word: [word]}, one_line=one_line)
+    assert (
+        yaml_files.load(written.encode(), "a") == yaml.safe_load(written) == yaml_files.load_as_text(written) == value
+    )
+
+
+def test_a_file_is_read_as_dvc_reads_it():
+    assert yaml_files.load(b"a: [no, 010, 1e-3, 1:30]", "a") == {"a": ["no", 10, 0.001, "1:30"]}
+
+
+@pytest.mark.parametrize(
+    ("text", "keys", "edited"),
+    [
+        ("a: [{lang: no, shard: 010}]  # why\n", ("a", 1), "a: [{lang: no, shard: 010}, new]  # why\n"),
+        ("a: []\n", ("a", 0), "a: [new]\n"),
+        ("a: {b: [old], c: on}\n", ("a", "b"), "a: {b: new, c: on}\n"),
+        ("a: &list\n  - 010\n# next\nb: no", ("a", 1), "a: &list\n  - 010\n  - new\n# next\nb: no\n"),
+        ("a:\n  b: &x 1\n  c: 2\n  d: *x\n", ("a", "e"), "a:\n  b: &x 1\n  c: 2\n  d: *x\n  e: new\n"),
+        ("a:\n  b:\n    - old  # why\n  # next\n  c: no\n", ("a", "b"), "a:\n  # why\n  b: new\n  # next\n  c: no\n"),
+        ("a:\nb: |\n  żółw\n", ("a",), "a: new\nb: |\n  żółw\n"),
+    ],
+)
+def test_an_entry_is_set_and_the_rest_stays_as_written(text, keys, edited):
+    assert yaml_files.with_entry(text, keys, "new") == edited

@@ -1,0 +1,127 @@
+"""All of our YAML. DVC's files are YAML 1.2, in which `no` is text and `010` is ten.
+
+`datasets` reads a dataset card with PyYAML, whose YAML 1.1 makes those false and eight. What we write suits both.
+"""
+
+import io
+import re
+import textwrap
+from collections.abc import Callable
+from typing import Any
+
+from tokmill.core.base.errors import SettingsError, first_line
+
+_CURES = {"'\\t'": "indent with spaces, not tabs", "'`'": "remove the Markdown fence", "duplicate key": "merge the two"}
+_NUMBER = re.compile(r"[-+]?(0o[0-7_]+|(\.?[\d_]+|[\d_]+\.[\d_]*)([eE][-+]?\d+)?)")  # to YAML 1.2, as `09` and `1e3`
+
+
+def load(stored: bytes, where: object, must_map: str | None = None) -> dict[str, Any]:
+    """Parse one of DVC's files as DVC does. A fault raises a SettingsError that names `where` and the line.
+
+    An empty file is an empty mapping, unless `must_map` says what it should hold.
+    """
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
+
+    try:
+        document = YAML(typ="safe").load(stored.decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        line = stored.count(b"\n", 0, error.start) + 1
+        raise SettingsError(f"{where}:{line}: is not UTF-8, which DVC needs; save it as UTF-8") from None
+    except (YAMLError, ValueError, TypeError) as error:
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or first_line(error)
+        problem = problem.partition(" with value ")[0]  # of a duplicate key, which it shows as empty
+        advice = next((cure for sign, cure in _CURES.items() if sign in problem), "check its indentation and quotes")
+        raise SettingsError(f"{where}{f':{mark.line + 1}' if mark else ''}: {problem[:200]}; {advice}") from None
+    if not isinstance(document, dict if must_map else dict | None):
+        raise SettingsError(f"{where}: must map {must_map or 'keys to values'}")
+    return document or {}
+
+
+def load_as_text(text: str) -> Any:
+    """Parse YAML with every value as text, on which all versions agree: '[no, 010]' -> ['no', '010'].
+
+    A fault raises a ValueError.
+    """
+    import yaml
+
+    try:
+        return yaml.load(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+    except yaml.YAMLError as error:
+        raise ValueError(" ".join(str(error).split())) from None
+
+
+def dump(value: Any, *, one_line: bool = False) -> str:
+    """Return YAML that versions 1.1 and 1.2 both read as `value`: ['no', '09', 'a'] -> ['no', '09', a]."""
+    import yaml
+
+    class Dumper(yaml.SafeDumper):
+        def represent_str(self, data: str) -> yaml.ScalarNode:
+            style = '"' if not data.isprintable() else "'" if _NUMBER.fullmatch(data) else None
+            return self.represent_scalar("tag:yaml.org,2002:str", data, style)
+
+    Dumper.add_representer(str, Dumper.represent_str)
+    return yaml.dump(value, None, Dumper, default_flow_style=one_line, sort_keys=False, allow_unicode=True, width=2**30)
+
+
+def line_of(text: str, *keys: Any) -> int:
+    """Return the line, from 1, of the deepest of these nested keys that the text has."""
+    from ruamel.yaml import YAML
+
+    node, line = YAML().load(text), 0
+    for key in keys:
+        places = getattr(getattr(node, "lc", None), "data", None) or {}
+        if key in places:
+            node, line = node[key], places[key][0]
+    return line + 1
+
+
+def edited(text: str, edit: Callable[[Any], None]) -> str:
+    """Return the text after `edit` has changed its parsed document. Comments stay, but the layout may not."""
+    from ruamel.yaml import YAML
+
+    yaml, written = YAML(), io.StringIO()
+    yaml.width, yaml.preserve_quotes = 4096, True
+    edit(document := yaml.load(text))
+    yaml.dump(document, written)
+    return written.getvalue()
+
+
+def with_entry(text: str, keys: tuple[str | int, ...], value: Any) -> str:
+    """Return the text with the entry under these nested keys set to `value`, and all else as it is written.
+
+    A new key goes last in its mapping, and a number as the last key appends to a list.
+    """
+    from ruamel.yaml import YAML
+
+    *parents, key = keys
+    parent = YAML().compose(text.replace("*", "x"))  # an alias would have the place of its anchor
+    for step in parents:
+        parent = _entry(parent, step)[1]
+    old_key, old_value = _entry(parent, key) if isinstance(key, str) else (None, None)
+    entry = [value] if isinstance(key, int) else {key: value}
+    if parent.flow_style:  # as in `metrics: [a, b]`
+        new = dump(entry, one_line=True).strip()[1:-1]
+        if old_key:
+            return text[: old_key.start_mark.index] + new + text[old_value.end_mark.index :]
+        at = _last(parent).end_mark.index if parent.value else parent.end_mark.index - 1
+        return text[:at] + ", " * bool(parent.value) + new + text[at:]
+
+    lines, last = text.removesuffix("\n").split("\n"), old_value or parent
+    while last.id != "scalar" and not last.flow_style:  # a block's own end lies beyond the comments that follow it
+        last = _last(last)
+    stop = last.end_mark.line + (last.end_mark.column > 0)
+    start = old_key.start_mark.line if old_key else stop
+    # The line of the first entry gives the indentation, as the parent's own mark may be that of an anchor.
+    first = lines[(parent.value[0][0] if parent.id == "mapping" else parent.value[0]).start_mark.line]
+    column = len(first) - len(first.lstrip())
+    comments = [" " * column + found[1] for line in lines[start:stop] if (found := re.search(r"(?:^|\s)(#.*)", line))]
+    return "\n".join([*lines[:start], *comments, textwrap.indent(dump(entry), " " * column)[:-1], *lines[stop:], ""])
+
+
+def _entry(mapping: Any, key: str | int) -> Any:
+    return next((entry for entry in mapping.value if entry[0].value == key), (None, None))
+
+
+def _last(node: Any) -> Any:
+    return node.value[-1][1] if node.id == "mapping" else node.value[-1]
