@@ -98,7 +98,7 @@ def with_entry(text: str, keys: tuple[str | int, ...], value: Any) -> str:
     parent = YAML().compose(text.replace("*", "x"))  # an alias would have the place of its anchor
     for step in parents:
         parent = _entry(parent, step)[1]
-    old_key, old_value = _entry(parent, key) if isinstance(key, str) else (None, None)
+    old_key, old_value = _entry(parent, key)
     entry = [value] if isinstance(key, int) else {key: value}
     if parent.flow_style:  # as in `metrics: [a, b]`
         new = dump(entry, one_line=True).strip()[1:-1]
@@ -120,7 +120,8 @@ def with_entry(text: str, keys: tuple[str | int, ...], value: Any) -> str:
 
 
 def _entry(mapping: Any, key: str | int) -> Any:
-    return next((entry for entry in mapping.value if entry[0].value == key), (None, None))
+    """Return the nodes of a key and its value, or two Nones."""
+    return next((entry for entry in mapping.value if isinstance(key, str) and entry[0].value == key), (None, None))
 
 
 def _last(node: Any) -> Any:
