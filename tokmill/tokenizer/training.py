@@ -6,10 +6,8 @@ from typing import Any
 
 from tokmill.core.base.errors import SettingsError
 from tokmill.core.base.kernel import Array
-from tokmill.core.base.kernel_ahead import compiling_ahead
 from tokmill.core.base.settings import describe, setting
 from tokmill.core.engine.reading import Reading
-from tokmill.tokenizer.bpe.merges import rehearse
 from tokmill.tokenizer.bpe.start import Start, from_bytes, from_tokenizer
 from tokmill.tokenizer.bpe.word_counts import WordCounts
 from tokmill.tokenizer.count.corpus import sorted_once
@@ -65,10 +63,9 @@ def train(
     balance = None
     if parallel is not None:
         balance, details = count_parallel(parallel, start, settings.encoding, settings.whole_files, scratch)
-    with compiling_ahead(rehearse, min(max(sizes), 2**16)):
-        corpus, reading = count_corpus(
-            settings, start.splitter, scratch, with_sample=settings.superwords > 0, check_sources=settings.weights_of
-        )
+    corpus, reading = count_corpus(
+        settings, start.splitter, scratch, with_sample=settings.superwords > 0, check_sources=settings.weights_of
+    )
     if seen:
         corpus = replace(corpus, seen=sorted_once([corpus.seen, *seen]))
     return learn(start, corpus, settings, max(sizes), balance), reading, details

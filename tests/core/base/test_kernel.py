@@ -99,14 +99,9 @@ def test_a_numba_that_cannot_compile_gives_one_message(tmp_path):
     assert "(Numba needs NumPy 9)" in message and f"numba=={'.'.join(version('numba').split('.')[:2])}.*" in message
 
 
-@pytest.mark.full
-def test_a_first_training_compiles_its_merges_in_a_second_process(tmp_path):
-    program = (
-        "import tokmill, tokmill.core.base.kernel_compiler as compiler, tokmill.core.base.kernel_ahead as ahead;"
-        "ahead.core_count, own = lambda: 2, compiler.machine_code;"
-        "compiler.machine_code = lambda function, *rest: print(function.__name__) or own(function, *rest);"
-        f"tokmill.train('data/samples/text', out={str(tmp_path / 'out')!r}, vocab_size=300)"
-    )
-    environment = {"TOKMILL_CACHE": str(tmp_path), "NUMBA_BOUNDSCHECK": "0"}
-    here = run(sys.executable, "-c", program, cwd=ROOT, env=environment, check=True).stdout.split()
-    assert "_add" in here and not {"_fill", "index_pairs", "merge"} & set(here)
+def test_another_numba_compiles_again_and_a_warm_start_does_not_import_it(tmp_path):
+    imported = "import sys; print('numba' in sys.modules)"
+    said = [scaled_with(tmp_path, after=imported).stdout for _ in range(2)]
+    (other := tmp_path / "numba-0.0.1.dist-info").mkdir()  # beside the script, so it is found first
+    (other / "METADATA").write_text("Name: numba\nVersion: 0.0.1\n")
+    assert [*said, scaled_with(tmp_path, after=imported).stdout] == ["201\nTrue\n", "201\nFalse\n", "201\nTrue\n"]

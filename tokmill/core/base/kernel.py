@@ -32,25 +32,14 @@ Array = NDArray[Any]
 Arguments = ParamSpec("Arguments")
 Signature = tuple[tuple[np.dtype[Any], int] | None, ...]  # an array's dtype and dimensions, or None for an int
 
-before_compiling: list[Callable[[], None]] = []
-"""Each is called when a kernel is not in the cache."""
-
 _TESTED_NUMBA = "0.68"
 _THREADS = "NUMBA_NUM_THREADS"
 _compiling = threading.Lock()
 _engines: list[object] = []  # each owns the memory of its machine code
 
 
-def load64(data: Array, at: int) -> np.uint64:
-    """Bytes `at` to `at + 8` as one little-endian number. In a kernel this is a single load."""
-    return np.uint64(int.from_bytes(data[at : at + 8].tobytes(), "little"))
-
-
-def prefetch(array: Array, at: Any) -> None:
-    """In a kernel, start fetching `array[at]` from memory. Any index is safe."""
-
-
 def kernel(function: Callable[Arguments, int]) -> Callable[Arguments, int]:
+    """Compile the function on its first call with each set of dtypes."""
     plain = cast(FunctionType, function)
     entries: dict[Signature, Callable[..., int]] = {}
 
@@ -99,7 +88,7 @@ def _entry(function: FunctionType, signature: Signature) -> Callable[..., int]:
 
 
 def _address(function: FunctionType, signature: Signature) -> int:
-    import llvmlite
+    """Load the kernel's machine code, compiling it first if the cache lacks it, and return its address."""
     import llvmlite.binding as llvm
 
     llvm.initialize_native_target()
@@ -108,7 +97,7 @@ def _address(function: FunctionType, signature: Signature) -> int:
     machine = llvm.Target.from_default_triple().create_target_machine(cpu=cpu, features=features, opt=3, jit=True)
 
     helpers = _called(function)
-    key = xxhash.xxh3_128(repr((llvmlite.__version__, machine.triple, cpu, features, signature)).encode())
+    key = xxhash.xxh3_128(repr((_compiler_versions(), machine.triple, cpu, features, signature)).encode())
     for part in (function, *helpers):
         key.update(repr(_constants(part)).encode())
         key.update(Path(part.__code__.co_filename).read_bytes())
@@ -117,8 +106,6 @@ def _address(function: FunctionType, signature: Signature) -> int:
 
     code = cache.recall(name)
     if code is None:
-        for hook in before_compiling:
-            hook()
         with _default_numba():
             from tokmill.core.base.kernel_compiler import machine_code
 
@@ -131,9 +118,16 @@ def _address(function: FunctionType, signature: Signature) -> int:
     return int(engine.get_function_address("entry"))
 
 
+@functools.cache
+def _compiler_versions() -> tuple[str, str]:
+    from importlib.metadata import version
+
+    return version("numba"), version("llvmlite")
+
+
 @contextlib.contextmanager
 def _default_numba() -> Iterator[None]:
-    """NUMBA_* variables are meant for the user's own functions. They could break a kernel, or slow it for good."""
+    """Hide the NUMBA_* variables, which are meant for the user's own functions and could break or slow a kernel."""
     hidden = {name: value for name, value in os.environ.items() if name.startswith("NUMBA_")}
     if (config := sys.modules.get("numba.core.config")) and hidden.get(_THREADS) == str(config.NUMBA_NUM_THREADS):
         del hidden[_THREADS]  # numba refuses to change it once its threads run
@@ -151,7 +145,7 @@ def _default_numba() -> Iterator[None]:
 
 
 def _constants(function: FunctionType) -> list[Any]:
-    """The values that numba freezes into a function's code, also those that come from another module."""
+    """Return the values that numba freezes into a function's code, also those that come from another module."""
     names = function.__code__.co_names
     values = [function.__globals__.get(name) for name in names]
     values += [vars(module).get(name) for module in values if isinstance(module, ModuleType) for name in names]
@@ -163,7 +157,7 @@ def _constants(function: FunctionType) -> list[Any]:
 
 
 def _called(function: FunctionType) -> list[FunctionType]:
-    """The plain functions that `function` calls, directly or not."""
+    """Return the plain functions that `function` calls, directly or not."""
     found = [function]
     for caller in found:
         for name in caller.__code__.co_names:

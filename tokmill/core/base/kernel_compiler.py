@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
 
@@ -13,15 +13,15 @@ from llvmlite import ir
 from numba.extending import intrinsic, overload, register_jitable
 
 from tokmill.core.base.errors import ensure
-from tokmill.core.base.kernel import Signature, load64, prefetch
+from tokmill.core.base.kernel_intrinsics import load64, prefetch
 
 _CHECKED = os.environ.get("NUMBA_BOUNDSCHECK") == "1"
 _OPTIONS = {"boundscheck": True} if _CHECKED else {"error_model": "numpy", "forceinline": True}
 _C_LIBRARY = ("llvm.", "memcpy", "memmove", "memset")
 
 
-def machine_code(function: FunctionType, helpers: list[FunctionType], signature: Signature, machine: Any) -> bytes:
-    """An object file whose `entry` takes each array as its address and shape."""
+def machine_code(function: FunctionType, helpers: list[FunctionType], signature: Sequence[Any], machine: Any) -> bytes:
+    """Compile a kernel to an object file whose `entry` takes each array as its address and shape."""
     for helper in (function, *helpers):
         _register(helper)
     names, kinds, arguments = [], [], []
@@ -52,6 +52,7 @@ def machine_code(function: FunctionType, helpers: list[FunctionType], signature:
 
 
 def checked(function: FunctionType, helpers: list[FunctionType]) -> Callable[..., int]:
+    """Compile a kernel as an ordinary `njit` function, which NUMBA_BOUNDSCHECK=1 gives a check of every index."""
     for helper in helpers:
         _register(helper)
     compiled: Callable[..., int] = numba.njit(nogil=True)(function)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from tokmill.core.base.kernel import Array, kernel, load64
+from tokmill.core.base.kernel import Array, kernel
+from tokmill.core.base.kernel_intrinsics import load64
 
 CODE_POINTS = 0x110000
 HIGH_BITS = np.uint64(0x8080808080808080)

@@ -9,7 +9,8 @@ import msgspec
 import numpy as np
 
 from tokmill.core.base.errors import ensure
-from tokmill.core.base.kernel import Array, kernel, load64
+from tokmill.core.base.kernel import Array, kernel
+from tokmill.core.base.kernel_intrinsics import load64
 from tokmill.core.base.ragged import Ragged, Texts
 from tokmill.core.base.utf8 import HIGH_BITS, code_point, load_table
 from tokmill.core.encode.agreement import Agreed

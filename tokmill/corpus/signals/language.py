@@ -18,7 +18,8 @@ import xxhash
 
 from tokmill.core.base import cache
 from tokmill.core.base.errors import SettingsError, excerpt
-from tokmill.core.base.kernel import Array, kernel, prefetch
+from tokmill.core.base.kernel import Array, kernel
+from tokmill.core.base.kernel_intrinsics import prefetch
 from tokmill.core.base.ragged import Texts
 
 UNKNOWN = "zxx"  # the model's label for what is no language

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tokmill.core.base.kernel import Array, kernel, load64
+from tokmill.core.base.kernel import Array, kernel
+from tokmill.core.base.kernel_intrinsics import load64
 from tokmill.core.base.ragged import Texts
 from tokmill.core.base.utf8 import code_point
 from tokmill.corpus.signals.characters import BASE, LETTER, SPACE, STOP, kinds, stirred, table_size

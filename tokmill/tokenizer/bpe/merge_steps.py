@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tokmill.core.base.kernel import Array, kernel, prefetch
+from tokmill.core.base.kernel import Array, kernel
+from tokmill.core.base.kernel_intrinsics import prefetch
 from tokmill.tokenizer.bpe.cells import BLOCK_BITS
 from tokmill.tokenizer.bpe.heap import rise, sink
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tokmill.core.base.kernel import Array
-from tokmill.core.base.ragged import Ragged, Texts
+from tokmill.core.base.ragged import Ragged
 from tokmill.core.text.byte_alphabet import token_bytes
 from tokmill.tokenizer.bpe import merge_steps as steps
 from tokmill.tokenizer.bpe.cells import laid_out
@@ -60,12 +60,6 @@ def learn_merges(start: list[str], words: Ragged, symbols: Array, counts: Array,
         if best < 0 or limits.allows is None:
             return merges
         order = steps.MERGE_ONE if limits.allows(spelled[best >> 32] + spelled[best & 0xFFFFFFFF]) else steps.SKIP_ONE
-
-
-def rehearse(size: int) -> None:
-    """Use the kernels as learning a vocabulary of this size does."""
-    start = ["a"] + [""] * (size - 2)
-    learn_merges(start, Texts.of(["\0\0"]), np.zeros(1, np.int64), np.ones(1, np.int64), Limits(size, 1))
 
 
 def _floor(words: Ragged, counts: Array, merges: int) -> int:

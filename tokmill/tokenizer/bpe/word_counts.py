@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tokmill.core.base.kernel import Array, kernel, load64, prefetch
+from tokmill.core.base.kernel import Array, kernel
+from tokmill.core.base.kernel_intrinsics import load64, prefetch
 from tokmill.core.base.ragged import Texts
 
 # A word of up to 15 bytes is its own key, so finding it touches one cache line. A longer one is keyed by a hash.
