@@ -69,7 +69,7 @@ class Viewer:
         self._dataset, self._endpoint = dataset, (endpoint or ENDPOINT).rstrip("/")
 
     def config_with(self, wanted: str, split: str | None) -> str:
-        """The wanted config or, where it is not there, the first that has the split."""
+        """Return the wanted config or, where it is not there, the first that has the split."""
         listing = self._get("splits", Listing)
         if any(entry.config == wanted for entry in listing.pending):
             return wanted  # until it is ready, the viewer answers for it with a fault that is retried
@@ -112,7 +112,7 @@ class Viewer:
     def _get(self, route: str, answer: type[Answer], **query: object) -> Answer:
         url = f"{self._endpoint}/{route}?{urlencode({'dataset': self._dataset, **query}, errors='replace')}"
         try:
-            response = web.get(url, with_token=True)
+            response = web.request(url, with_token=True)
         except TokmillError:
             raise
         except Exception as error:  # the client raises its transport's errors as they are

@@ -16,6 +16,8 @@ from urllib.parse import parse_qs, quote, unquote, urlsplit
 # It reads HF_ENDPOINT once, and other tests of this process need the real Hub.
 import huggingface_hub.constants  # noqa: F401
 
+from tokmill.core.base import web
+
 BRANCHES = {"main": "a1" * 20, "refs/convert/parquet": "b2" * 20}
 _IN_GIT = (".md", ".json", ".txt", "")  # other files are in LFS
 _PAGE = 3
@@ -32,6 +34,7 @@ class Server(ThreadingHTTPServer):
         self.ranges = True
         self.faults = []  # for the next answers with a file: ("cut", bytes to send) or ("status", code)
         self.busy = []  # for the next GETs of any kind: a status and its headers, or None to answer
+        self.signature = None  # the query that a GET of a file must have, as it is written. HEAD is then refused
         self.token = None  # makes the datasets private
         self.storage = None  # a file server that LFS files are redirected to
         self.listed = {}  # changes to the tree's entry of a file, by its name
@@ -57,7 +60,10 @@ class _Files(SimpleHTTPRequestHandler):
         self.route()
 
     def route(self):
-        path = Path(self.translate_path(self.path))
+        url = urlsplit(self.path)  # a proxy is asked for the whole URL
+        if self.server.signature and (self.command, url.query) != ("GET", self.server.signature):
+            return self.answer(403)
+        path = Path(self.translate_path(url.path))
         if path.is_file():
             self.send_file(path)
         else:
@@ -143,7 +149,7 @@ def serve_files(folder):
 
 
 def isolate_client(monkeypatch, home):
-    """Give the Hub's client an empty HF_HOME and no token. Its waits go into the returned list, and take no time."""
+    """Give the Hub's client an empty HF_HOME and no token. Its waits and ours go into the returned list."""
     from huggingface_hub import constants
     from huggingface_hub.utils import _http
 
@@ -159,7 +165,8 @@ def isolate_client(monkeypatch, home):
         monkeypatch.setattr(constants, name, str(home / file))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
     waits = []
-    monkeypatch.setattr(_http, "time", SimpleNamespace(sleep=waits.append))
+    for module in (_http, web):
+        monkeypatch.setattr(module, "time", SimpleNamespace(sleep=waits.append))
     return waits
 
 

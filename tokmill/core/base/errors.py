@@ -15,7 +15,7 @@ class TokmillError(Exception):
     exit_code = 1
 
     def __str__(self) -> str:
-        return for_terminal(super().__str__())
+        return for_terminal(without_secrets(super().__str__()))
 
 
 class DataError(TokmillError):
@@ -39,7 +39,12 @@ def ensure(holds: object, broken: str) -> None:
 
 
 def warn(message: str) -> None:
-    logging.getLogger("tokmill").warning(for_terminal(message))
+    logging.getLogger("tokmill").warning(for_terminal(without_secrets(message)))
+
+
+def without_secrets(text: str) -> str:
+    """Remove the passwords and queries of URLs, where signed links keep their keys. A `:LINE:` after one stays."""
+    return re.sub(r"""(://[^\s?]*)\?\S*?(?=(:\d+)?:?(['"\s]|$))""", r"\1", re.sub(r"://[^\s/]*@", "://", text))
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

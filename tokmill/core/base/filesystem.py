@@ -2,15 +2,13 @@
 
 import hashlib
 import os
-import re
-import shutil
-import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, cast
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote
 
+from tokmill.core.base import web
 from tokmill.core.base.errors import DataError, first_line
+from tokmill.core.base.errors import without_secrets as without_secrets
 
 
 def is_url(location: str) -> bool:
@@ -22,28 +20,26 @@ def is_http(location: str) -> bool:
 
 
 def local_path(named: str | os.PathLike[str]) -> Path:
-    """A path with `~` expanded. `Path.expanduser` raises on a name such as `~a.txt`."""
+    """Return a path with `~` expanded. `Path.expanduser` raises on a name such as `~a.txt`."""
     return Path(os.path.expanduser(named))
 
 
-def without_secrets(message: str) -> str:
-    """URLs without their passwords and queries, where signed links keep their keys."""
-    return re.sub(r"(://[^\s?]*)\?[^\s'\"]*[^\s'\":]", r"\1", re.sub(r"://[^\s/]*@", "://", message))
-
-
 def file_system(url: str) -> tuple[Any, str]:
-    """The fsspec file system of a URL, and the path within it."""
+    """Return the fsspec file system of a URL, and the path within it."""
     import fsspec
 
+    inner, _, outer = url.partition("::")
     try:
+        if is_url(inner) and is_http(outer):  # an archive on the web
+            return cast(tuple[Any, str], fsspec.core.url_to_fs(inner, fo=web.open_url(outer)))
         return cast(tuple[Any, str], fsspec.core.url_to_fs(url))
     except (ImportError, ValueError) as error:
         remedy = "pip install 'tokmill[s3]'" if url.startswith("s3://") else first_line(error)
-        raise DataError(without_secrets(f"{url}: cannot open this kind of URL: {remedy}")) from None
+        raise DataError(f"{url}: cannot open this kind of URL: {remedy}") from None
 
 
 def url_within(folder: str, name: str) -> str:
-    """Also of a local folder, and of one in an archive: `zip://data::s3://bucket/all.zip`."""
+    """Return the location of a file in a folder, which may be local, or in an archive: `zip://data::s3://all.zip`."""
     if is_http(folder):
         return f"{folder.rstrip('/')}/{quote(name)}"
     inner, link, outer = folder.partition("::") if is_url(folder) else (folder, "", "")
@@ -51,55 +47,31 @@ def url_within(folder: str, name: str) -> str:
 
 
 def list_url(url: str) -> tuple[bool, dict[str, dict[str, Any]]]:
-    """Whether a URL is a folder, and fsspec's facts on each file by its name within that."""
+    """Return whether a URL is a folder, and fsspec's facts on each file by its name within that."""
+    if is_http(url):
+        return web.list_url(url)
     system, path = file_system(url)
     try:
         about = system.info(path)
-        if not (_is_index_page(about) if is_http(url) else about["type"] == "directory"):
-            name = unquote(path.partition("?")[0]) if is_http(url) else path
-            return False, {name.rstrip("/").rpartition("/")[2]: about}
-        if is_http(url):
-            return True, dict(_linked_files(system, path.rstrip("/") + "/"))
+        if about["type"] != "directory":
+            return False, {path.rstrip("/").rpartition("/")[2]: about}
         prefix = path.rstrip("/") + "/"
         # A name that ends in a slash is how an object store marks a folder.
         files = {name: info for name, info in system.find(path, detail=True).items() if not name.endswith("/")}
         return True, {name.removeprefix(prefix): info for name, info in files.items()}
     except Exception as error:  # each file system has errors of its own
-        missing = isinstance(error, FileNotFoundError) and not (is_http(url) and error.__cause__)
+        missing = isinstance(error, FileNotFoundError)
         cause = "no such file or folder" if missing else first_line(error.__cause__ or error)
-        raise DataError(without_secrets(f"{url}: cannot be listed: {cause} (check the URL and your access)")) from None
-
-
-def _is_index_page(about: dict[str, Any]) -> bool:
-    is_html = about.get("mimetype") == "text/html"
-    return is_html and (urlsplit(about["url"]).path or "/").endswith("/")  # a server redirects `folder` to `folder/`
-
-
-def _linked_files(system: Any, folder: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    """fsspec's own `find` follows links that sort the page, and passes over a folder that it cannot list."""
-    for link in system.ls(folder, detail=False, refresh=True):
-        name = link.removeprefix(folder).removeprefix("./")
-        if not re.fullmatch(r"[^/?#:]+/?", name) or name.rstrip("/") in (".", ".."):
-            continue
-        if name.endswith("/"):
-            yield from ((unquote(name) + inner, info) for inner, info in _linked_files(system, folder + name))
-        else:
-            yield unquote(name), system.info(folder + name)
+        raise DataError(f"{url}: cannot be listed: {cause} (check the URL and your access)") from None
 
 
 def open_binary(location: str) -> BinaryIO:
+    """Open a path or a URL for reading and seeking."""
     if not is_url(location):
         return open(location, "rb")
-    system, path = file_system(location)
     if is_http(location):
-        asked = {"Range": "bytes=0-", "Accept-Encoding": "identity"}
-        with system.open(path, "rb", block_size=0, headers=asked, timeout=None) as stream:
-            if stream.r.status != 206:  # readers seek, and this server cannot
-                stream.r.raise_for_status()
-                copy = tempfile.TemporaryFile()  # noqa: SIM115
-                shutil.copyfileobj(stream, copy)
-                copy.seek(0)
-                return cast(BinaryIO, copy)
+        return web.open_url(location)
+    system, path = file_system(location)
     file = system.open(path, "rb")
     file.kept_alive = system  # an archive closes when its file system is collected
     return cast(BinaryIO, file)

@@ -1,11 +1,11 @@
 """Files from the Hugging Face Hub, with its failures as our messages."""
 
 import contextlib
+import functools
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from tokmill.core.base import web
 from tokmill.core.base.errors import DataError, TokmillError, first_line
@@ -13,11 +13,11 @@ from tokmill.core.base.errors import DataError, TokmillError, first_line
 
 @contextlib.contextmanager
 def naming_hub_faults(repo: str) -> Iterator[None]:
+    """Turn what the Hub's client raises within the block into one message about `repo`."""
     from huggingface_hub import errors
 
     try:
-        with web.announced_retries(repo):
-            yield
+        yield
     except TokmillError:
         raise
     except errors.RevisionNotFoundError:
@@ -36,7 +36,7 @@ def naming_hub_faults(repo: str) -> Iterator[None]:
 
 
 def model_snapshot(repo: str, revision: str | None, patterns: Sequence[str]) -> Path:
-    """The folder of the Hub's cache, named for its commit, with the files of a model that match `patterns`."""
+    """Fetch the files of a model that match `patterns`, and return their folder, which is named for the commit."""
     from huggingface_hub import errors
     from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined, unused-ignore]
 
@@ -55,23 +55,19 @@ def is_commit(revision: str | None) -> bool:
 
 
 def resolve_revision(source: str, revision: str | None, repo_type: str = "dataset") -> str:
-    """The commit of a branch, a tag or a ref such as `refs/convert/parquet`. A commit needs no network."""
+    """Return the commit of a branch, a tag or a ref such as `refs/convert/parquet`. A commit needs no network."""
     if revision and is_commit(revision):
         return revision
-    from huggingface_hub.utils import hf_raise_for_status  # type: ignore[attr-defined, unused-ignore]
-
-    # `HfApi.repo_info` asks the same, but only once.
-    url = f"{web.hub_address()}/api/{repo_type}s/{quote(source)}/revision/{quote(revision or 'main', safe='')}"
     with naming_hub_faults(source):
-        hf_raise_for_status(response := web.get(url, with_token=True))
-        commit = str(response.json().get("sha"))
+        ask = functools.partial(_api().repo_info, source, revision=revision or "main", repo_type=repo_type, timeout=60)
+        commit = str(web.retried(source, ask).sha)
     if not is_commit(commit):
         raise DataError(f"{source}: the Hub named no commit for {revision or 'main'}; check HF_ENDPOINT")
     return commit
 
 
 def repo_files(source: str, commit: str, repo_type: str) -> dict[str, Any]:
-    """Each file's `RepoFile`, by its URL."""
+    """Return each file's `RepoFile`, by its URL."""
     from huggingface_hub import hf_hub_url
 
     api = _api()

@@ -1,91 +1,43 @@
-"""HTTP through the Hub's client, whose retries honour `Retry-After` and `RateLimit`, and the user's token.
+"""HTTP requests with retries, and web addresses as files and folders.
 
-The client drops the token when it is redirected to another host.
+The client takes its proxy from the environment, sends a URL as it is written, and drops the token when it is
+redirected to another host.
 """
 
 import contextlib
-import logging
+import functools
+import html
+import io
 import os
 import re
-from collections.abc import Iterator
-from typing import Any
-from urllib.parse import urlsplit
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, BinaryIO, TypeVar, cast
+from urllib.parse import unquote, urljoin, urlsplit
 
-from tokmill.core.base.errors import DataError, SettingsError, first_line, printable, warn
-from tokmill.core.base.filesystem import without_secrets
+from tokmill.core.base.errors import DataError, SettingsError, TokmillError, first_line, printable, warn
+
+Result = TypeVar("Result")
 
 LOG_IN = "run `hf auth login` or set HF_TOKEN"
-_PATIENCE: dict[str, Any] = {"max_retries": 5, "base_wait_time": 0.5, "timeout": 60}
+BUSY = (408, 429, 500, 502, 503, 504)  # the statuses that are worth another try
+AS_STORED = {"Accept-Encoding": "identity"}
+_WAITS_SECONDS = (0.5, 1, 2, 4, 8)
 _LONGEST_WAIT_SECONDS = 600  # the Hub counts requests in windows of five minutes
 
 
 def hub_address() -> str:
-    # The client reads this variable only when it is imported.
+    # The Hub's client reads this variable only when it is imported.
     return os.environ.get("HF_ENDPOINT", "").rstrip("/") or "https://huggingface.co"
 
 
-def get(url: str, *, with_token: bool) -> Any:
-    """The last answer, whatever its status, with its body read."""
-    from huggingface_hub.errors import HfHubHTTPError
-    from huggingface_hub.utils import http_backoff  # type: ignore[attr-defined, unused-ignore]
-
-    with announced_retries(url), _offline_for_the_hub_alone(url):
-        try:
-            return http_backoff("GET", url, headers=_headers(with_token), **_PATIENCE)
-        except HfHubHTTPError as error:  # the tries are used up
-            return error.response
-
-
-@contextlib.contextmanager
-def stream(url: str, headers: dict[str, str], *, with_token: bool) -> Iterator[Any]:
-    """The last answer, whatever its status, with its body still to be read."""
-    from huggingface_hub.errors import HfHubHTTPError
-    from huggingface_hub.utils import http_stream_backoff  # type: ignore[attr-defined, unused-ignore]
-
-    asking = http_stream_backoff("GET", url, headers=_headers(with_token) | headers, **_PATIENCE)
-    # The client would take a fault in the body for one of the request, so it is not shown any.
-    with contextlib.closing(contextlib.ExitStack()) as opened:
-        with announced_retries(url), _offline_for_the_hub_alone(url):
-            try:
-                response = opened.enter_context(asking)
-            except HfHubHTTPError as error:
-                response = error.response
-        yield response
-
-
-@contextlib.contextmanager
-def announced_retries(subject: str) -> Iterator[None]:
-    """Warn of each wait of the client's, and refuse a long one. Its own log would show the keys of signed URLs."""
-    cause = ""
-
-    def announce(record: logging.LogRecord) -> bool:
-        nonlocal cause
-        if fault := re.match("(.*) thrown while requesting", record.getMessage(), re.DOTALL):
-            cause = fault[1]
-        elif wait := re.search(r"(\S+)s (before retry )?\[Retry", record.getMessage()):
-            seconds = float(wait[1])
-            if seconds > _LONGEST_WAIT_SECONDS:
-                raise DataError(safe(f"{subject}: {cause}, and the server asks to wait {seconds:,.0f} s; try then"))
-            warn(safe(f"{subject}: {cause}; trying again in {seconds:g} s"))
-        return False
-
-    logger = logging.getLogger("huggingface_hub.utils._http")
-    level = logger.level
-    logger.setLevel(logging.WARNING)
-    logger.addFilter(announce)
-    try:
-        yield
-    finally:
-        logger.removeFilter(announce)
-        logger.setLevel(level)
-
-
 def token() -> str | None:
-    """That of HF_TOKEN, or else of `hf auth login`."""
-    from huggingface_hub.utils import get_token_to_send  # type: ignore[attr-defined, unused-ignore]
+    """Return the Hub's token: that of HF_TOKEN, or else of `hf auth login`."""
+    from huggingface_hub import constants, get_token
 
     try:
-        found: str | None = get_token_to_send(None)
+        found: str | None = None if constants.HF_HUB_DISABLE_IMPLICIT_TOKEN else get_token()
     except Exception as error:  # of the token's file, or of the service that issues it
         raise SettingsError(f"the Hub's token cannot be read ({first_line(error)}); {LOG_IN}") from None
     if found and not re.fullmatch("[!-~]+", found):
@@ -94,26 +46,174 @@ def token() -> str | None:
 
 
 def safe(message: str) -> str:
-    """Without secrets or control codes. A server may quote the token that it refuses."""
+    """Return a message without control codes or the token, which a server may quote when it refuses it."""
     with contextlib.suppress(SettingsError):  # such a token was never sent
         message = message.replace(secret, "***") if (secret := token()) else message
-    return printable(without_secrets(message))
+    return printable(message)
 
 
-def _headers(with_token: bool) -> dict[str, str]:
+def request(url: str, headers: dict[str, str] | None = None, **options: Any) -> Any:
+    """Send a request, with retries, and return the last response whatever its status. `options` are `_send`'s."""
+    import httpx2
+
+    try:
+        return retried(url, lambda: _send(url, headers or {}, **options))
+    except httpx2.HTTPStatusError as error:  # the tries are used up
+        return error.response
+
+
+def retried(subject: str, attempt: Callable[[], Result]) -> Result:
+    """Call `attempt` until it meets no network fault or busy server, six times at most. Warn before each wait."""
+    import httpx2
+
+    for seconds in _WAITS_SECONDS:
+        try:
+            return attempt()
+        except (httpx2.TimeoutException, httpx2.NetworkError, httpx2.RemoteProtocolError) as error:
+            cause = first_line(error)
+        except httpx2.HTTPError as error:
+            response = getattr(error, "response", None)
+            if response is None or response.status_code not in BUSY:
+                raise
+            cause, seconds = f"HTTP Error {response.status_code}", _asked_wait(response.headers) or seconds
+        if seconds > _LONGEST_WAIT_SECONDS:
+            raise DataError(safe(f"{subject}: {cause}, and the server asks to wait {seconds:,.0f} s; try then"))
+        warn(safe(f"{subject}: {cause}; trying again in {seconds:g} s"))
+        time.sleep(seconds)
+    return attempt()
+
+
+def list_url(url: str) -> tuple[bool, dict[str, dict[str, Any]]]:
+    """Return whether an address is a folder's index page, and each file's size and version by its name within that."""
+    with _naming_faults(url, "listed"):
+        found = _head(url)
+        # A server redirects `folder` to `folder/`.
+        if found.headers.get("Content-Type", "").startswith("text/html") and found.url.path.endswith("/"):
+            return True, dict(_linked_files(url.rstrip("/") + "/"))
+        return False, {unquote(url.partition("?")[0]).rstrip("/").rpartition("/")[2]: _facts(found)}
+
+
+def open_url(url: str) -> BinaryIO:
+    """Open a file on the web for reading and seeking. From a server that sends no ranges, it is copied first."""
+
+    def attempt() -> Any:
+        with contextlib.closing(_send(url, AS_STORED | {"Range": "bytes=0-"}, stream=True)) as response:
+            if response.status_code == 416:  # an empty file has no byte 0
+                return io.BytesIO()
+            response.raise_for_status()
+            if size := re.search(r"/(\d+)", response.headers.get("Content-Range", "")):
+                return io.BufferedReader(_Ranges(url, int(size[1])), 2**22)
+            copy = tempfile.TemporaryFile()  # noqa: SIM115
+            copy.writelines(response.iter_raw())
+            copy.seek(0)
+            return copy
+
+    with _naming_faults(url, "read"):
+        return cast(BinaryIO, retried(url, attempt))
+
+
+class _Ranges(io.RawIOBase):
+    """A file on the web, of which each read is one request."""
+
+    def __init__(self, url: str, size: int) -> None:
+        self._url, self._size, self._position = url, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def readall(self) -> bytes:  # the inherited one would ask for 8 KiB at a time
+        return self.read(max(0, self._size - self._position)) or b""
+
+    def readinto(self, buffer: Any) -> int:
+        start, end = self._position, min(self._position + len(buffer), self._size)
+
+        def attempt() -> None:  # it goes on where the last one broke off
+            asked = AS_STORED | {"Range": f"bytes={self._position}-{end - 1}"}
+            with contextlib.closing(_send(self._url, asked, stream=True)) as response:
+                if not response.raise_for_status().headers.get("Content-Range", "").endswith(f"/{self._size}"):
+                    raise DataError(f"{self._url}: changed while it was being read; run the job again")
+                for block in response.iter_raw():
+                    buffer[self._position - start : self._position - start + len(block)] = block
+                    self._position += len(block)
+
+        if start < end:
+            with _naming_faults(self._url, "read"):
+                retried(self._url, attempt)
+        return self._position - start
+
+
+def _send(
+    url: str, headers: dict[str, str], *, method: str = "GET", with_token: bool = False, stream: bool = False
+) -> Any:
+    """Send one request, and raise if the server is busy. With `stream`, the caller reads the body and closes it."""
+    if url.startswith(f"{hub_address()}/") or f".{urlsplit(url).hostname}".endswith(".huggingface.co"):
+        from huggingface_hub import get_session
+
+        client = get_session()  # which obeys HF_HUB_OFFLINE
+    else:
+        client = _client()
     secret = token() if with_token else None
-    return {"User-Agent": "tokmill"} | ({"Authorization": f"Bearer {secret}"} if secret else {})
+    headers = headers | {"User-Agent": "tokmill"} | ({"Authorization": f"Bearer {secret}"} if secret else {})
+    response = client.send(client.build_request(method, url, headers=headers, timeout=60), stream=stream)
+    if response.status_code in BUSY:
+        response.read()
+        response.raise_for_status()
+    return response
+
+
+@functools.cache
+def _client() -> Any:
+    import httpx2
+
+    return httpx2.Client(follow_redirects=True)
+
+
+def _asked_wait(headers: Any) -> int | None:
+    """Return the seconds that `RateLimit` or `Retry-After` asks for, and one more, as servers round them down."""
+    asked = re.search(r"\br=0; *t=(\d+)", headers.get("RateLimit", ""))
+    asked = asked or re.fullmatch(r"(\d+)", headers.get("Retry-After", ""))
+    return int(asked[1]) + 1 if asked else None
 
 
 @contextlib.contextmanager
-def _offline_for_the_hub_alone(url: str) -> Iterator[None]:
-    """Under HF_HUB_OFFLINE the client refuses every address, even a server of the user's own."""
-    from huggingface_hub import constants
-
-    is_hubs = url.startswith(f"{hub_address()}/") or f".{urlsplit(url).hostname}".endswith(".huggingface.co")
-    offline = constants.HF_HUB_OFFLINE
-    constants.HF_HUB_OFFLINE = offline and is_hubs
+def _naming_faults(url: str, action: str) -> Iterator[None]:
     try:
         yield
-    finally:
-        constants.HF_HUB_OFFLINE = offline
+    except TokmillError:
+        raise
+    except Exception as error:  # of the client, of a proxy's settings, or of the disk that takes a copy
+        response = getattr(error, "response", None)
+        cause = first_line(error) if response is None else f"HTTP {response.status_code} {response.reason_phrase}"
+        raise DataError(safe(f"{url}: cannot be {action}: {cause} (check the URL and your access)")) from None
+
+
+def _head(url: str) -> Any:
+    """Return a response with the headers of `url`. A signed URL is valid for GET alone, so it refuses HEAD."""
+    response = request(url, AS_STORED, method="HEAD")
+    if not response.is_success and response.status_code not in BUSY:
+        (response := request(url, AS_STORED, stream=True)).close()
+    return response.raise_for_status()
+
+
+def _facts(response: Any) -> dict[str, Any]:
+    """Return a file's size and version, under fsspec's names for them."""
+    size = response.headers.get("Content-Length")
+    return {"size": size and int(size)} | {name: response.headers.get(name) for name in ("ETag", "Last-Modified")}
+
+
+def _linked_files(folder: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield the name and facts of each file that an index page links to, in its folder and below it."""
+    page = request(folder).raise_for_status()
+    links = re.findall(r"""<a\s[^>]*?href=(["'])(.*?)\1""", page.text, re.IGNORECASE)
+    for name in sorted({urljoin(str(page.url), html.unescape(link)).removeprefix(str(page.url)) for _, link in links}):
+        if re.fullmatch(r"[^/?#:]+/", name):
+            yield from ((unquote(name) + inner, facts) for inner, facts in _linked_files(folder + name))
+        elif re.fullmatch(r"[^/?#:]+", name):  # so not a link that sorts the page, or leaves it
+            yield unquote(name), _facts(_head(folder + name))

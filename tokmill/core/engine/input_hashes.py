@@ -3,8 +3,8 @@
 import os
 import time
 
-from tokmill.core.base.errors import DataError
-from tokmill.core.base.filesystem import file_system, is_http, is_url, sha256_of, without_secrets
+from tokmill.core.base.errors import DataError, without_secrets
+from tokmill.core.base.filesystem import file_system, is_http, is_url, sha256_of
 from tokmill.core.engine.part_store import HASH, PartStore, name_of
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.stream import naming_faults

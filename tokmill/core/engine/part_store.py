@@ -13,7 +13,7 @@ import msgspec
 import xxhash
 
 from tokmill.core.base.errors import SettingsError, TokmillError, first_line, warn
-from tokmill.core.base.filesystem import file_system, is_url, url_within, without_secrets
+from tokmill.core.base.filesystem import file_system, is_url, url_within
 from tokmill.core.base.settings import parse_size
 
 PART, HASH, USE = "part", "hash", "use"  # a step's result; an input file's hash; the parts of one output's last run
@@ -123,7 +123,7 @@ class PartStore:
             raise error
         if self.is_writable:
             cause = getattr(error, "strerror", None) or first_line(error)
-            warn(without_secrets(f"{self.location}: parts cannot be stored ({cause}), so this run keeps none"))
+            warn(f"{self.location}: parts cannot be stored ({cause}), so this run keeps none")
         self.is_writable = False
 
     def _path(self, name: str) -> str:

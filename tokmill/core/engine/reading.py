@@ -12,8 +12,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from tokmill.core.base.errors import DataError, TokmillError, ensure, warn
-from tokmill.core.base.filesystem import without_secrets
+from tokmill.core.base.errors import DataError, TokmillError, ensure, warn, without_secrets
 from tokmill.core.base.metrics import records_line
 from tokmill.core.engine.input_hashes import Stamp, absolute, check_unchanged, hash_of, stamped
 from tokmill.core.engine.ordered import ordered_map

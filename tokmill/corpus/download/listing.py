@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from tokmill.core.base import hub
 from tokmill.core.base.errors import DataError, SettingsError, excerpt
-from tokmill.core.base.filesystem import list_url, url_within, without_secrets
+from tokmill.core.base.filesystem import list_url, url_within
 from tokmill.corpus.download.settings import Settings
 
 # What the file systems call the fact that changes with a file's content.
@@ -46,7 +46,7 @@ def url_files(settings: Settings) -> list[Remote]:
 
 
 def _chosen(files: list[Remote], settings: Settings) -> list[Remote]:
-    source = without_secrets(settings.source)
+    source = settings.source
     # Hidden files, such as .gitattributes and .dvcignore, would steer git and DVC. `..` is left to be refused.
     files = sorted((file for file in files if not re.search(r"(^|/)\.[^./]", file.name)), key=lambda file: file.name)
     if not files:
@@ -69,6 +69,6 @@ def _chosen(files: list[Remote], settings: Settings) -> list[Remote]:
 
 
 def _matches(name: str, pattern: str) -> bool:
-    """As on the Hub, `*` also matches slashes."""
+    """Return whether a pattern of `include` takes this file. As on the Hub, `*` also matches slashes."""
     forms = (pattern, pattern.replace("**/", ""), pattern.rstrip("/") + "/*")
     return name == pattern or any(fnmatchcase(name, form) for form in forms)

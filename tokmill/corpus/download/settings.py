@@ -39,7 +39,7 @@ class Settings:
 
 @dataclass(frozen=True, kw_only=True)
 class StageSettings(Settings):
-    """DVC reruns a stage when its params change, and cannot see a branch move."""
+    """The same, but the source must be pinned: DVC reruns a stage when its params change, not when a branch moves."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -3,6 +3,7 @@
 The Hub's own client keeps a second copy of each file, and does not compare what arrives with its hash.
 """
 
+import contextlib
 import hashlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -22,13 +23,14 @@ class _BrokeOff(Exception):
 
 
 def partial_name(file: Remote) -> str:
-    """Another version of the file gets another name, so the two are never spliced. A signed URL's query may change."""
+    """Return the name of a file's unfinished download. Another version gets another name, so two are never spliced."""
+    # A signed URL's query may change.
     identity = (file.url if file.version is None else file.url.partition("?")[0], file.name, file.size, file.version)
     return hashlib.sha256(repr((*identity, file.sha256)).encode()).hexdigest()
 
 
 def fetch(file: Remote, partial: Path, advance: Callable[[int], None]) -> None:
-    """Complete `partial`. A file that fails its check is removed."""
+    """Download what `partial` lacks of the file, and check it. A file that fails its check is removed."""
     if not (file.version or file.sha256):  # nothing would tell that it has changed since
         partial.unlink(missing_ok=True)
     partial.touch()
@@ -49,6 +51,7 @@ def fetch(file: Remote, partial: Path, advance: Callable[[int], None]) -> None:
 
 
 def mismatch(file: Remote, path: Path) -> str | None:
+    """Say how the file at `path` differs from the listed size or hash, or return None."""
     size = path.stat().st_size
     if file.size not in (None, size):
         return f"it has {size:,} bytes, not {file.size:,}"
@@ -93,14 +96,14 @@ def _fsspec_blocks(file: Remote, start: int) -> _Blocks:
 
 
 def _http_blocks(file: Remote, start: int) -> _Blocks:
-    headers = {"Accept-Encoding": "identity"}
+    headers = dict(web.AS_STORED)
     if start and file.size is not None and (file.version or file.sha256):
         headers["Range"] = f"bytes={start}-"
         if not file.on_hub and file.version and not file.version.startswith("W/"):
             headers["If-Range"] = file.version
     response = None
     try:
-        with web.stream(file.url, headers, with_token=file.on_hub) as response:
+        with contextlib.closing(web.request(file.url, headers, with_token=file.on_hub, stream=True)) as response:
             _check_status(file, response.status_code)
             place = start if response.status_code == 206 else 0
             for block in response.iter_raw():
