@@ -517,6 +517,7 @@ stages:
       - tokmill/core/read
       - tokmill/core/store
       - tokmill/corpus/folds
+      - tokmill/corpus/signals
       - tokmill/stage.py
       params:
       - folds.${key}

@@ -1,4 +1,4 @@
-"""Planes back to polytonic text."""
+"""Turn planes back into polytonic text."""
 
 import unicodedata
 
@@ -11,7 +11,7 @@ _SIGNS = ("", ",", "\u00b7", ":", ".", ";")
 
 
 def to_text(chars: Array, boundary: Array, dia: Array, cap: Array, punct: Array) -> str:
-    """NFC text with capitals, final sigma and punctuation. What the planes strip, such as digits, is gone."""
+    """Return NFC text with capitals, final sigma and punctuation. What the planes strip, such as digits, is gone."""
     parts = []
     rows = zip(*(plane.tolist() for plane in (chars, boundary, dia, cap, punct)), strict=True)
     starts_word = True

@@ -1,4 +1,4 @@
-"""Text to the five planes, in one pass over UTF-8: decomposition is folded into the table of effects."""
+"""Turn text into the five planes, in one pass over UTF-8: decomposition is folded into the table of effects."""
 
 from dataclasses import dataclass
 
@@ -31,7 +31,7 @@ class Encoded:
 
 
 def to_planes(texts: Texts, rows: Array, min_greek: float) -> Encoded:
-    """The planes of the texts at the indexes `rows`."""
+    """Return the planes of the texts at the indexes `rows`."""
     starts, ends = texts.offsets[:-1][rows], texts.offsets[1:][rows]
     sizes = ends - starts
     planes = np.empty((len(tables.PLANES), sizes.sum() // 2), np.uint8)  # a letter takes two bytes or more
@@ -50,7 +50,7 @@ def _encode(
     data: Array, starts: Array, ends: Array, effects: Array, min_greek: Array,
     states: Array, planes: Array, lengths: Array, met: Array, leading: Array, totals: Array,
 ) -> int:  # fmt: skip
-    """`met` counts the code points of kept records, and `leading` those before a first letter."""
+    """Fill in the planes and return their length. `met` counts kept code points, `leading` those before a letter."""
     filled = 0
     for row in range(len(starts)):
         text = data[starts[row] : ends[row]]
@@ -73,9 +73,9 @@ def _encode(
 
 
 def _walk(text: Array, effects: Array, states: Array, met: Array, weight: int) -> tuple[int, int]:
-    """Leaves the state of the nth letter in `states[n]`. There is no branch on the class, which is unpredictable."""
+    """Put the nth letter's state in `states[n]`, and return how many Greek and Latin letters there are."""
     letters, latin, state, at = 0, 0, 0, 0
-    while at < len(text):
+    while at < len(text):  # no branch on the class, which is unpredictable
         point, at = code_point(text, at)
         point = min(point, LIMIT)
         effect = int(np.int64(effects[point]))
@@ -89,7 +89,7 @@ def _walk(text: Array, effects: Array, states: Array, met: Array, weight: int) -
 
 
 def _unpack(states: Array, planes: Array, first: int, totals: Array) -> bool:
-    """States to plane bytes, in arithmetic that vectorises. True if a letter has two accents or two breathings."""
+    """Write states as plane bytes, in loops that vectorise. Return whether a letter has two accents or breathings."""
     chars, boundary, dia = planes[0, first:], planes[1, first:], planes[2, first:]
     cap, punct = planes[3, first:], planes[4, first:]
     for at in range(len(states)):
@@ -115,7 +115,7 @@ def _unpack(states: Array, planes: Array, first: int, totals: Array) -> bool:
 
 
 def _conflicts(text: Array, effects: Array, states: Array) -> int:
-    """Accents and breathings whose letter also has a lower one of their group."""
+    """Count the accents and breathings whose letter also has a lower one of their group."""
     conflicts, letters, at = 0, 0, 0
     while at < len(text):
         point, at = code_point(text, at)

@@ -17,7 +17,7 @@ from tokmill.core.engine.ordered import worker_count
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Batch, Columns
 from tokmill.core.read.files import InputFile
-from tokmill.core.read.listing import list_input
+from tokmill.core.read.listing import Listing, list_input
 from tokmill.core.store.folder import Folder, output_folder
 from tokmill.core.store.manifest import MANIFEST, is_ours, open_output, read_manifest
 from tokmill.greek.encode import to_planes
@@ -30,17 +30,17 @@ _OWN_REASONS = ("read", "kept", "empty", "non_greek", "unparseable")
 
 
 def run(settings: Settings) -> Metrics:
-    files = _input_files(settings)
-    roots = _fold_files(files, settings)
+    listing = _listing(settings)
+    roots = _fold_files(listing.files, settings)
     if roots and Path(settings.input).resolve() == Path(settings.out).resolve():
         # That folder has its own manifest, so each fold's planes get theirs.
         apart = {
             root: replace(settings, input=file.location, out=str(Path(settings.out, root)), held_out=False)
             for root, file in roots.items()
         }
-        return _nested({root: _run_whole(each, _input_files(each), "/" in root) for root, each in apart.items()})
+        return _nested({root: _run_whole(each, _listing(each), "/" in root) for root, each in apart.items()})
     if not roots:
-        return _run_whole(settings, files, may_be_empty=False)
+        return _run_whole(settings, listing, may_be_empty=False)
     with output_folder("planes", settings) as folder:
         metrics, whole = {}, Reading(settings, list(roots.values()))
         for root, file in roots.items():
@@ -59,14 +59,15 @@ def summary(metrics: Metrics) -> str:
     return "\n".join([records_line(metrics["records"]), *lines, *held_out])
 
 
-def _run_whole(settings: Settings, files: list[InputFile], may_be_empty: bool) -> Metrics:
+def _run_whole(settings: Settings, listing: Listing, may_be_empty: bool) -> Metrics:
+    listing.require_only_train()
     with output_folder("planes", settings) as folder:
-        reading = Reading(settings, files, unit_records=settings.chunk)
+        reading = Reading(settings, listing.files, unit_records=settings.chunk)
         return folder.finish(_write_root(folder, "", reading, settings, may_be_empty), reading)
 
 
 def _nested(roots: dict[str, Metrics]) -> Metrics:
-    """The metrics of `fold_0/val` go under those of `fold_0`."""
+    """Return the metrics by fold, with those of `fold_0/val` under those of `fold_0`."""
     folds = {root: dict(metrics) for root, metrics in roots.items() if "/" not in root}
     for root in (root for root in roots if "/" in root):
         fold, part = root.split("/")
@@ -74,15 +75,15 @@ def _nested(roots: dict[str, Metrics]) -> Metrics:
     return folds
 
 
-def _input_files(settings: Settings) -> list[InputFile]:
+def _listing(settings: Settings) -> Listing:
     if is_ours(Path(settings.input, MANIFEST)) and read_manifest(settings.input)["job"] == "folds":
         open_output(settings.input)  # a lost fold must not pass unseen
-        return list_input(settings).files  # the folds are input even where they lie in `out`
-    return list_input(settings, settings.out).files
+        return list_input(settings)  # the folds are input even where they lie in `out`
+    return list_input(settings, settings.out)
 
 
 def _fold_files(files: list[InputFile], settings: Settings) -> dict[str, InputFile]:
-    """Where INPUT is a folder of folds: the files to convert, by the folder that each one's planes go to."""
+    """Return the files of folds to convert, by the folder that each one's planes go to. Other input has none."""
     parts = ["train", "val", "test"] if settings.held_out else ["train"]
     named = ((re.fullmatch(rf"fold_(\d+)/({'|'.join(parts)})\.[^/]+", file.name), file) for file in files)
     found = {(int(match[1]), parts.index(match[2])): file for match, file in named if match}
@@ -136,7 +137,7 @@ def _encode(tiers: list[Tier], min_greek: float, batch: Batch) -> tuple[list[Pie
 
 
 def _origin(reading: Reading) -> dict[str, str]:
-    """For several files: their names, and the SHA-256 of the lines that `sha256sum` prints for them."""
+    """Return the input's name and SHA-256. For several files, the hash is of the lines that `sha256sum` prints."""
     inputs = reading.inputs()
     if len(inputs) == 1:
         ((name, digest),) = inputs.items()
@@ -146,7 +147,7 @@ def _origin(reading: Reading) -> dict[str, str]:
 
 
 def headline(metrics: Metrics) -> Metrics:
-    """Totals over the folds and tiers."""
+    """Return the letters and the kept records, summed over the folds and tiers."""
     flat = flattened(metrics)
     return {key: sum(n for path, n in flat.items() if path.endswith(f".{key}")) for key in ("letters", "records_kept")}
 

@@ -1,4 +1,4 @@
-"""`stats.json`: what was kept of a text, and what was stripped."""
+"""Count what the planes keep of a text and what they strip, for `stats.json`."""
 
 import unicodedata
 from collections import Counter

@@ -51,5 +51,5 @@ def classes() -> Array:
 
 @functools.cache
 def effects() -> Array:
-    """By code point, with the last entry for all from LIMIT up."""
+    """Return each code point's effect. The last entry is for all from LIMIT up."""
     return load_table(Path(__file__).with_name("effects.json"), np.uint32)

@@ -1,4 +1,4 @@
-"""The rules of character planes: an index that tiles them, values in range, and stats that count them."""
+"""Check a folder of planes: the index tiles them, their values are in range, and the stats count them."""
 
 import json
 from collections.abc import Iterator
@@ -33,14 +33,14 @@ def faults(folder: Path, manifest: Manifest) -> Iterator[str]:
 
 
 def unexpected_files(names: set[str], manifest: Manifest) -> set[str]:
-    """Planes may be written into their input's folder. Then only shards/ is theirs."""
+    """Return the unlisted files that are a fault. If the planes lie in their input's folder, only shards/ counts."""
     if names & {Path(name).name for name in manifest["inputs"]}:
         return {name for name in names if name.startswith("shards/")}
     return names
 
 
 def _fault(shard: Path) -> str | None:
-    """The first one: each check relies on those before it."""
+    """Return a shard's first fault, or None. Each check relies on those before it."""
     stats = json.loads((shard / "stats.json").read_bytes())
     letters = stats["letters"]
     for plane in PLANES:

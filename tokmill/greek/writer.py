@@ -1,4 +1,4 @@
-"""One folder of planes as it is written: its first tier at once, and each later tier from a spool."""
+"""Write one folder of planes: its first tier at once, and each later tier from a spool."""
 
 import pickle
 from concurrent.futures import Executor
@@ -45,7 +45,7 @@ class Shard:
             pickle.dump(piece, spool, protocol=5)
 
     def close(self) -> dict[str, Any]:
-        """Gives the stats."""
+        """Write the later tiers, the index and `stats.json`, and return the stats."""
         for path in self._spools.values():
             if path.exists():
                 with path.open("rb") as spool:

@@ -43,7 +43,10 @@ def find_leaks(folder, folds, ngram=8):
         for fold in range(folds)
     ]
     records = [json.loads(line) for line in numbers]
-    runs, owners = _repeated_runs([record["text"] for record in records], ngram)
+    texts = [record["text"] for record in records]
+    mended = {at: whole for at, text in enumerate(texts) if (whole := re.sub(r"[][()<>\xad]|-\n", "", text)) != text}
+    runs, owners = _repeated_runs([*texts, *mended.values()], ngram)
+    owners = np.array([*range(len(texts)), *mended])[owners]
     leaks = []
     for fold, parts in enumerate(members):
         held = {

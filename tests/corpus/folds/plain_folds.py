@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import unicodedata
 
 from tests.corpus.folds.leaks import greek_lead_of, tokens_of
 
@@ -14,13 +15,38 @@ def sentences_of(text):
     return [text[start:end] for start, end in zip([0, *ends], ends, strict=False)]
 
 
+def breaks_in(text):
+    """Where each gap within a broken word starts and ends: brackets or soft hyphens alone, or a hyphenated line end."""
+    for gap in re.finditer(r"(?<=[^\W\d_])[\W\d_]+(?=[^\W\d_])", text):
+        signs = "".join(c for c in gap[0] if not unicodedata.category(c).startswith("M"))
+        has_number = re.search(r"\d", signs) and greek_lead_of(text[: gap.start()]) < 0
+        if not has_number and re.match(r"[][()<>⟨⟩|\xad]+\Z|\S*[-\xad\u2010]\S*\s|[^\0]*[-\xad\u2010].*\n", signs):
+            yield gap.span()
+
+
+def joined(text):
+    for start, end in reversed(list(breaks_in(text))):
+        text = text[:start] + text[end:]
+    return text
+
+
 def runs_of(text, ngram):
-    words = tokens_of(text)
-    return [tuple(words[at : at + ngram]) for at in range(len(words) - ngram + 1)]
+    """Each run of either reading, with the indexes of its first and last word as written."""
+    pieces, runs = tokens_of(text), set()
+    for later_pieces in (set(), {len(tokens_of(text[:start])) for start, _ in breaks_in(text)}):
+        firsts = [at for at in range(len(pieces) + 1) if at not in later_pieces]
+        words = ["".join(pieces[first:end]) for first, end in itertools.pairwise(firsts)]
+        for at in range(len(words) - ngram + 1):
+            runs.add((tuple(words[at : at + ngram]), firsts[at], firsts[at + ngram] - 1))
+    return runs
+
+
+def keys_of(text):
+    return key_of(text), key_of(joined(text))
 
 
 def key_of(text):
-    numbers = re.findall(r"\d+" if greek_lead_of(text) > 0 else r"\d+|[-+]", text) if re.search(r"\d", text) else []
+    numbers = re.findall(r"\d+" if greek_lead_of(text) > 0 else r"\d+|[-+<>|]", text) if re.search(r"\d", text) else []
     return (*tokens_of(text), "|", *numbers) if tokens_of(text) else text
 
 
@@ -38,21 +64,21 @@ def plain_fold(train, val, test, ngram, min_segment):
 def _cleaned(records, held_out, ngram, min_segment):
     if not ngram:
         return records
-    runs = {run for record in held_out for run in runs_of(record["text"], ngram)}
-    keys = {key_of(record["text"]) for record in held_out}
+    runs = {run for record in held_out for run, *_ in runs_of(record["text"], ngram)}
+    keys = {key for record in held_out for key in keys_of(record["text"])}
     kept = []
     for record in records:
-        if key_of(record["text"]) in keys:
+        if keys.intersection(keys_of(record["text"])):
             continue
         sentences = sentences_of(record["text"])
         owners = [at for at, words in enumerate(words_in_each(sentences)) for _ in range(words)]
-        shared = [at for at, run in enumerate(runs_of(record["text"], ngram)) if run in runs]
-        cut = {sentence for at in shared for sentence in range(owners[at], owners[at + ngram - 1] + 1)}
+        shared = [(first, last) for run, first, last in runs_of(record["text"], ngram) if run in runs]
+        cut = {sentence for first, last in shared for sentence in range(owners[first], owners[last] + 1)}
         if not cut:
             kept.append(record)
             continue
         left = "".join("\0" if at in cut else sentence for at, sentence in enumerate(sentences))
         stretches = [text for text in map(str.strip, left.split("\0")) if len(text) >= max(1, min_segment)]
-        stretches = [text for text in stretches if key_of(text) not in keys]
+        stretches = [text for text in stretches if keys.isdisjoint(keys_of(text))]
         kept += [record | {"id": f"{record['id']}#seg{at}", "text": text} for at, text in enumerate(stretches)]
     return kept

@@ -24,10 +24,9 @@ BASE = [{"id": f"{name}0", "work": name, "tier": "pristine", "text": f"only {nam
 ALWAYS = {"id": "z", "work": "z", "tier": "z", "text": "train"}  # as a train-only record, it leaves no train empty
 
 # Few words, so that runs repeat.
-texts = st.lists(
-    st.sampled_from(["ἦν ", "Ην ", "λόγος ", "ΛΟΓΟΣ", "καὶ ", "ὁ, ", "θεός ", "x ", ". ", "·", ";!", "\n\n", "7 "]),
-    max_size=16,
-).map("".join)
+PLAIN = ["ἦν ", "Ην ", "λόγος ", "ΛΟΓΟΣ", "καὶ ", "ὁ, ", "θεός ", "x ", ". ", "·", ";!", "\n\n", "7 "]
+BROKEN = ["λό-\nγος ", "θ[ε]ός ", "κα\xadὶ ", "ἦν-\n", "ἦ-\n\nν "]
+texts = st.lists(st.sampled_from(PLAIN + BROKEN), max_size=16).map("".join)
 corpus = st.lists(
     st.tuples(st.sampled_from([*"abcde", ""]), st.sampled_from(["pristine", "pristine", "bronze"]), texts), max_size=12
 ).map(lambda rows: BASE + [{"id": f"r{at}", "work": r[0], "tier": r[1], "text": r[2]} for at, r in enumerate(rows)])
@@ -113,6 +112,110 @@ def test_a_shared_sentence_is_cut_and_the_rest_becomes_segments(folds, tmp_path)
         sides = {row["work"]: PARTS.index(part) for part in PARTS for row in parts[part]}
         found = [row for part in PARTS for row in parts[part] if row["work"] == "b"]
         assert found == (segments if sides.get("a", 0) > sides["b"] else rows[1:])
+
+
+QUOTED = "τὸν ἄρτον τοῦ γεωργοῦ ἐλάμβανον {} οἱ παῖδες."
+BREAKS = [
+    *(f"καθημε{hyphen}\nρινῶς" for hyphen in "-\xad\u2010\u2011\u2012\u2013\u2212\u2e17\ufe63\uff0d¬"),
+    *(f"καθημε{gap}ρινῶς" for gap in ("-\r\n", "-\r", "- \n  ", " -\n", "- ", "-\n\n", "-\n“ ", "-\n15 ", "]-\n[")),
+    *(f"καθημε{unseen}ρινῶς" for unseen in "\xad\u200b\u200d\u2060|"),
+    *(
+        f"καθ{pair[0]}ημε{pair[1]}ρινῶς"
+        for pair in ("[]", "()", "{}", "<>", "⟨⟩", "〈〉", "⟦⟧", "⌊⌋", "⸢⸣", "⸂⸃", "‹›")
+    ),
+    "[κ]α\xadθη̣[[με]]-\nρινῶ<ς>",
+]
+
+
+def kept_of_a_copy(folds, tmp_path, held_out, copy, **options):
+    """The texts that train keeps of `copy`, in the fold that tests on `held_out`."""
+    folds([BASE[0] | {"text": held_out}, *BASE[1:], ALWAYS | {"text": copy}], train_only="z", min_segment=1, **options)
+    parts = next(parts for at in range(4) if (parts := read_fold(tmp_path / "out", at))["test"][0]["id"] == "a0")
+    assert parts["test"][0]["text"] == held_out
+    return [row["text"] for row in parts["train"] if row["work"] == "z"]
+
+
+@pytest.mark.parametrize("broken", BREAKS)
+def test_a_broken_word_hides_no_quotation_on_either_side(folds, tmp_path, broken):
+    for words in (
+        (broken, "καθημερινῶς"),
+        ("καθημερινῶς", broken),
+        (broken, "κα-\nθημερινῶς"),
+        (broken, "καθημε ρινῶς"),
+    ):
+        held_out, copy = map(QUOTED.format, words)
+        if " ρινῶς" in copy and not broken.startswith("καθημε"):
+            continue  # as written, it has other pieces
+        kept = kept_of_a_copy(folds, tmp_path, f"ἀρχή. {held_out}", f"πρό-\nλογος. {copy} τ[έ]λος.")
+        assert kept == ["πρό-\nλογος.", "τ[έ]λος."]
+
+
+@pytest.mark.parametrize(
+    ("held_out", "copy", "is_copy"),
+    [
+        ("a well-known mill", "a well-\nknown mill", True),
+        ("a well-known mill", "a well-known mi-\nll", True),
+        ("the 3 mills", "the 3 mil-\nls", True),
+        ("the 3 mills", "the 3 m<il>ls", True),
+        ("किताब पढ़ो", "क[ि]त\xadाब पढ़ो", True),
+        ("किताब पढ़ो", "क[ु]त\xadाब पढ़ो", False),
+        ("a mill", "a mi, ll", False),
+        ("a mill", "a mi\nll", False),
+        ("a mill", "a mi - ll", False),
+        ("a mill", "a mi—\nll", False),
+        ("12 mills", "1-\n2 mills", False),
+    ],
+)
+def test_a_short_copy_is_known_through_its_breaks_and_only_those(folds, tmp_path, held_out, copy, is_copy):
+    assert kept_of_a_copy(folds, tmp_path, held_out, copy) == [copy] * (not is_copy)
+
+
+def test_a_segment_with_too_few_whole_words_for_a_run_is_still_a_copy(folds, tmp_path):
+    held_out = [BASE[0] | {"text": "one two three"}, BASE[0] | {"id": "a1", "text": "two mills"}]
+    copy = ALWAYS | {"text": "One two three. Two m[il]ls. One two three. The end."}
+    folds([*held_out, *BASE[1:], copy], train_only="z", min_segment=1, ngram=3)
+    parts = next(parts for at in range(4) if (parts := read_fold(tmp_path / "out", at))["test"] == held_out)
+    assert parts["train"][-1] == copy | {"id": "z#seg0", "text": "The end."}
+
+
+NEW = [{"title": "one work", "text": f"part {name}"} for name in "efg"]
+
+
+@pytest.mark.parametrize("form", ["jsonl", "null", "csv", "txt", "appended"])
+def test_a_part_of_the_input_without_the_group_column_is_refused(tmp_path, form):
+    (corpus := tmp_path / "corpus").mkdir()
+    write_jsonl(corpus / "old.jsonl", BASE + NEW * (form == "appended"))
+    if form == "null":
+        pq.write_table(pa.Table.from_pylist([{"work": None, "text": "e"}]), corpus / "new.parquet")
+    elif form in ("csv", "txt"):
+        (corpus / f"new.{form}").write_text("text\npart e\n")
+    elif form != "appended":
+        write_jsonl(corpus / "new.jsonl", NEW)
+    cause = "old.jsonl:5: has 'title' but no 'work'" if form == "appended" else r"/new\.\w+: no record has a 'work'"
+    with pytest.raises(DataError, match=f"{cause}.*--group ''"):
+        tokmill.folds(corpus, out=tmp_path / "out", folds=3)
+    assert not (tmp_path / "out").exists()
+    assert tokmill.folds(corpus, out=tmp_path / "out", folds=3, group="")["groups"] > len(BASE)
+
+
+def test_a_record_with_no_group_among_others_stands_alone(folds):
+    assert folds([*BASE, {"text": "e"}, {"work": None, "text": "f", "title": "F"}])["groups"] == 6
+
+
+@pytest.mark.parametrize("job", ["folds", "planes"])
+@pytest.mark.parametrize("names", [("train", "test"), ("train", "val"), ("a/train-0", "a/validation-0")])
+def test_a_held_out_split_joins_train_only_when_asked(tmp_path, job, names):
+    for name, letters in zip(names, ("αβγδ", "εζ"), strict=True):
+        rows = [{"work": letter, "tier": "pristine", "text": letter} for letter in letters]
+        write_jsonl(tmp_path / f"corpus/{name}.jsonl", rows)
+
+    def run(**options):
+        options |= {"folds": 3} if job == "folds" else {}
+        return getattr(tokmill, job)(tmp_path / "corpus", out=tmp_path / "out", **options)["records"]["kept"]
+
+    with pytest.raises(DataError, match=f"split, {names[1]}.jsonl, would join train.*--splits train=.*--splits none"):
+        run()
+    assert (run(splits="train=train"), run(splits="none")) == (4, 6)
 
 
 def test_a_short_copy_goes_though_it_has_no_run(folds, tmp_path):

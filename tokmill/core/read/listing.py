@@ -44,6 +44,15 @@ class Listing:
             )
         return splits
 
+    def require_only_train(self) -> None:
+        """Stop if any file is validation or test, for a job that would mix all its input."""
+        for split, files in self.by_split().items():
+            if split != "train":
+                raise DataError(
+                    f"{self.location}: its {split} split, {some_of(file.name for file in files)}, would join train; "
+                    "take only train, with --splits train=NAME (a split, folder or file), or all with --splits none"
+                )
+
     def split(self, name: str) -> list[InputFile]:
         """One split's files: train, validation, test, or a name of the dataset's own such as train_sft."""
         splits = self._own if self._doubts and name in self._own else self._own | self.by_split()

@@ -1,1 +1,1 @@
-"""Folds that share no text: words, buckets, and what must be cut."""
+"""`folds`: cross-validation folds whose train, val and test share no group and no text."""

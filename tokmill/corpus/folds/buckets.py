@@ -1,15 +1,58 @@
-"""Groups dealt into buckets of near equal size."""
+"""Deal groups of records into buckets of nearly equal size."""
 
 import heapq
 
 import numpy as np
 
+from tokmill.core.base.errors import DataError, some_of, warn
+from tokmill.core.base.fields import plain_name
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.seeded_hash import draws
+from tokmill.core.read.files import InputFile
+
+Layouts = dict[tuple[str, ...], int]  # each list of columns that a batch's records have, and the first line with it
+
+
+class GroupCheck:
+    """Stops a run where part of the input lacks the group's column, as its works would scatter over the buckets."""
+
+    def __init__(self, group: str) -> None:
+        self._group = group
+        self._has_group: dict[str, bool] = {}  # by file
+        self._usual: set[str] = set()  # the columns of the records that have the group's
+        self._others: dict[str, str] = {}  # those of the other records, each with its first file and line
+
+    def add(self, file: InputFile, grouped: Array, layouts: Layouts) -> None:
+        if len(grouped):
+            self._has_group[file.location] = bool(self._has_group.get(file.location) or grouped.any())
+        for columns in sorted(layouts, key=layouts.__getitem__):
+            if plain_name(self._group.partition(".")[0]) in (names := list(map(plain_name, columns))):
+                self._usual.update(names)
+            else:
+                for column in columns:
+                    self._others.setdefault(column, f"{file.location}:{layouts[columns]}")
+
+    def close(self) -> None:
+        group, files = self._group, [name for name, has in self._has_group.items() if not has]
+        if len(files) == len(self._has_group):
+            if group and files:
+                warn(f"no record has a {group!r}, so each is a group of its own; --group names another column")
+            return
+        faults = [f"{some_of(files)}: no record has a {group!r}"] * bool(files)
+        faults += [
+            f"{at}: has {name!r} but no {group!r}"
+            for name, at in self._others.items()
+            if plain_name(name) not in self._usual
+        ]
+        if faults:
+            raise DataError(
+                f"{faults[0]}, which the rest of the input has, so one work could be in both train and test. Add that "
+                "column (a value of its own for a record that stands alone), or keep no records together: --group ''"
+            )
 
 
 def number_groups(names: Array, named: Array) -> tuple[Array, Array]:
-    """Each record's group, from 0, and each group's hash. A record that is not `named` is a group of its own."""
+    """Return each record's group, from 0, and each group's hash. A record that is not `named` is its own group."""
     known, numbers = np.unique(names[named], return_inverse=True)
     groups = len(known) - 1 + np.cumsum(~named)
     groups[named] = numbers
@@ -17,9 +60,10 @@ def number_groups(names: Array, named: Array) -> tuple[Array, Array]:
 
 
 def deal(sizes: Array, hashes: Array, buckets: int, seed: int) -> Array:
-    """Each group's bucket: large groups first, each into the lightest. One of size 0 gets none, written `buckets`.
+    """Return each group's bucket, from 0. A group of size 0 gets none, which is written as `buckets`.
 
-    For that order the seed scales each size by up to a quarter. If it only broke ties, it would seldom change a thing.
+    Large groups go first, each into the lightest bucket. For that order the seed scales each size by up to a quarter:
+    if it only broke ties, it would seldom change a thing.
     """
     drawn = draws(hashes, seed, "folds")
     scaled = sizes * (768 + (drawn % np.uint64(512)).astype(np.int64))

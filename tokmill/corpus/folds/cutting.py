@@ -1,4 +1,4 @@
-"""What each fold keeps of a block of records."""
+"""Cut the held-out text out of a block of records, for each fold."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from tokmill.core.base.ragged import Texts, offsets_of
 from tokmill.corpus.folds.json_lines import from_line, segment_line
 from tokmill.corpus.folds.ngram_index import Holders, entries_of
 from tokmill.corpus.folds.records import Records
-from tokmill.corpus.folds.sentences import END, LETTERS, WORDS, scan
+from tokmill.corpus.folds.sentences import END, JOINED_WORDS, LETTERS, WORDS, scan
 
 PARTS = ("train", "val", "test")
 TRAIN, VAL, TEST, NOWHERE = range(4)
@@ -33,7 +33,7 @@ class Rules:
 
 @dataclass(frozen=True)
 class Kept:
-    """One fold's share of a block."""
+    """What one fold keeps of a block, and its counts."""
 
     lines: list[tuple[bytes, ...]]  # of each of PARTS
     letters: list[int]
@@ -47,7 +47,19 @@ class _Segment:
     record: int
     text: str
     letters: int
-    words: int
+    words: int  # joined
+
+
+def _overlaps(records: Records, rules: Rules) -> Array:
+    """Return a table that is True at [s, b] where sentence s overlaps a run, in either reading, that bucket b holds."""
+    words, joined = records.sentences.values[:, WORDS], records.joined_runs
+    sentence_of = np.repeat(np.arange(len(words)), words)
+    firsts, lasts = (
+        sentence_of[end + np.repeat(records.runs.offsets[:-1], joined.lengths)] for end in joined.values["ends"].T
+    )
+    held = rules.runs.of_spans(records.runs.values, sentence_of, sentence_of[rules.ngram - 1 :], len(words))
+    held |= rules.runs.of_spans(joined.values["hash"], firsts, lasts, len(words))
+    return held
 
 
 class Cutter:
@@ -55,23 +67,22 @@ class Cutter:
         self._records, self._buckets, self._rules = records, buckets, rules
         self._sentences, self._firsts = records.sentences.values, records.sentences.offsets[:-1]
         self._owners = np.repeat(np.arange(len(records)), records.sentences.lengths)
-        self._words_before = offsets_of(self._sentences[:, WORDS])
+        self._words_before = offsets_of(self._sentences[:, JOINED_WORDS])
         self._letters_before = offsets_of(self._sentences[:, LETTERS])
-        sentence_of_word = np.repeat(np.arange(len(self._sentences)), self._sentences[:, WORDS])
-        self._overlaps = rules.runs.of_spans(records.runs.values, sentence_of_word, rules.ngram, len(self._sentences))
-        self._twins = self._holders(records.facts["key"])
+        self._overlaps = _overlaps(records, rules)
+        self._twins = self._holders(records.facts["keys"])
         self._opened: dict[int, tuple[Row, bytes]] = {}
         self._segments: dict[Stretch, _Segment] = {}
         self._segment_lines: dict[tuple[Stretch, int], bytes] = {}
 
     def val_entries(self) -> Array:
-        """The keys of the segments in val, which are held-out records in their own right."""
+        """Return the entries of the keys of the segments in val, which are held-out records in their own right."""
         held = (self._buckets < self._rules.folds) & ~self._records.facts["train_only"]
         tests = (self._buckets - 1) % self._rules.folds
         held &= ~self._twins[0][np.arange(len(held)), tests]
         cut = self._overlaps[np.arange(len(self._owners)), tests[self._owners]] & held[self._owners]
         stretches = self._stretches(cut)
-        return entries_of(self._keys(stretches), self._buckets[self._records_of(stretches)], self._rules.folds)
+        return entries_of(self._keys(stretches), self._buckets[self._records_of(stretches), None], self._rules.folds)
 
     def folds(self) -> Iterator[Kept]:
         lines = np.empty(len(self._records), object)
@@ -109,7 +120,7 @@ class Cutter:
         )
 
     def _barred(self, held: Array, sides: Array, fold: int) -> Array:
-        """Train may share nothing with test or val, and val nothing with test."""
+        """Return a mask of the rows to cut: train may share nothing with test or val, and val nothing with test."""
         barred: Array = held[:, fold] & (sides <= VAL) | held[:, (fold + 1) % self._rules.folds] & (sides == TRAIN)
         return barred
 
@@ -123,7 +134,7 @@ class Cutter:
         return copies
 
     def _without_copies(self, stretches: list[Stretch], sides: Array, fold: int) -> list[Stretch]:
-        """A longer copy than these shares a run, and so is cut already."""
+        """Return the stretches that are no copy of held-out text. A long copy shares a run, and so is cut already."""
         short = [stretch for stretch in stretches if self._segments[stretch].words < self._rules.ngram]
         if not short:
             return stretches
@@ -138,7 +149,7 @@ class Cutter:
         return [self._segments[stretch].record for stretch in stretches]
 
     def _stretches(self, cut: Array) -> list[Stretch]:
-        """What is left of the records that lose a sentence, where it is long enough."""
+        """Return the stretches that are left of the records that lose a sentence, where they are long enough."""
         left = ~cut & np.logical_or.reduceat(cut, self._firsts)[self._owners]
         goes_on = np.zeros(len(left) + 1, bool)
         goes_on[1:-1] = left[1:] & left[:-1]
@@ -164,7 +175,7 @@ class Cutter:
         return self._segments[stretch]
 
     def _numbered(self, stretches: list[Stretch]) -> Iterator[bytes]:
-        """The line of each."""
+        """Yield each stretch's JSON line, with its number among its record's segments in the id."""
         last, number = -1, 0
         for stretch in stretches:
             segment = self._segments[stretch]

@@ -18,7 +18,7 @@ from tokmill.core.engine.progress import progress
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Batch, Rows
 from tokmill.core.store.folder import Folder, output_folder
-from tokmill.corpus.folds.buckets import deal, number_groups
+from tokmill.corpus.folds.buckets import GroupCheck, Layouts, deal, number_groups
 from tokmill.corpus.folds.cutting import PARTS, Cutter, Rules
 from tokmill.corpus.folds.json_lines import to_line, with_id
 from tokmill.corpus.folds.ngram_index import Holders, entries_of
@@ -33,7 +33,7 @@ _LEVEL = 1  # every record is compressed once a fold, which is the largest cost 
 
 @dataclasses.dataclass
 class _Totals:
-    """Of one fold."""
+    """The counts of one fold."""
 
     lines: Counter[str] = dataclasses.field(default_factory=Counter)
     letters: Counter[str] = dataclasses.field(default_factory=Counter)
@@ -56,6 +56,7 @@ class _Totals:
 
 def run(settings: Settings) -> Metrics:
     reading = Reading(settings)
+    reading.listing.require_only_train()
     with output_folder("folds", settings) as folder:
         spool = Spool(folder.scratch, _read(reading, settings), settings.workers)
         reading.require_kept()
@@ -97,24 +98,26 @@ def _read(reading: Reading, settings: Settings) -> Iterator[Records]:
         needed.append(settings.group)
     if settings.train_only:
         needed.append("tier")
-    unseen = set(settings.train_only)
+    unseen, groups = set(settings.train_only), GroupCheck(settings.group)
     for done in reading.map(
         functools.partial(_records, settings), Rows(tuple(needed), (settings.text,), text_setting=True)
     ):
-        records, tiers, unnamed = done.value
+        records, tiers, unnamed, columns = done.value
         unseen -= tiers
+        groups.add(done.file, records.facts["grouped"], columns)
         if unnamed:
             lines = list(map(bytes, records.lines.views()))
             for at, place in unnamed:
                 lines[at] = with_id(lines[at], f"#{done.first + place + 1}")
             records = dataclasses.replace(records, lines=Texts.of_bytes(lines))
         yield records
+    groups.close()
     if unseen:
         warn(f"train_only names {', '.join(map(repr, sorted(unseen)))}, which is no record's tier")
 
 
-def _records(settings: Settings, batch: Batch) -> tuple[Records, set[str], list[tuple[int, int]]]:
-    """Also returns the train-only tiers met, and the index and the place in the unit of each record with no id."""
+def _records(settings: Settings, batch: Batch) -> tuple[Records, set[str], list[tuple[int, int]], Layouts]:
+    """Return a batch's records, train-only tiers, the index and place of each record with no id, and layouts."""
     known = tuple(filter(None, (settings.text, settings.group, "id", "source", "tier")))
 
     def parse(row: Row) -> tuple[str, str, str, bytes, bool] | None:
@@ -131,22 +134,21 @@ def _records(settings: Settings, batch: Batch) -> tuple[Records, set[str], list[
     places = [(int(batch.places[index]), fields[4]) for index, fields in parsed if fields]
     batch.count("kept", len(kept))
     batch.count("empty", len(parsed) - len(kept))
+    layouts = {tuple(batch.rows[index]): int(batch.lines[index]) for index, fields in reversed(parsed) if fields}
     texts, groups, tiers, lines = zip(*kept, strict=True) if kept else ((), (), (), ())
 
     scanned, names = scan(Texts.of(texts)), Texts.of(groups)
     facts = np.zeros(len(kept), FACTS)
-    facts["key"], facts["characters"], facts["grouped"] = scanned.keys, list(map(len, texts)), names.lengths > 0
-    facts["group"] = np.where(facts["grouped"], names.hashes(), scanned.keys)
+    facts["keys"], facts["characters"], facts["grouped"] = scanned.keys, list(map(len, texts)), names.lengths > 0
+    facts["group"] = np.where(facts["grouped"], names.hashes(), scanned.keys[:, 0])
     facts["train_only"] = [tier in settings.train_only for tier in tiers]
-    records = Records(Texts.of_bytes(lines), scanned.runs(settings.ngram), scanned.sentences, facts)
+    records = Records(Texts.of_bytes(lines), *scanned.runs(settings.ngram), scanned.sentences, facts)
     unnamed = [(at, place) for at, (place, lacks_id) in enumerate(places) if lacks_id]
-    return records, set(settings.train_only).intersection(tiers), unnamed
+    return records, set(settings.train_only).intersection(tiers), unnamed, layouts
 
 
 def _buckets(facts: Array, settings: Settings) -> tuple[Array, int]:
-    """Each record's bucket, and how many groups are in one."""
-    if settings.group and not facts["grouped"].any():
-        warn(f"no record has a {settings.group!r}, so each is a group of its own; --group names another column")
+    """Return each record's bucket, and how many groups have a bucket."""
     groups, hashes = number_groups(facts["group"], facts["grouped"])
     sizes = np.bincount(groups, facts["characters"] * ~facts["train_only"]).astype(np.int64)
     count = int(np.count_nonzero(sizes))
@@ -166,7 +168,7 @@ def _rules(spool: Spool, buckets: Array, settings: Settings) -> Rules:
     if not settings.ngram:
         return rules
     held_in = np.where(spool.facts["train_only"], folds, buckets)
-    runs, keys = spool.shared_runs(held_in, folds), entries_of(spool.facts["key"], held_in, folds)
+    runs, keys = spool.shared_runs(held_in, folds), entries_of(spool.facts["keys"], held_in[:, None], folds)
     rules = dataclasses.replace(rules, runs=Holders(runs, folds), keys=Holders(keys, folds))
     in_val = spool.map(lambda block, buckets: Cutter(block, buckets, rules).val_entries(), buckets)
     return dataclasses.replace(rules, segment_keys=Holders(np.sort(np.concatenate(list(in_val))), folds))
@@ -191,7 +193,7 @@ def _write(folder: Folder, spool: Spool, buckets: Array, rules: Rules) -> list[_
 
 
 def _frames(rules: Rules, block: Records, buckets: Array) -> tuple[int, list[bytes], list[_Totals]]:
-    """The block's size, its frame for each file, and its counts for each fold."""
+    """Return the block's size, its zstd frame for each file, and its counts for each fold."""
     compressor = zstandard.ZstdCompressor(_LEVEL, write_checksum=True)
     compress = functools.cache(lambda lines: compressor.compress(b"".join(lines)) if lines else b"")
     frames, counts = list[bytes](), []
@@ -203,7 +205,7 @@ def _frames(rules: Rules, block: Records, buckets: Array) -> tuple[int, list[byt
 
 
 def headline(metrics: Metrics) -> Metrics:
-    """Totals over the folds."""
+    """Return the letters of each part and the touched records, summed over the folds."""
     folds = [fold for name, fold in metrics.items() if name.startswith("fold_")]
     letters = {f"{part}_letters": sum(fold[part]["letters"] for fold in folds) for part in PARTS}
     return letters | {"touched": sum(fold["touched"] for fold in folds)}

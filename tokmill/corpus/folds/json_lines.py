@@ -1,4 +1,4 @@
-"""A record as a line of JSON, with every field kept."""
+"""Write a record as a line of JSON, with every field kept."""
 
 import datetime
 from typing import Any
@@ -12,7 +12,7 @@ _decode = msgspec.json.Decoder().decode
 
 
 def to_line(row: Row, known: tuple[str, ...] = ()) -> bytes:
-    """Fields go in sorted order, and the `known` ones under just those names, so that the input's form does not show.
+    """Return the row as a JSON line that does not show the input's form: keys are sorted, and `known` ones spelled so.
 
     Bytes become text in the known fields, and base64 in others.
     """
@@ -41,7 +41,7 @@ def segment_line(row: Row, column: str, text: str, number: int) -> bytes:
 
 
 def _replaced(row: Row, name: str, value: str) -> Row:
-    """The row with `value` in the field that `pick` finds, or else in a new one."""
+    """Return the row with `value` in the field that `pick` finds, or else in a new one."""
     column = find_column(row, name)
     outer, dot, inner = name.partition(".")
     if column is None and dot and (parent := find_column(row, outer)) is not None:
@@ -50,7 +50,7 @@ def _replaced(row: Row, name: str, value: str) -> Row:
 
 
 def _plain(value: Any) -> Any:
-    """Where pandas is installed Arrow gives its types, and they must be written as Python's own are."""
+    """Return a time of pandas, which Arrow gives where that is installed, as Python's own type. Refuse other values."""
     if isinstance(value, datetime.datetime):
         if getattr(value, "nanosecond", 0):
             return value.isoformat()

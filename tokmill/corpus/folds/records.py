@@ -1,4 +1,4 @@
-"""Records as the folds need them: each one's line, runs of words and sentences, side by side."""
+"""Records as `folds` holds them: the JSON line, the runs of words and the sentences of each, in parallel arrays."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,8 +10,8 @@ from tokmill.core.base.ragged import Ragged, Texts
 
 FACTS = np.dtype(
     [
-        ("key", np.uint64),  # the hash of its words
-        ("group", np.uint64),  # the hash of its group's name, or its key if it is not `grouped`
+        ("keys", np.uint64, 2),  # the hash of its words as written, and joined
+        ("group", np.uint64),  # the hash of its group's name, or its first key if it is not `grouped`
         ("characters", np.int64),
         ("grouped", bool),
         ("train_only", bool),
@@ -23,6 +23,7 @@ FACTS = np.dtype(
 class Records:
     lines: Texts
     runs: Ragged
+    joined_runs: Ragged
     sentences: Ragged
     facts: Array
 
@@ -31,6 +32,7 @@ class Records:
         return cls(
             Texts.stack([part.lines for part in parts]),
             Ragged.stack([part.runs for part in parts]),
+            Ragged.stack([part.joined_runs for part in parts]),
             Ragged.stack([part.sentences for part in parts]),
             np.concatenate([part.facts for part in parts]),
         )
@@ -42,13 +44,14 @@ class Records:
         return Records(
             self.lines.between(first, last),
             self.runs.between(first, last),
+            self.joined_runs.between(first, last),
             self.sentences.between(first, last),
             self.facts[first:last],
         )
 
 
 def in_blocks(parts: Iterable[Records], size: int) -> Iterator[Records]:
-    """The same records in blocks that end once their lines have `size` bytes, however they arrive."""
+    """Yield the same records in blocks that end once their lines have `size` bytes, however they arrive."""
     waiting, waiting_bytes = [], 0
     for part in parts:
         waiting.append(part)

@@ -1,116 +1,161 @@
-"""Text as hashed words and as sentences, in one pass over UTF-8."""
+"""Split texts into sentences and hashed words, in one pass over UTF-8.
+
+Each text is read in two ways. *As written*, a word is a run of letters, so `bro[k]en` is three words. *Joined*, a word
+goes on across a line-end hyphen, a soft hyphen or an editor's brackets. Both readings are matched against both.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from tokmill.core.base.kernel import Array, kernel
-from tokmill.core.base.ragged import Ragged, Texts
+from tokmill.core.base.ragged import Ragged, Texts, offsets_of
 from tokmill.core.base.seeded_hash import draws
 from tokmill.core.base.utf8 import code_point
-from tokmill.corpus.folds import letters
-from tokmill.corpus.folds.letters import (
-    DIGIT,
-    GREEK_LETTER,
-    LETTER,
-    LINE_BREAK,
-    MARK,
-    OTHER,
-    PART_BITS,
-    SIGN,
-    SPACE,
-    STOP,
-    VOWEL_SIGN,
-)
+from tokmill.corpus.signals import characters
+from tokmill.corpus.signals.characters import BASE, PART_BITS
+from tokmill.corpus.signals.minhash import gram
 
-END, WORDS, LETTERS = range(3)  # the columns of a sentence: the byte of its text at which it ends, and two counts
+END, WORDS, JOINED_WORDS, LETTERS = range(4)  # a sentence's columns: the byte of its text where it ends, and counts
 NO_RUN = 0
+# A run of joined words: its hash, and where it starts and ends among its text's words as written.
+JOINED_RUN = np.dtype([("hash", np.uint64), ("ends", np.int64, 2)])
 
-_ODD = np.uint64(0x9E3779B97F4A7C15)
 _STARTS_NUMBER = 2**PART_BITS
 _PART_MASK = np.uint64(2**PART_BITS - 1)
+_LINE_FEED = 10
+# A gap is the properties of all that follows a word's last letter, or else one of these two.
+_HYPHENATED, _NO_WORD = 0, -1
 
 
 @dataclass(frozen=True)
 class Scanned:
-    words: Ragged  # a hash for each
+    words: Ragged  # a hash for each, as written
+    joined: Ragged  # a hash for each joined word
+    firsts: Array  # each joined word's first index in `words.values`
     sentences: Ragged  # at least one a text
-    keys: Array  # alike for texts with just the same words and numbers; a text with no word is known by its bytes
+    keys: Array  # [text, reading] is alike for just the same words and numbers; a text with no word goes by its bytes
 
-    def runs(self, length: int) -> Ragged:
-        """For each word, the hash of the `length` words from it on, or NO_RUN where its text ends sooner."""
-        words, offsets = self.words.values, self.words.offsets
-        hashes = np.zeros(len(words), np.uint64)
-        if 0 < length <= self.words.lengths.max(initial=0):
-            starting = hashes[: len(words) - length + 1]
-            for place in range(length):
-                starting += words[place : place + len(starting)]
-                starting *= _ODD
-            hashes |= np.uint64(1)  # never NO_RUN
-            hashes[np.arange(len(words)) + length > np.repeat(offsets[1:], self.words.lengths)] = NO_RUN
-        return Ragged(hashes, offsets)
+    def runs(self, length: int) -> tuple[Ragged, Ragged]:
+        """Return the hash of the run of `length` words at each word as written, and the joined runs that differ."""
+        written, joined = _run_hashes(self.words, length), _run_hashes(self.joined, length)
+        new = np.flatnonzero((joined != NO_RUN) & (joined != written[self.firsts]))
+        offsets, others = np.searchsorted(new, self.joined.offsets), np.empty(len(new), JOINED_RUN)
+        ends = np.stack([self.firsts[new], np.append(self.firsts, len(written))[new + length] - 1], axis=1)
+        others["hash"], others["ends"] = (
+            joined[new],
+            ends - np.repeat(self.words.offsets[:-1], np.diff(offsets))[:, None],
+        )
+        return Ragged(written, self.words.offsets), Ragged(others, offsets)
 
 
 def scan(texts: Texts) -> Scanned:
     most = len(texts.values) + len(texts)
-    hashes, sentences = np.empty(most, np.uint64), np.empty((most, 3), np.int64)
+    (hashes, wholes), sentences = np.empty((2, most), np.uint64), np.empty((most, 4), np.int64)
     word_offsets, sentence_offsets = np.zeros((2, len(texts) + 1), np.int64)
-    tables, numbers = (letters.kinds(), letters.spellings()), np.empty(len(texts), np.uint64)
-    _scan(texts.values, texts.offsets, *tables, hashes, word_offsets, sentences, sentence_offsets, numbers)
-    words = Ragged(draws(hashes[: word_offsets[-1]], 0, "words"), word_offsets)
+    tables, keys = (characters.properties(), characters.bare_letters()), np.empty((len(texts), 2), np.uint64)
+    count = _scan(texts.values, texts.offsets, *tables, hashes, wholes, word_offsets, sentences, sentence_offsets, keys)
+    words, firsts = Ragged(draws(hashes[:count], 0, "words"), word_offsets), np.flatnonzero(wholes[:count])
+    joined = Ragged(draws(wholes[firsts], 0, "words"), np.searchsorted(firsts, word_offsets))
 
-    keys = Texts(words.values.view(np.uint8), 8 * word_offsets).hashes() ^ numbers
+    for column, reading in enumerate((words, joined)):
+        keys[:, column] ^= Texts(reading.values.view(np.uint8), 8 * reading.offsets).hashes()
     wordless = words.lengths == 0
-    keys[wordless] = texts.take(wordless).hashes()
-    return Scanned(words, Ragged(sentences[: sentence_offsets[-1]].copy(), sentence_offsets), keys)
+    keys[wordless] = texts.take(wordless).hashes()[:, None]
+    sentences = sentences[: sentence_offsets[-1]].copy()
+    sentences[:, JOINED_WORDS] = np.diff(np.searchsorted(firsts, offsets_of(sentences[:, WORDS])))
+    return Scanned(words, joined, firsts, Ragged(sentences, sentence_offsets), keys)
+
+
+def _run_hashes(words: Ragged, length: int) -> Array:
+    """Return, for each word, the hash of the `length` words from it on, or NO_RUN where its text ends sooner."""
+    hashes = np.zeros(len(words.values), np.uint64)
+    if length:
+        _hash_runs(words.values, words.offsets, length, hashes)
+    return hashes
+
+
+@kernel
+def _hash_runs(words: Array, offsets: Array, length: int, hashes: Array) -> int:
+    for row in range(len(offsets) - 1):
+        for at in range(offsets[row], offsets[row + 1] - length + 1):
+            hashes[at] = gram(words, at, length, np.uint64(0)) | np.uint64(1)  # never NO_RUN
+    return 0
 
 
 @kernel
 def _scan(
-    data: Array, offsets: Array, kinds: Array, spellings: Array,
-    hashes: Array, word_offsets: Array, sentences: Array, sentence_offsets: Array, numbers: Array,
+    data: Array, offsets: Array, properties: Array, spellings: Array, hashes: Array, joined: Array,
+    word_offsets: Array, sentences: Array, sentence_offsets: Array, numbers: Array,
 ) -> int:  # fmt: skip
-    """A number is a word, but not in Greek text, whose editions number their lines within it."""
+    """Fill in the words, the sentences and a hash of each text's numbers, and return how many words there are.
+
+    `joined` gets a joined word's hash at its first piece, and 0 at the others. A number is a word, but not in Greek
+    text, whose editions number their lines within it.
+    """
     words, ended = 0, 0
     for row in range(len(offsets) - 1):
         text = data[offsets[row] : offsets[row + 1]]
-        at, first_word, letters_seen, state = 0, words, 0, _ODD
-        previous, greek_lead = OTHER, 0  # Greek letters so far, less the others
-        in_word, line_is_blank, digits, with_signs = False, False, np.uint64(0), _ODD
+        at, first_word, letters_seen, state, whole, head = 0, words, 0, BASE, BASE, 0
+        previous, greek_lead, gap = 0, 0, _NO_WORD  # the lead is the Greek letters so far, less the others
+        in_word, line_is_blank = False, False
+        sums = joined_sums = sums_before_gap = (np.uint64(0), BASE)
         while at < len(text):
             point, following = code_point(text, at)
-            kind = kinds[point]
-            if (previous == STOP and kind != STOP) or (line_is_blank and kind == LINE_BREAK):
+            has = int(np.int64(properties[point]))
+            if previous & ~has & characters.CLAUSE_END or (line_is_blank and point == _LINE_FEED):
                 _end_sentence(sentences, ended, at, words - first_word, letters_seen)
                 ended, first_word, letters_seen = ended + 1, words, 0
-            if kind >= LETTER:
-                state = _extended(state if in_word else _ODD, spellings[point])
-                words += not in_word
-                hashes[words - 1] = state
-                letters_seen, greek_lead = letters_seen + 1, greek_lead + (1 if kind == GREEK_LETTER else -1)
-            elif kind == VOWEL_SIGN and in_word:
-                hashes[words - 1] = state = _extended(state, np.uint64(point))
-            elif kind == DIGIT:
-                spelled = np.uint64(point + (previous != DIGIT) * _STARTS_NUMBER)
-                digits, with_signs = _extended(digits, spelled), _extended(with_signs, spelled)
-                if greek_lead < 0:
-                    words += previous != DIGIT
-                    hashes[words - 1] = state = _extended(state if previous == DIGIT else _ODD, spelled)
-            elif kind == SIGN:
-                with_signs = _extended(with_signs, np.uint64(point))
-            in_word = kind >= LETTER or (in_word and MARK <= kind <= VOWEL_SIGN)
-            line_is_blank = kind == LINE_BREAK or (line_is_blank and kind == SPACE)
-            previous, at = kind, following
+            if has & characters.ALPHABETIC:
+                if not in_word:
+                    if gap & characters.PARTS_WORDS:
+                        whole, head = BASE, words
+                    else:
+                        joined[words], joined_sums = 0, sums_before_gap
+                    state, words, sums_before_gap = BASE, words + 1, joined_sums
+                hashes[words - 1] = state = _extended(state, spellings[point])
+                joined[head] = whole = _extended(whole, spellings[point])
+                letters_seen, greek_lead = letters_seen + 1, greek_lead + (1 if has & characters.GREEK else -1)
+            elif has & characters.VOWEL_SIGN:
+                if in_word:
+                    hashes[words - 1] = state = _extended(state, np.uint64(point))
+                if not gap & characters.PARTS_WORDS:
+                    joined[head] = whole = _extended(whole, np.uint64(point))
+            elif has & (characters.DECIMAL | characters.OPERATOR):
+                is_digit, goes_on = has & characters.DECIMAL != 0, previous & characters.DECIMAL != 0
+                spelled = np.uint64(point + (is_digit and not goes_on) * _STARTS_NUMBER)
+                sums, joined_sums = _summed(sums, spelled, is_digit), _summed(joined_sums, spelled, is_digit)
+                if is_digit and greek_lead < 0:
+                    words, gap = words + (not goes_on), _NO_WORD
+                    hashes[words - 1] = joined[words - 1] = state = _extended(state if goes_on else BASE, spelled)
+            gap = has if has & characters.ALPHABETIC else _widened(gap, has, point)
+            in_word = has & (characters.ALPHABETIC | in_word * characters.COMBINING) != 0
+            line_is_blank = point == _LINE_FEED or (line_is_blank and has & characters.WHITESPACE != 0)
+            previous, at = has, following
         _end_sentence(sentences, ended, at, words - first_word, letters_seen)
         ended += 1
         word_offsets[row + 1], sentence_offsets[row + 1] = words, ended
-        numbers[row] = digits if greek_lead > 0 or not digits else with_signs  # in Greek, signs are the editor's
-    return 0
+        for column, (digits, with_signs) in enumerate((sums, joined_sums)):
+            numbers[row, column] = digits if greek_lead > 0 or not digits else with_signs  # Greek's are the editor's
+    return words
+
+
+def _widened(gap: int, has: int, point: int) -> int:
+    """Return the gap after one more character. A hyphen before its first space, or before a line feed, hyphenates."""
+    if gap in (_HYPHENATED, _NO_WORD):
+        return gap
+    ends_line = point == _LINE_FEED or has & ~gap & characters.WHITESPACE
+    return _HYPHENATED if gap & characters.HYPHEN and ends_line else gap | has
+
+
+def _summed(sums: tuple[np.uint64, np.uint64], spelled: np.uint64, is_digit: bool) -> tuple[np.uint64, np.uint64]:
+    """Add a digit or an operator to two hashes: that of a text's digits, and that of its digits and operators."""
+    return _extended(sums[0], spelled) if is_digit else sums[0], _extended(sums[1], spelled)
 
 
 def _extended(state: np.uint64, spelling: np.uint64) -> np.uint64:
     while spelling:
-        state = (state ^ (spelling & _PART_MASK)) * _ODD
+        state = (state ^ (spelling & _PART_MASK)) * BASE
         state ^= state >> np.uint64(32)
         spelling >>= np.uint64(PART_BITS)
     return state

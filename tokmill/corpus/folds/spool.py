@@ -1,4 +1,4 @@
-"""The corpus on disk between its one reading and the writing of the folds."""
+"""Keep the corpus on disk, in blocks, between its one reading and the writing of the folds."""
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator
@@ -37,7 +37,7 @@ class Spool:
         self.facts = np.concatenate(facts)
 
     def map(self, work: Callable[[Records, Array], Result], values: Array) -> Iterator[Result]:
-        """`work` on each block in order, with its records' share of `values`."""
+        """Yield `work(block, its records' slice of values)` for each block, in order."""
 
         def load_and_work(place: tuple[int, int]) -> Result:
             byte, first = place
@@ -49,14 +49,16 @@ class Spool:
         return thread_map(load_and_work, self._places, self._workers)
 
     def shared_runs(self, buckets: Array, folds: int) -> Array:
-        """The sorted entries of the runs that are in several buckets. All go to disk first, by ranges of hashes."""
+        """Return the sorted entries of the runs that are in several buckets. They are sorted on disk, by hash range."""
         ranges = self._words // WORDS_AT_ONCE + 1
         bounds = np.array([2**64 * at // ranges >> 32 << 32 for at in range(ranges)], np.uint64)
         paths = [self._scratch / f"runs-{at}" for at in range(ranges)]
 
         def entries(block: Records, buckets: Array) -> Array:
-            there = block.runs.values != NO_RUN
-            return entries_of(block.runs.values[there], np.repeat(buckets, block.runs.lengths)[there], folds)
+            hashes = np.append(block.runs.values, block.joined_runs.values["hash"])
+            holders = np.repeat(np.tile(buckets, 2), np.append(block.runs.lengths, block.joined_runs.lengths))
+            there = hashes != NO_RUN
+            return entries_of(hashes[there], holders[there], folds)
 
         for found in _gathered(self.map(entries, buckets)):
             edges = [*np.searchsorted(found, bounds), len(found)]
@@ -68,7 +70,7 @@ class Spool:
 
 
 def _gathered(parts: Iterable[Array]) -> Iterator[Array]:
-    """Joined and sorted, so that each range's file is opened seldom."""
+    """Yield the parts joined into large sorted arrays, so that each range's file is seldom opened."""
     waiting, size = [np.zeros(0, np.uint64)], 0
     for part in parts:
         waiting.append(part)

@@ -1,4 +1,4 @@
-"""The rules of folds: the records that the metrics count, no group on two sides, and no train-only tier held out."""
+"""Check a folder of folds: it has the counted records, no group on two sides, and no train-only tier held out."""
 
 from collections.abc import Iterator
 from itertools import combinations
@@ -44,5 +44,5 @@ def _fold_faults(folder: Path, fold: str, manifest: Manifest) -> Iterator[str]:
 
 
 def _batches(path: Path, want: Columns) -> Iterator[Batch]:
-    """The job may have run with higher limits than the usual ones."""
+    """Read a file with the widest limits, as the job may have run with higher ones than usual."""
     return Reading(ReadSettings(input=str(path), max_record=Size(2**62), max_depth=800)).batches(want)

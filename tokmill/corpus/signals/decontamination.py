@@ -1,4 +1,4 @@
-"""The items of benchmarks, and which of them a text holds."""
+"""Read the items of benchmarks, and find which of them a text holds."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -53,7 +53,7 @@ class Index:
         return xxhash.xxh3_128_hexdigest(b"".join(array.tobytes() for array in vars(self).values()))
 
     def search(self, words: Ragged) -> tuple[Ragged, Array]:
-        """The items that each text holds, and the share of the first one's words that it covers."""
+        """Return the items that each text holds, and the share of the first item's words that the text covers."""
         room, grams = len(words) + 64, grams_of(words)
         while True:
             stamps, tallies = np.zeros(len(self.owners), np.int32), np.zeros((len(self.sizes), 2), np.int32)
@@ -76,7 +76,7 @@ class Benchmarks:
     files: dict[str, str]  # the SHA-256 of each
 
     def metrics(self, leaked: Array) -> Metrics:
-        """`leaked` is a mask over the items."""
+        """Return each benchmark's counts, with how many of its items the mask `leaked` marks."""
         found = Counter(self.items[at].benchmark for at in np.flatnonzero(leaked))
         return {name: {"leaked": found[name], **counts} for name, counts in self.counts.items()}
 
@@ -112,14 +112,14 @@ def read_benchmarks(paths: Sequence[str], templates: Sequence[str]) -> Benchmark
 
 
 def grams_of(words: Ragged) -> Ragged:
-    """At each word, the hash of the 8-gram that starts there, or 0 where the text ends too soon."""
+    """Return, for each word, the hash of the 8-gram that starts there, or 0 where the text ends too soon."""
     grams = np.zeros(len(words.values), np.uint64)
     _hash_grams(words.values, words.offsets, grams)
     return Ragged(grams, words.offsets)
 
 
 def _name(path: str, taken: dict[str, Any]) -> str:
-    """By its file or folder; where two have one name, also by the folder above."""
+    """Name a benchmark after its file or folder. If that name is taken, add the folder above, or else a number."""
     parts = PurePosixPath(path).parts or (path,)
     name = parts[-1].partition(".")[0] or "benchmark"
     choices = (name, "_".join([*parts[-2:-1], name]), f"{name}_{len(taken) + 1}")
@@ -127,7 +127,7 @@ def _name(path: str, taken: dict[str, Any]) -> str:
 
 
 def _fields(reading: Reading, file: InputFile, templates: Sequence[str]) -> Iterator[tuple[int, str, str]]:
-    """Each text with its record's number, row and field. A record that repeats an earlier one is left out."""
+    """Yield each text as (record's number, 'row field', text). A record that repeats an earlier one is left out."""
     rendered = {template: TextTemplate(template) for template in templates}
 
     def texts(batch: Batch) -> list[tuple[int, tuple[tuple[str, str], ...]]]:
@@ -156,7 +156,10 @@ def _texts(name: str, value: Any) -> Iterator[tuple[str, str]]:
 
 
 def _prepared(texts: list[str], records: list[int]) -> tuple[Ragged, Array, Array, Array]:
-    """The texts' words, a mask of those that are an item's own, and each item's size and needed words (0: no item)."""
+    """Return the texts' words, a mask of those that are no template's, and for each text two counts of such words.
+
+    The first count is how many it has. The second is how many a match must cover, or 0 if it is too short to look for.
+    """
     words = words_of(Texts.of(texts))
     grams, item_of = grams_of(words).values, np.repeat(np.arange(len(words)), words.lengths)
     starts = np.flatnonzero(grams)
@@ -178,7 +181,7 @@ def _prepared(texts: list[str], records: list[int]) -> tuple[Ragged, Array, Arra
 
 
 def _holders(grams: Array, holders: Array) -> Array:
-    """For each gram, how many different holders have it."""
+    """Return, for each gram, how many different holders have it."""
     distinct, numbers = np.unique(grams, return_inverse=True)
     pairs = np.unique(numbers << 32 | holders)
     return np.bincount(pairs >> 32, minlength=len(distinct))[numbers]
@@ -222,7 +225,10 @@ def _search(
     sought: Array, offsets: Array, grams: Array, places: Array, slots: Array, shift: int, owners: Array, needed: Array,
     stamps: Array, tallies: Array, items: Array, ends: Array, covered: Array,
 ) -> int:  # fmt: skip
-    """A stamp is the last text that covered a word. A tally is an item's last text, and its words covered there."""
+    """Fill in the items that each text holds, and return their number, which may be more than `items` has room for.
+
+    A stamp is the last text that covered a word. A tally is an item's last text, and its words covered there.
+    """
     found = 0
     for row in range(len(offsets) - 1):
         for key in sought[offsets[row] : offsets[row + 1]]:

@@ -1,4 +1,4 @@
-"""The signals that count single characters: what is no text, and text that was decoded in the wrong encoding."""
+"""Count the characters that mark junk: control codes, Base64, and text that was decoded in the wrong encoding."""
 
 import functools
 
@@ -38,8 +38,8 @@ def count_junk(texts: Texts) -> dict[str, Array]:
 
 @functools.cache
 def _roles() -> Array:
-    """A bit for each encoding in which a character's byte goes on a UTF-8 sequence (column 0) or starts one that has
-    1, 2 or 3 more bytes. Column 4 marks the stray signs, and the last row is of U+FFFD."""
+    """Return a row for each character, with a bit for each encoding in which its byte continues a UTF-8 sequence
+    (column 0) or starts one of 1, 2 or 3 more bytes. Column 4 marks the stray signs. The last row is for U+FFFD."""
     roles = np.zeros((_TABLED + 2, 5), np.uint8)
     for bit, encoding in enumerate(ENCODINGS):
         for column, span in enumerate(UTF8_BYTES):
@@ -107,7 +107,7 @@ def _is_letter(byte: int, alphabets: Array) -> bool:
 
 
 def _sequence(text: Array, lead: int, at: int, roles: Array) -> tuple[int, int]:
-    """How many characters after `lead` complete a UTF-8 sequence with it in some encoding, and where they end."""
+    """Return how many characters after `lead` complete a UTF-8 sequence with it in any encoding, and where they end."""
     encodings = 255
     if lead < _TABLED and roles[lead, 1] | roles[lead, 2] | roles[lead, 3]:
         for more in range(1, 4):
@@ -121,7 +121,7 @@ def _sequence(text: Array, lead: int, at: int, roles: Array) -> tuple[int, int]:
 
 
 def _encoded(text: Array, alphabets: Array, alphabet: int) -> int:
-    """The bytes in long runs of an alphabet, in which digits, capitals and small letters keep changing places."""
+    """Count the bytes in long runs of an alphabet, in which digits, capitals and small letters keep changing places."""
     total = start = 0
     while start + ENCODED_RUN <= len(text):
         at = start + ENCODED_RUN - 1

@@ -1,4 +1,4 @@
-"""The language of a text, by py3langid's model.
+"""Identify the language of a text, with py3langid's model.
 
 The package scores 1.3 MB a second. The kernel walks the same automaton over the same weights more than ten times as
 fast, and in whole numbers, so that every machine gives the same answer.
@@ -56,7 +56,7 @@ def labels() -> list[str]:
 
 
 def label_of(code: str) -> str:
-    """'pl', 'pol' and 'pol_Latn' are all 'pl'."""
+    """Return the model's label for a language code: 'pl', 'pol' and 'pol_Latn' are all 'pl'."""
     shorter = {long: entry.split(":")[0] for entry in _LONG_CODES.split() for long in entry.split(":")[1].split(",")}
     found = _CODE.fullmatch(code.strip().lower())
     if found and (label := shorter.get(found[1], found[1])) in labels():
@@ -68,7 +68,7 @@ def label_of(code: str) -> str:
 
 
 def identify(texts: Texts) -> Array:
-    """Each text's index among `labels()`."""
+    """Return each text's language, as an index into `labels()`."""
     model, samples = _model(), Texts.of(map(sample_of, texts.views()))
     found = np.full(len(texts), model.labels.index(UNKNOWN), np.int16)
     most = int(samples.lengths.max(initial=0)) + 1
@@ -81,7 +81,7 @@ def identify(texts: Texts) -> Array:
 
 
 def sample_of(text: memoryview) -> str:
-    """A few spans, spread evenly, in small letters: the model knows few words in capitals."""
+    """Return a few evenly spread spans of the text, in lower case, as the model knows few words in capitals."""
     spans = [text]
     if len(text) > SPANS * SPAN_BYTES:
         starts = ((2 * at + 1) * len(text) // (2 * SPANS) - SPAN_BYTES // 2 for at in range(SPANS))
@@ -108,7 +108,7 @@ def _model() -> _Model:
 
 @functools.cache
 def _loaded() -> _Model:
-    """Unpacking the package's file takes 0.8 s, so its arrays are cached."""
+    """Load the model's arrays from the user's cache, as unpacking the package's file takes 0.8 s."""
     name = f"languages/{model_hash()}-{_WEIGHT_SCALE}-{_COUNT_SCALE}"
     if (stored := cache.recall(name)) is None:
         cache.remember(name, stored := _unpacked())

@@ -1,4 +1,4 @@
-"""The lines of texts, and the signals that count them."""
+"""Split texts into lines, and count the lines and paragraphs of each kind."""
 
 from dataclasses import dataclass
 
@@ -34,7 +34,7 @@ class Lines:
 
     @property
     def texts(self) -> Array:
-        """Which text each line is of."""
+        """Return, for each line, the index of its text: ['a\\nb', 'c'] -> [0, 0, 1]."""
         return np.repeat(np.arange(len(self.firsts) - 1), np.diff(self.firsts))
 
 
@@ -51,7 +51,7 @@ def lines_of(texts: Texts) -> Lines:
 
 
 def count_lines(texts: Texts) -> dict[str, Array]:
-    """`lines` leaves out the blank ones. CRLF counts as one line break."""
+    """Return each of COUNTS for each text. `lines` leaves out the blank ones, and CRLF counts as one line break."""
     lines = lines_of(texts)
     counts = np.zeros((len(texts), len(COUNTS)), np.int64)
     seen = np.empty((2, table_size(int(np.diff(lines.firsts).max(initial=0)))), np.uint64)
@@ -127,7 +127,7 @@ def _trimmed(data: Array, start: int, end: int, kinds: Array) -> tuple[int, int]
 
 
 def _last_point(data: Array, end: int) -> tuple[int, int]:
-    """The code point that ends at `end`, and where it starts."""
+    """Return the code point that ends at `end`, and where it starts."""
     start = end - 1
     while data[start] & 0xC0 == 0x80:
         start -= 1

@@ -1,4 +1,4 @@
-"""A text as words, whatever their case, spacing and punctuation; as shingles of five words; and as their MinHash."""
+"""Hash a text's words, whatever their case, spacing and punctuation, then its shingles, then their MinHash."""
 
 import functools
 
@@ -17,16 +17,16 @@ _HALF = np.uint64(32)
 
 
 def words_of(texts: Texts) -> Ragged:
-    """A 64-bit hash of each run of letters and digits. In a script without spaces, of each letter with its marks.
+    """Return a 64-bit hash of each word: a run of letters and digits, or one letter of a script without spaces.
 
-    Its lowest bit is set for a letter of Thai and its like, which is much less than a word.
+    The lowest bit is set for a letter of Thai and its like, which is much less than a word.
     """
     words, offsets = np.empty(len(texts.values), np.uint64), np.zeros(len(texts) + 1, np.int64)
     return Ragged(words[: _hash_words(texts.values, texts.offsets, kinds(), folding(), words, offsets)], offsets)
 
 
 def shingles_of(words: Ragged, seeds: Array) -> Ragged:
-    """A 32-bit hash of each run of five words. Texts with different seeds share none.
+    """Return a 32-bit hash of each run of five words. Texts with different seeds share none.
 
     A shorter text is one shingle. A lone shingle is stored as two hashes, as among millions one would match by chance.
     """
@@ -35,7 +35,7 @@ def shingles_of(words: Ragged, seeds: Array) -> Ragged:
 
 
 def signatures_of(shingles: Ragged) -> Array:
-    """Two texts agree in each place of their signatures as often as their Jaccard similarity says."""
+    """Return each text's MinHash signature. The share of places in which two agree estimates their Jaccard index."""
     lowest = np.empty((len(shingles), HASHES), np.uint32)
     _min_hash(shingles.values, shingles.offsets, permutations(), lowest)
     signatures: Array = (lowest ^ (lowest >> 16)).astype(np.uint16)
@@ -44,13 +44,13 @@ def signatures_of(shingles: Ragged) -> Array:
 
 @functools.cache
 def permutations() -> Array:
-    """Odd factors, each of which shuffles the 32-bit numbers."""
+    """Return HASHES odd factors, each of which shuffles the 32-bit numbers."""
     factors: Array = draws(np.arange(HASHES, dtype=np.uint64), 0, "minhash").astype(np.uint32) | np.uint32(1)
     return factors
 
 
 def gram(words: Array, first: int, count: int, seed: np.uint64) -> np.uint64:
-    """For kernels: the hash of `count` words."""
+    """Return the hash of the `count` words from `first` on. For use in kernels."""
     value = seed
     for at in range(count):
         value = value * BASE + words[np.uint64(first + at)]

@@ -1,4 +1,4 @@
-"""The quality signals of a text: the numbers on which rules set limits."""
+"""Measure the quality signals of a text: the numbers on which rules set limits."""
 
 import numpy as np
 
@@ -43,7 +43,7 @@ FEWEST, ONE_IN = 12, 100
 
 
 def signals_of(texts: Texts, stop_words: tuple[str, ...]) -> Array:
-    """A row for each text, and a column for each of SIGNALS."""
+    """Return a table with a row for each text, and a column for each of SIGNALS."""
     n = count_lines(texts) | count_words(texts, stop_words) | count_junk(texts)
     fractions: dict[str, tuple[Array, Array | int]] = {
         "mojibake": (n["mojibake"], np.maximum(n["beyond_ascii"], np.maximum(FEWEST, n["chars"] // ONE_IN))),

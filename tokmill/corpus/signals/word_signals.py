@@ -1,4 +1,4 @@
-"""The signals that count words and their n-grams.
+"""Count a text's words and their repeated n-grams.
 
 Words are cut much as spaCy cuts them, with which the published limits were tuned: punctuation marks are tokens too, and
 a number, a host name or a URL is one token.
@@ -33,8 +33,9 @@ _POINT, _COMMA, _COLON, _SLASH, _AT, _UNDERSCORE, _APOSTROPHE, _CURLY = map(ord,
 
 
 def count_words(texts: Texts, stop_words: tuple[str, ...]) -> dict[str, Array]:
-    """`Ngram_chars` is the characters in the commonest n-gram up to 4, and in repeated ones from 5 on.
+    """Return each of COUNTS for each text.
 
+    `Ngram_chars` is the characters in the commonest n-gram for N up to 4, and in repeated n-grams from 5 on.
     `looped_chars` is those in a 10-gram that came before, or in a long token that repeats its own start.
     """
     stops = np.unique(np.array([token_hash(word) for word in stop_words], np.uint64))
@@ -78,7 +79,7 @@ def _count(
 
 
 def _cut(data: Array, at: int, end: int, kinds: Array, tokens: Array, before: Array, own: Array) -> int:
-    """Fills in each token's hash, and the characters in the tokens before it."""
+    """Cut a text into tokens, and return their number. Fill in each one's hash, and the characters before it."""
     count = chars = words = word_chars = letter_words = unspaced = looped = 0
     while at < end:
         start = at
@@ -143,7 +144,7 @@ def _count_grams(
     found: int, tokens: Array, grams: Array, before: Array, active: Array, slots: Array,
     keys: Array, tallies: Array, own: Array,
 ) -> None:  # fmt: skip
-    """An n-gram can repeat only where its first n - 1 tokens do, so ever fewer places stay `active`."""
+    """Fill in a text's n-gram counts. An n-gram repeats only where its first n - 1 tokens do: at the `active` ones."""
     left = found
     for size in range(2, min(found, 10) + 1):
         if left and active[left - 1] + size > found:
@@ -173,7 +174,7 @@ def _count_grams(
 
 
 def _commonest(size: int, left: int, before: Array, active: Array, slots: Array, tallies: Array) -> int:
-    """Of equally common n-grams the first counts, with a space between its tokens."""
+    """Count the characters in all uses of the commonest n-gram, with spaces between tokens. The first wins a tie."""
     at, most = 0, 1
     for index in range(left):
         if tallies[slots[index]] > most:
@@ -182,14 +183,14 @@ def _commonest(size: int, left: int, before: Array, active: Array, slots: Array,
 
 
 def _repeated(size: int, left: int, before: Array, active: Array, slots: Array, tallies: Array) -> int:
-    """As Gopher counts: the search goes on after the end of each repeat. A negative tally marks an n-gram as met."""
+    """Count the characters in repeated n-grams as Gopher does, going on after the end of each repeat."""
     chars = free = 0
     for index in range(left):
         at = active[index]
         if at >= free:
             if tallies[slots[index]] < 0:
                 chars, free = chars + before[at + size] - before[at], at + size
-            tallies[slots[index]] = -1
+            tallies[slots[index]] = -1  # marks the n-gram as met
     return chars
 
 
