@@ -297,7 +297,7 @@ def test_an_origin_leads_through_clean_only_while_the_cleaned_file_is_as_it_was(
 
     as_cleaned = file.read_bytes()
     file.write_bytes(zstandard.compress(b'{"id": "new", "text": "added"}\n') + as_cleaned)
-    assert found(cleaned) == {"new": (file.name, 1), "x": (file.name, 2)} and "not as `clean` left it" in caplog.text
+    assert found(cleaned) == {"new": (file.name, 1), "x": (file.name, 2)} and "not as tokmill wrote it" in caplog.text
     file.write_bytes(as_cleaned)
     shutil.rmtree(cleaned / ".origins")  # as after `cp cleaned/*`
     assert found(cleaned) == {"x": (file.name, 1)}

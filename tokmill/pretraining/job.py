@@ -35,7 +35,7 @@ _NANOGPT_VOCABULARY = 50_304  # what its train.py assumes without a meta.pkl
 
 
 def run(settings: Settings) -> Metrics:
-    reading = Reading(settings)
+    reading = Reading(settings, traced=True)
     files = reading.listing.with_train()
     readers = DocumentReader(settings.text, settings.group).by_file(reading.files)
     if settings.holdout and "validation" in files:

@@ -108,10 +108,12 @@ def test_the_parent_of_our_own_outputs_has_them_as_sources(tmp_path):
         folder_of(
             tmp_path / output, [*files, "removed.jsonl"], "configs: [{config_name: default, data_files: a.jsonl}]"
         )
-        origins = {name: {"source": "was", "split": split, "file": name, "rows": ""} for name, split in files.items()}
+        origins = {
+            name: {"source": "was", "split": split, "file": name, "rows": "rows.npy"} for name, split in files.items()
+        }
         details = {"not_data": ["removed.jsonl"], "origins": origins}
         manifest = {"tokmill_format": 1, "job": "clean", "holds_records": True, "details": details}
-        manifest["outputs"] = {name: {"bytes": 0} for name in files}
+        manifest["outputs"] = {name: {"sha256": ""} for name in (*files, "rows.npy")}
         file(tmp_path / output, "manifest.json", json.dumps(manifest))
     assert splits(tmp_path) == {"train": ["law/eval.jsonl", "web/a.jsonl"], "test": ["web/b.jsonl"]}
     assert [each.source for each in listing(tmp_path).files] == ["law", "web", "web"]

@@ -1,33 +1,26 @@
 """Where each record of an output came from: its source, file, row and id.
 
 An origins file is Parquet with a row for each record: `file`, a number in the list of [source, name] that its metadata
-holds under `files`; `row`; and `id`, which is a letter for its kind and then its text.
+holds under `files`; `row`; and `id`, which is a letter for its kind and then its text. Where the job counted a file
+under another source than its raw one, as after `convert`, that source is a third item.
 """
 
 import bisect
-import contextlib
 import functools
-import io
 import json
-import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import accumulate
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tokmill.core.base.errors import warn
-from tokmill.core.base.filesystem import is_url, open_binary
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Ragged, Texts
+from tokmill.core.engine.lineage import raw_files, raw_rows
 from tokmill.core.read import record_ids
-from tokmill.core.read.files import Cleaned, InputFile
-from tokmill.core.read.stream import naming_faults
+from tokmill.core.read.files import InputFile
 from tokmill.core.store.arrays import ParquetFile
 from tokmill.core.store.folder import Files
-from tokmill.core.store.manifest import MANIFEST, Manifest, is_ours, open_output
 from tokmill.core.store.opened import Opened
 
 DETAIL = "origin_files"  # in a manifest's details: for each split, the name and the records of each origins file
@@ -37,64 +30,24 @@ _PLACE = np.dtype([("file", "<i4"), ("row", "<i8")])
 _ENCODING = {"use_dictionary": False, "column_encoding": dict.fromkeys(("file", "row"), "DELTA_BINARY_PACKED")}
 
 
-@dataclass(frozen=True)
-class RawFile:
-    """An input file or, for one that `clean` wrote, the file that it was cleaned from."""
-
-    name: str
-    lines: Array | None  # the raw row of each of the cleaned file's
-
-    def rows(self, lines: Array) -> Array:
-        return lines if self.lines is None else self.lines[lines - 1]
-
-
-def raw_file(file: InputFile) -> RawFile:
-    """A cleaned file that was edited since, or copied without its rows, is its own origin."""
-    cleaned = file.cleaned or (None if is_url(file.location) else _cleaned_above(Path(os.path.abspath(file.location))))
-    if cleaned is None:
-        return RawFile(file.name, None)
-    if cleaned.size == file.size:
-        with naming_faults(file), contextlib.suppress(FileNotFoundError):
-            if not is_url(cleaned.rows):
-                return RawFile(cleaned.raw_name, np.load(cleaned.rows, mmap_mode="r"))
-            with open_binary(cleaned.rows) as stored:
-                return RawFile(cleaned.raw_name, np.load(io.BytesIO(stored.read())))
-    warn(f"{file.location}: is not as `clean` left it, or lacks its .origins folder, so origins name its own rows")
-    return RawFile(file.name, None)
-
-
-def _cleaned_above(path: Path) -> Cleaned | None:
-    """For an input that lies within a cleaned folder, whose manifest the listing has not seen."""
-    for folder in path.parents:
-        if is_ours(folder / MANIFEST):
-            manifest = _manifest(folder, (folder / MANIFEST).stat().st_ctime_ns)
-            return Cleaned.of(manifest, str(folder), path.relative_to(folder).as_posix())
-    return None
-
-
-@functools.lru_cache(8)
-def _manifest(folder: Path, changed: int) -> Manifest:
-    manifest = json.loads((folder / MANIFEST).read_bytes())
-    return open_output(folder) if "origins" in manifest.get("details", {}) else {}
-
-
 class OriginWriter:
     """`writer.add(writer.pack(file, lines, ids))`. Between the two, the rows may be picked, repeated or shuffled."""
 
     def __init__(self, folder: Files, stem: str) -> None:
         self._folder, self._name, self._records = folder, f"origins/{stem}.parquet", 0
-        self._files: dict[InputFile, tuple[int, str]] = {}
-        self._raw = functools.lru_cache(2)(raw_file)
+        self._files: list[list[str]] = []
+        self._firsts: dict[InputFile, int] = {}  # the number of each input file's first raw file
         self._parquet: ParquetFile | None = None
 
     def pack(self, file: InputFile, lines: Array, ids: Texts) -> Ragged:
         """Return a row of bytes for each record, from its `batch.lines` and `batch.record_ids()`."""
-        raw, places = self._raw(file), np.empty(len(lines), _PLACE)
+        places = np.empty(len(lines), _PLACE)
         if len(lines):
-            places["file"], places["row"] = (
-                self._files.setdefault(file, (len(self._files), raw.name))[0],
-                raw.rows(lines),
-            )
+            raws, indexes = raw_files(file, lines)
+            if file not in self._firsts:
+                self._firsts[file] = len(self._files)
+                self._files += [[source, name, *[file.source] * (source != file.source)] for source, name in raws]
+            places["file"], places["row"] = self._firsts[file] + indexes, raw_rows(file, lines)
         return Ragged.join([Ragged(places.view(np.uint8), np.arange(len(lines) + 1) * _PLACE.itemsize), ids])
 
     def add(self, packed: Ragged) -> None:
@@ -111,7 +64,7 @@ class OriginWriter:
         """Return its entries for the split's list under DETAIL: one, or none if it had no record."""
         if self._parquet is None:
             return []
-        self._parquet.close({"files": json.dumps([[file.source, name] for file, (_, name) in self._files.items()])})
+        self._parquet.close({"files": json.dumps(self._files)})
         return [[self._name, self._records]]
 
 
@@ -134,11 +87,11 @@ class Origins:
         group, within = divmod(index - self._before[number], _GROUP_ROWS)
         files, table = self._group(self._listed[number][0], group)
         (record,) = table.slice(within, 1).to_pylist()
-        source, name = files[record["file"]]
+        source, name, *_ = files[record["file"]]
         return {"source": source, "file": name, "row": record["row"], "id": record_ids.value_of(record["id"].encode())}
 
     def by_source(self) -> dict[str, Array]:
-        """Return the indexes of each source's records."""
+        """Return the indexes of each source's records, by the sources of the metrics."""
         import pyarrow.parquet
 
         codes: dict[str, int] = {}
@@ -146,7 +99,8 @@ class Origins:
         for name, _ in self._listed or ():
             with self._opened.open(name) as stored:
                 parquet = pyarrow.parquet.ParquetFile(stored)
-                sources = np.array([codes.setdefault(source, len(codes)) for source, _ in _files(parquet)], np.int32)
+                counted = ((other or [source])[0] for source, _, *other in _files(parquet))
+                sources = np.array([codes.setdefault(source, len(codes)) for source in counted], np.int32)
                 coded.append(sources[np.asarray(parquet.read(["file"], use_threads=False)["file"])])
         joined = np.concatenate(coded)
         indexes = np.split(np.argsort(joined, kind="stable"), np.cumsum(np.bincount(joined, minlength=len(codes))))

@@ -9,13 +9,14 @@ import sys
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 from tokmill.core.base.errors import DataError, TokmillError, ensure, warn, without_secrets
 from tokmill.core.base.metrics import records_line
 from tokmill.core.engine.input_hashes import Stamp, absolute, check_unchanged, hash_of, stamped
-from tokmill.core.engine.ordered import ordered_map
+from tokmill.core.engine.lineage import claimed_lineages, is_intact
+from tokmill.core.engine.ordered import ordered_map, thread_map
 from tokmill.core.engine.part_store import USE, PartStore, name_of
 from tokmill.core.engine.progress import progress
 from tokmill.core.read.batch import Batch, Tally, Want
@@ -40,8 +41,14 @@ class Done(Generic[Result]):
 
 class Reading:
     def __init__(
-        self, settings: ReadSettings, files: Sequence[InputFile] | None = None, *, unit_records: int | None = None
+        self,
+        settings: ReadSettings,
+        files: Sequence[InputFile] | None = None,
+        *,
+        unit_records: int | None = None,
+        traced: bool = False,
     ) -> None:
+        """`traced` is for a job that uses the files' lineage: each file then has its own only if that still holds."""
         self.settings, self._out = settings, getattr(settings, "out", None)
         self.files = list(files or self.listing.files)
         self.rejects: list[dict[str, Any]] = []
@@ -52,6 +59,11 @@ class Reading:
         self._hasher = ThreadPoolExecutor(1, "tokmill-hash")
         self._parts: dict[str, InputFile] = {}
         self._reused: dict[InputFile, bool] = {}
+        self._checked: dict[InputFile, tuple[Stamp, str]] = {}
+        if traced:
+            self.files = self._traced()
+            if not files:
+                self.listing.files = self.files
 
     @functools.cached_property
     def listing(self) -> Listing:
@@ -199,7 +211,27 @@ class Reading:
             self.store.write_note(name_of(USE, out), {"out": os.fsencode(out), "parts": needed})
         self.store.trim()
 
+    def _traced(self) -> list[InputFile]:
+        lineages, store = claimed_lineages(self.files), self.store
+
+        def holds(file: InputFile) -> bool:
+            self._checked[file] = (stamp := stamped(file)), hash_of(file, stamp, store)
+            return is_intact(file, self._checked[file][1], lineages[file])
+
+        if store and lineages:
+            store.prepare()
+        for file, is_whole in zip([*lineages], [*thread_map(holds, lineages, self.settings.workers)], strict=True):
+            if not is_whole:
+                del lineages[file]
+                warn(
+                    f"{file.location}: is not as tokmill wrote it, or lacks its .origins folder, so it counts as raw: "
+                    "origins name its own rows, and its own text decides what is held out"
+                )
+        return [replace(file, lineage=lineages.get(file)) for file in self.files]
+
     def _hash(self, file: InputFile) -> None:
+        if file in self._checked:
+            self._hashes.setdefault(file, self._checked[file])
         if file not in self._hashes:
             stamp = stamped(file)
             self._hashes[file] = stamp, self._hasher.submit(hash_of, file, stamp, None)

@@ -30,6 +30,8 @@ class Columns:
     only_where: tuple[str, tuple[str, ...]] | None = None  # a label and its values: other records' text may be anything
     text_setting: bool = False  # the job has a `text` setting, which can name another column
     with_ids: bool = False  # also give `batch.record_ids()`
+    # Picks further columns among a unit's. If it picks any, `batch.rows` has the records too, with those at least.
+    further: Callable[[tuple[str, ...]], tuple[str, ...]] | None = field(default=None, repr=False)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -182,8 +184,11 @@ def of_records(file: InputFile, records: Sequence[tuple[int, Row | Reject]], wan
     batch = Batch(file, np.array(lines, np.int64), np.array(places, np.int64), tally)
     if isinstance(want, Columns):
         batch.columns = {name: Texts.of(cells[at] for cells in good) for at, name in enumerate(want.names)}
+        rows = [cast(Row, records[place][1]) for place in places]
         if want.with_ids:
-            batch.ids = record_ids.of_values(cast(Row, records[place][1]).get("id") for place in places)
+            batch.ids = record_ids.of_values(row.get("id") for row in rows)
+        if want.further and want.further(tuple(set[str]().union(*rows))):
+            batch.rows = rows
     else:
         batch.rows = good
     return batch

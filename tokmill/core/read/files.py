@@ -2,7 +2,7 @@
 
 import posixpath
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from tokmill.core.base.filesystem import url_within
 
@@ -18,18 +18,31 @@ COMPRESSIONS = {".zst": "zstd", ".zstd": "zstd", ".gz": "gzip", ".bz2": "bz2", "
 SPLITS = ("train", "validation", "test")
 
 
-@dataclass(frozen=True)
-class Cleaned:
-    """What `clean` noted of a file that it wrote."""
+class RawFile(NamedTuple):
+    """A file that no job of ours wrote, and how many records in a row came from it."""
 
-    raw_name: str
-    rows: str  # the location of each record's row in the raw file
-    size: int
+    source: str | None  # None where it is the source of the file that holds those records
+    name: str
+    records: int
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """Where the records came from in a file that tokmill wrote, as its manifest says."""
+
+    raw_files: tuple[RawFile, ...]
+    rows: str  # the location of an array of each record's row in its raw file
+    keys: str | None  # and of its split key, which release 0.1.0 did not store
+    sha256: tuple[str, ...]  # of the file itself, of `rows` and of `keys`
 
     @classmethod
-    def of(cls, manifest: dict[str, Any], folder: str, name: str) -> "Cleaned | None":
-        origin = manifest.get("details", {}).get("origins", {}).get(name)
-        return origin and cls(origin["file"], url_within(folder, origin["rows"]), manifest["outputs"][name]["bytes"])
+    def of(cls, manifest: dict[str, Any], folder: str, name: str) -> "Lineage | None":
+        if not (origin := manifest.get("details", {}).get("origins", {}).get(name)):
+            return None
+        raw_files = origin.get("files") or [(None, origin["file"], 2**62)]
+        rows, keys = (origin.get(entry) and url_within(folder, origin[entry]) for entry in ("rows", "keys"))
+        hashes = (manifest["outputs"][each]["sha256"] for each in (name, origin["rows"], origin.get("keys")) if each)
+        return cls(tuple(RawFile(*raw) for raw in raw_files), rows, keys, tuple(hashes))
 
 
 @dataclass(frozen=True)
@@ -41,11 +54,15 @@ class InputFile:
     size: int
     source: str
     split: str | None  # None where it is in doubt
-    cleaned: Cleaned | None = field(default=None, compare=False)
+    lineage: Lineage | None = field(default=None, compare=False)
 
     @property
     def stem(self) -> str:
         return stem_of(self.name)
+
+    @property
+    def is_table(self) -> bool:
+        return self.format in ("parquet", "arrow")
 
 
 def kind_of(name: str) -> tuple[str | None, str | None]:

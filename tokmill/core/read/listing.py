@@ -91,7 +91,7 @@ def list_input(settings: ReadSettings, out: str | None = None) -> Listing:
         kind = formats[name], kind_of(name)[1]
         split = assignment.splits[name]
         files[name] = InputFile(
-            tree.location(name), _as_text(name), *kind, tree.sizes[name], _as_text(source), split, tree.cleaned(name)
+            tree.location(name), _as_text(name), *kind, tree.sizes[name], _as_text(source), split, tree.lineage(name)
         )
     if settings.reads_documents:
         source_keys(file.source for file in files.values())

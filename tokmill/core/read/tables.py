@@ -36,7 +36,7 @@ class TableUnit(Unit):
             for at in range(len(self.table)):
                 if self.table.slice(at, 1).nbytes > self.settings.max_record:
                     raise too_large(self.file, lines[at], self.settings.max_record)
-        if isinstance(want, Columns):
+        if isinstance(want, Columns) and not (want.further and want.further(tuple(self.found))):
             columns = {name: self._texts(name) for name in want.names}
             clean = {name: texts for name, texts in columns.items() if texts is not None}
             if len(clean) == len(columns):
@@ -170,4 +170,5 @@ def _wanted(file: InputFile, settings: ReadSettings, schema: Any, want: Want) ->
         picked = {find_column(names, part) for name in (*want.names, "id") for part in (name, name.split(".")[0])}
     except BadRecord as fault:
         raise DataError(f"{file.location}: {fault}") from None
+    picked.update(want.further(tuple(names)) if want.further else ())
     return [name for name in names if name in picked] or names[:1]

@@ -10,7 +10,7 @@ from typing import Any
 
 from tokmill.core.base.errors import DataError
 from tokmill.core.base.filesystem import is_url, list_url, local_path, open_binary, url_within
-from tokmill.core.read.files import Cleaned
+from tokmill.core.read.files import Lineage
 
 CARD_BESIDE = ".huggingface.yaml"  # the one hidden file that `datasets` reads
 
@@ -47,12 +47,13 @@ class Tree:
     def origins(self, folder: str) -> dict[str, dict[str, Any]]:
         """The `source` and `split` that each file had, where a job that writes a file for each has noted them."""
         details = self.manifests.get(folder, {}).get("details", {})
-        return dict(details.get("origins") or details.get("declared", {}))
+        noted = details.get("origins") or details.get("declared", {})  # the name in 0.1.0's `map_records`
+        return {name: origin for name, origin in noted.items() if "split" in origin}
 
-    def cleaned(self, name: str) -> Cleaned | None:
+    def lineage(self, name: str) -> Lineage | None:
         folder = next((each for each in reversed(folders_above(name)) if each in self.manifests), None)
         return (
-            None if folder is None else Cleaned.of(self.manifests[folder], self.location(folder), name[len(folder) :])
+            None if folder is None else Lineage.of(self.manifests[folder], self.location(folder), name[len(folder) :])
         )
 
 

@@ -45,7 +45,7 @@ _SOURCES_SHOWN = 12
 
 
 def run(settings: Settings) -> Metrics:
-    reading = Reading(settings)
+    reading = Reading(settings, traced=True)
     # Of several copies the first stays, so that nothing held out is trained on.
     files = [file for split in reversed(reading.listing.by_split().values()) for file in split]
     texts = settings.named_texts([file.source for file in files])

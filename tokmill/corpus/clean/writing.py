@@ -10,8 +10,8 @@ import numpy as np
 
 from tokmill.core.base.kernel import Array
 from tokmill.core.engine.input_hashes import check_unchanged
+from tokmill.core.engine.lineage import raw_files, raw_rows
 from tokmill.core.engine.ordered import map_on_files
-from tokmill.core.engine.origins import raw_file
 from tokmill.core.engine.parts import Part
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.settings import ReadSettings
@@ -73,10 +73,15 @@ def write_outputs(
         raw, span, read = verdicts.files[file], ledger.span(file), ledger.parts[file].file
         output.texts |= {span.start + at: scanner.shapes[read].shown(row, read) for at, row in result.shown.items()}
         if not dry_run:
-            origin, lines = raw_file(raw), ledger.lines[span][ledger.kept(span)]
+            lines = ledger.lines[span][ledger.kept(span)]
             split, rows = raw.split or "train", f".origins/{names[file]}.npy"
-            np.save(folder.path(rows), np.asarray(origin.rows(lines), "<i8"))
-            output.origins[names[file]] = {"file": origin.name, "rows": rows, "source": raw.source, "split": split}
+            np.save(folder.path(rows), np.asarray(raw_rows(raw, lines), "<i8"))
+            output.origins[names[file]] = {
+                "file": raw_files(raw, lines)[0][0][1],
+                "rows": rows,
+                "source": raw.source,
+                "split": split,
+            }
             source = None if role_of(raw.source) == split else raw.source
             output.files.append(Written(names[file], source, split, len(lines), result.types))
     return output

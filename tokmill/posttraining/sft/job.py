@@ -41,7 +41,7 @@ PLOTS = (Plot("lengths.csv", "tokens", "examples", "Lengths of the training exam
 def run(settings: Settings) -> Metrics:
     if settings.template_file is not None:  # the manifest then holds its text, not its path
         settings = dataclasses.replace(settings, chat_template=read_template(settings.template_file))
-    reading = Reading(settings, unit_records=settings.chunk)
+    reading = Reading(settings, unit_records=settings.chunk, traced=True)
     files = reading.listing.with_train()
     settings.groups(source_names(files["train"]))  # so that a misspelt source is refused before any work
     tokenizer = load_tokenizer(settings.tokenizer)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tokmill.core.base.kernel import Array
-from tokmill.core.engine.origins import raw_file
+from tokmill.core.engine.lineage import raw_files, raw_rows
 from tokmill.core.read.record_ids import value_of
 from tokmill.posttraining.chat.findings import FINDINGS, KINDS
 from tokmill.posttraining.sft.choose import Chosen
@@ -59,9 +59,9 @@ def _shown(split: str, chosen: Chosen, wanted: set[int]) -> dict[int, Shown]:
     input, examples = chosen.take(np.array(indexes, np.int64))
     ids, masks = ([row for block in read(examples) for row in block.rows()] for read in (input.ids, input.masks))
     origins = [
-        {"file": raw.name, "row": row, "id": value_of(id.tobytes())}
+        {"file": raws[index][1], "row": row, "id": value_of(id.tobytes())}
         for file, lines, record_ids in input.origins(examples)
-        for raw in [raw_file(file)]
-        for row, id in zip(raw.rows(lines).tolist(), record_ids.rows(), strict=True)
+        for raws, indexes in [raw_files(file, lines)]
+        for index, row, id in zip(indexes.tolist(), raw_rows(file, lines).tolist(), record_ids.rows(), strict=True)
     ]
     return {each[0]: Shown(split, *each) for each in zip(indexes, origins, ids, masks, strict=True)}
