@@ -82,6 +82,17 @@ def test_a_fault_on_a_worker_is_still_one_message(address, tmp_path):
     assert refusal(done).startswith("error: a.jsonl:1: a record is nested")
 
 
+def test_a_warning_of_a_workers_reader_is_said_once_by_the_driver(address, tmp_path):
+    (tmp_path / "in").mkdir()
+    for name in "abcd":
+        (tmp_path / f"in/{name}.csv").write_text(f"My title,\nid,text\n1,the mill of {name}\n")
+    environment = RAY | {"RAY_ADDRESS": address, "TOKMILL_PARTS": str(tmp_path / "parts")}
+    for reused in (0, 4):
+        done = cli("count", "in", "--holdout", 0, "--out", "out", cwd=tmp_path, env=environment, check=True)
+        assert re.findall(r"in/(.)\.csv: line 2 is taken as the header", done.stderr) == [*"abcd"]
+        assert f"{reused} of 4 files reused" in done.stderr
+
+
 def test_with_no_address_a_local_ray_starts_and_calls_no_outside_address(tmp_path):
     tokmill.count(SAMPLES / "text", out=tmp_path / "local")
     trace = [

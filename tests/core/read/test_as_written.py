@@ -198,10 +198,20 @@ def test_the_same_lines_are_the_same_records_wherever_they_stand(tmp_path, unit_
 def test_prose_may_start_as_another_format_does(tmp_path, prose):
     assert texts(file(tmp_path, "a.txt", prose)) == [prose]
     with pytest.raises(DataError, match="it is a PDF"):
-        texts(file(tmp_path, "a.txt", b"%PDF-1.4\n%\xe2\xe3\xcf\xd3\n"), max_bad=9)
+        texts(file(tmp_path, "a.txt", b"%PDF-1.4\n%\xe2\xe3\xcf\xd3\nstream\0"), max_bad=9)
 
 
-def test_a_named_encoding_is_not_doubted(tmp_path):
+@pytest.mark.parametrize("stored_as", ["utf-16-le", "utf-16-be", "utf-32-le"])
+@pytest.mark.parametrize("encoding", [None, "cp1250"])
+def test_text_that_is_full_of_nuls_is_refused_until_its_encoding_is_named(tmp_path, stored_as, encoding):
+    path = file(tmp_path, "a.txt", "ὁ μύλος ἀλεῖ τὸν σῖτον\n".encode(stored_as))
+    with pytest.raises(DataError, match=r"a\.txt: is full of NUL bytes; name its encoding"):
+        texts(path, encoding=encoding, max_bad=9)
+    assert texts(path, encoding=stored_as) == ["ὁ μύλος ἀλεῖ τὸν σῖτον"]
+
+
+def test_a_named_encoding_is_not_doubted(tmp_path, caplog):
+    assert texts(file(tmp_path, "a.txt", "ż"), encoding="cp1250") == ["ĹĽ"] and not caplog.text
     assert texts(file(tmp_path, "a.txt", "a\0b\0c\0"), encoding="utf-8") == ["a\0b\0c\0"]
 
 

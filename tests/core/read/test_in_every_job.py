@@ -32,6 +32,30 @@ def test_a_job_refuses_splits_in_doubt_and_counts_those_that_are_chosen(tmp_path
     assert tokmill.verify(tmp_path / job, input=tmp_path / "in")["ok"]
 
 
+@pytest.mark.parametrize(
+    ("job", "settings"),
+    [
+        *[(job, {}) for job in ("shard", "compare", "clean", "sft", "convert")],
+        ("count", {"cap_per_source": 90}),
+        ("train", {"vocab_size": 300, "superwords": 0.1}),
+        ("clean", {"repeated_lines": 2}),
+    ],
+)
+def test_a_readers_warning_is_said_once_in_any_passes_and_parts(tmp_path, run, job, settings, monkeypatch, caplog):
+    header = "prompt,response" if job in ("sft", "convert") else "id,text"
+    rows = "".join(f'q{at},"{text}"\n' for at, text in enumerate(SENTENCES[:4]))
+    (tmp_path / "a.csv").write_text(f"My title,\n{header}\n{rows}", "utf-8")
+    lacking = write_jsonl(tmp_path / "b.jsonl", [*({"text": text} for text in SENTENCES), {"body": "Rye."}])
+    monkeypatch.setenv("TOKMILL_UNIT_BYTES", "64")
+    inputs = {tmp_path / "a.csv": "line 2 is taken as the header", lacking: "records have no 'text'"}
+    for path, warning in list(inputs.items())[: 1 + (header == "id,text")]:
+        for parts in ("off", tmp_path / "store", tmp_path / "store"):
+            monkeypatch.setenv("TOKMILL_PARTS", str(parts))
+            caplog.clear()
+            run(job, path, **settings)
+            assert [said.partition(": ")[0] for said in caplog.messages if warning in said] == [str(path)]
+
+
 @pytest.mark.parametrize("job", ["count", "compare"])
 def test_two_sources_in_a_column_never_become_one(tmp_path, run, job, monkeypatch):
     monkeypatch.setenv("TOKMILL_UNIT_BYTES", "64")

@@ -15,7 +15,7 @@ _UNMARKED = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}
 
 
 def codec_of(head: bytes, encoding: str | None = None) -> tuple[str, int]:
-    """The codec of a file that starts with `head`, and the length of its byte order mark."""
+    """Return the codec of a file that starts with `head`, and the length of its byte order mark."""
     for mark, codec in _MARKS:
         if head.startswith(mark):
             return codec, len(mark)
@@ -24,7 +24,7 @@ def codec_of(head: bytes, encoding: str | None = None) -> tuple[str, int]:
 
 
 def decode(stored: bytes, where: object, fault: type[TokmillError] = DataError) -> str:
-    """A whole file, such as a template or a card. A bad byte raises `fault`, which names `where` and the line."""
+    """Decode a whole file, such as a template or a card. A bad byte raises `fault`, with `where` and the line."""
     codec, mark = codec_of(stored)
     try:
         return stored[mark:].decode(codec)

@@ -12,19 +12,17 @@ import contextlib
 import dataclasses
 import functools
 import itertools
-import logging
 import os
-import re
 import secrets
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from tokmill.core.base.errors import DataError, warn
+from tokmill.core.base.errors import DataError
 from tokmill.core.engine.code_key import code_key, modules_held_by
 from tokmill.core.engine.input_hashes import Stamp, check_unchanged, hash_of, stamped
 from tokmill.core.engine.ordered import Shared, ordered_map, thread_map, workers_sharing
@@ -54,15 +52,9 @@ class Step:
     key: Any = None
 
 
-@dataclass
-class _Account:
-    tally: Tally = field(default_factory=Tally)
-    warnings: list[str] = field(default_factory=list)  # the reader's, each less the file's location
-
-
 @dataclass(frozen=True)
 class Part:
-    """Small, and it pickles: a worker can read it wherever `place` is reached."""
+    """The handle of one file's stored result. It pickles, so any worker that reaches `place` can read it."""
 
     file: InputFile
     stamp: Stamp
@@ -88,7 +80,7 @@ class Part:
             raise
         except Exception:  # damaged, or another run has freed it; each file system has errors of its own
             pass
-        for chunk, _ in itertools.islice(self.scanner.value.make(self, _Account()), done, None):
+        for chunk, _ in itertools.islice(self.scanner.value.make(self, Tally()), done, None):
             yield {name: value for name, value in chunk.items() if not wanted or name in wanted}
 
 
@@ -126,29 +118,27 @@ def folder_of(file: InputFile) -> str:
 def _parts(
     reading: Reading, step: Step, store: PartStore, files: Sequence[InputFile] | None, label: str
 ) -> Iterator[tuple[Part, Iterator[Chunk] | None]]:
-    """Each part in order. One that is still to be made comes with its chunks, which must be taken to the end."""
+    """Yield each part in order. One that is still to be made comes with its chunks, which must be taken to the end."""
     files, first = reading.files if files is None else files, 0
     found = _looked_up(reading, Shared(_Scanner(step, reading.settings, reading.unit_size, store)), files, label)
     missing = [part.file for part, account in found if account is None]
-    with _Warnings() as warnings, contextlib.closing(reading.work(step.work, step.want, missing, label)) as units:
+    with contextlib.closing(reading.work(step.work, step.want, missing, label)) as units:
         for part, account in found:
             part = dataclasses.replace(part, first=first)
             if account is None:
-                account = _Account(warnings=warnings.of(part.file))
+                account = Tally()
                 made = reading.charged(part.file, _written(part, iter(units.__next__, None), account), step.want)
                 yield part, (chunk for chunk, _ in made)
             else:
-                for warning in account.warnings:
-                    warn(part.file.location + warning)
-                list(reading.charged(part.file, [(None, account.tally)], step.want))
+                list(reading.charged(part.file, [(None, account)], step.want))
                 yield part, None
-            first += account.tally.read
+            first += account.read
 
 
 def _looked_up(
     reading: Reading, shared: "Shared[_Scanner]", files: Sequence[InputFile], label: str
-) -> list[tuple[Part, _Account | None]]:
-    """Each file's part, with its account if it is there. A cluster that reaches the store also makes what is not."""
+) -> list[tuple[Part, Tally | None]]:
+    """Return each file's part, with its tally if it is stored. A cluster that reaches the store makes the others."""
     scanner, store = shared.value, shared.value.store
     store.prepare()
     cores = workers_sharing([store.location, *set(map(folder_of, files))])
@@ -156,7 +146,7 @@ def _looked_up(
     if store.most_bytes is None and not on_cluster:  # nothing to look up, so nothing need wait for a hash
         return [(Part(file, None, name_of(PART, secrets.token_hex(16)), store, shared), None) for file in files]
     results = []
-    modules = modules_held_by(scanner.step.work)
+    modules = modules_held_by((scanner.step.work, scanner.step.want))
     look_up = functools.partial(scanner.look_up, modules=modules, code=code_key(modules), make=on_cluster)
     found = (ordered_map if on_cluster else thread_map)(look_up, files, reading.settings.workers)
     with contextlib.closing(found), progress(label, sum(file.size for file in files)) as advance:
@@ -164,7 +154,7 @@ def _looked_up(
             reading.note_part(file, stamp, sha256, name, was_stored=was_stored)
             results.append((Part(file, stamp, name, store, shared), account))
             advance(file.size)
-            if account and len(account.tally.rejects) > reading.settings.max_bad:
+            if account and len(account.rejects) > reading.settings.max_bad:
                 break  # charging it ends the job
     return results
 
@@ -178,7 +168,7 @@ class _Scanner:
 
     def look_up(
         self, file: InputFile, *, modules: frozenset[str], code: str, make: bool
-    ) -> tuple[Stamp, str, str, _Account | None, bool]:
+    ) -> tuple[Stamp, str, str, Tally | None, bool]:
         """Return the file's stamp and hash, its part's name and account, and whether that part was there already."""
         stamp = stamped(file)
         sha256 = hash_of(file, stamp, self.store)
@@ -186,19 +176,18 @@ class _Scanner:
             raise DataError("a node of the cluster has another tokmill, Python or library; install the same on each")
         name = self._name(file, sha256, code)
         with contextlib.suppress(Exception), self.store.open(name) as stored:
-            account = msgspec.json.decode(PartReader(stored, name).account, type=_Account, dec_hook=_as_counter)
+            account = msgspec.json.decode(PartReader(stored, name).account, type=Tally, dec_hook=_as_counter)
             self.store.touch(name)
             return stamp, sha256, name, account, True
         if not make:
             return stamp, sha256, name, None, False
-        with _Warnings() as warnings:
-            account = _Account(warnings=warnings.of(file))
-            for _ in self.make(Part(file, stamp, name, self.store, Shared(self)), account):
-                if len(account.tally.rejects) > self.settings.max_bad:
-                    break
+        account = Tally()
+        for _ in self.make(Part(file, stamp, name, self.store, Shared(self)), account):
+            if len(account.rejects) > self.settings.max_bad:
+                break
         return stamp, sha256, name, account, False
 
-    def make(self, part: Part, account: _Account) -> Iterator[tuple[Chunk, Tally]]:
+    def make(self, part: Part, account: Tally) -> Iterator[tuple[Chunk, Tally]]:
         """Make a part on this thread."""
         want = want_of(self.step.want, part.file)
         batches = (unit.load(want) for unit in units_of(part.file, self.settings, want, self.size))
@@ -212,14 +201,14 @@ class _Scanner:
         return name_of(PART, (code, sha256, reading, self.step.name, want_of(self.step.want, file), key))
 
 
-def _written(part: Part, results: Iterable[tuple[Chunk, Tally]], account: _Account) -> Iterator[tuple[Chunk, Tally]]:
+def _written(part: Part, results: Iterable[tuple[Chunk, Tally]], account: Tally) -> Iterator[tuple[Chunk, Tally]]:
     """Pass the results on, and store them once the last has come."""
-    file, total = NewFile(part.store, part.name), account.tally
+    file = NewFile(part.store, part.name)
     try:
         writer = PartWriter(file.write, part.name)
         for chunk, tally in results:
-            chunk = chunk | {"first": total.read}
-            total.add(tally)
+            chunk = chunk | {"first": account.read}
+            account.add(tally)
             writer.add(chunk)
             yield chunk, tally
         check_unchanged(part.file, part.stamp)
@@ -227,29 +216,6 @@ def _written(part: Part, results: Iterable[tuple[Chunk, Tally]], account: _Accou
         file.publish()
     finally:
         file.discard()
-
-
-class _Warnings(contextlib.AbstractContextManager["_Warnings"]):
-    """What the reader warns of in each file, so that a later run which skips the file says it too."""
-
-    def __init__(self) -> None:
-        self._said: dict[str, list[str]] = {}
-
-    def of(self, file: InputFile) -> list[str]:
-        return self._said.setdefault(file.location, [])
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        message = record.getMessage()
-        for colon in re.finditer(":", message):
-            self._said.setdefault(message[: colon.start()], []).append(message[colon.start() :])
-        return True
-
-    def __enter__(self) -> "_Warnings":
-        logging.getLogger("tokmill").addFilter(self)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        logging.getLogger("tokmill").removeFilter(self)
 
 
 def _as_counter(kind: type, value: Any) -> Any:

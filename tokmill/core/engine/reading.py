@@ -158,9 +158,12 @@ class Reading:
         check.close()
 
     def batches(self, want: Want, files: Sequence[InputFile] | None = None) -> Iterator[Batch]:
-        """The batches one by one, with no account kept and no file hashed: for a look at the data."""
-        files = self.files if files is None else files
-        return (unit.load(want) for file in files for unit in units_of(file, self.settings, want, self.unit_size))
+        """Yield the batches one by one, with no account kept and no file hashed: for a look at the data."""
+        for file in self.files if files is None else files:
+            for batch in (unit.load(want) for unit in units_of(file, self.settings, want, self.unit_size)):
+                for warning in batch.tally.warnings:
+                    file.warn_once(warning)
+                yield batch
 
     def recount(self, records: int, old: str, new: str) -> None:
         """Move records to another reason, where that is known only once all are read."""

@@ -69,12 +69,14 @@ class Tally:
     found: dict[str, None] = field(default_factory=dict)  # column names, in order
     blank: Counter[str] = field(default_factory=Counter)  # for each needed column, the records with nothing in it
     instead: dict[str, dict[str, None]] = field(default_factory=dict)  # and the keys of those that lack it altogether
+    warnings: list[str] = field(default_factory=list)  # the reader's, without the file's location
 
     def add(self, other: "Tally") -> None:
         self.read += other.read
         self.counts.update(other.counts)
         self.rejects += other.rejects
         self.found |= other.found
+        self.warnings += [warning for warning in other.warnings if warning not in self.warnings]
         self.blank.update(other.blank)
         for name, keys in other.instead.items():
             if len(known := self.instead.setdefault(name, {})) < _MOST_COLUMNS:

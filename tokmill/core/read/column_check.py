@@ -2,19 +2,21 @@
 
 from dataclasses import replace
 
-from tokmill.core.base.errors import DataError, some_of, warn
+from tokmill.core.base.errors import DataError, some_of
 from tokmill.core.base.fields import plain_name
 from tokmill.core.read.batch import Tally, Want
 from tokmill.core.read.files import InputFile
 
 
 class ColumnCheck:
-    """`add` each unit's tally, and `close` at the file's end."""
+    """Checks one file's columns, and says the reader's warnings. `add` each unit's tally, then `close`."""
 
     def __init__(self, file: InputFile, want: Want) -> None:
         self._file, self._want, self._total = file, want, Tally()
 
     def add(self, tally: Tally) -> None:
+        for warning in tally.warnings:
+            self._file.warn_once(warning)
         self._total.add(replace(tally, rejects=[]))
         if self._file.format != "json":  # elsewhere the first unit knows every column
             self._require_columns()
@@ -26,10 +28,11 @@ class ColumnCheck:
             instead = [key for key in total.instead.get(name, ()) if plain_name(key) not in wanted]
             others = instead or [key for key in total.found if plain_name(key) not in wanted]
             if instead or (others and total.blank[name] * 2 > total.read):
-                warn(
-                    f"{self._file.location}: {total.blank[name]:,} of {total.read:,} records have no {name!r}, "
+                self._file.warn_once(
+                    f"{total.blank[name]:,} of {total.read:,} records have no {name!r}, "
                     f"but there is {some_of(map(repr, others), 8)}; if that holds it, give both one name"
-                    + (f", or pass --text '{{{name}}}{{{others[0]}}}'" if instead and self._is_text(name) else "")
+                    + (f", or pass --text '{{{name}}}{{{others[0]}}}'" if instead and self._is_text(name) else ""),
+                    topic=f"column {name}",
                 )
 
     def _is_text(self, name: str) -> bool:

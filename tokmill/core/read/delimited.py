@@ -24,12 +24,15 @@ _LOOK_AHEAD = 200  # lines in which to find the separator and the header
 
 @dataclass(frozen=True)
 class CsvUnit(Unit):
-    header: list[str]
+    layout: Layout
     rows: list[tuple[int, list[str] | str]]  # each line's cells, or what is wrong with it
 
     def load(self, want: Want) -> Batch:
         batch = of_records(self.file, [(line, self._record(line, cells)) for line, cells in self.rows], want)
-        batch.tally.found = dict.fromkeys(filter(None, self.header))
+        batch.tally.found = dict.fromkeys(filter(None, self.layout.header))
+        if self.layout.has_title:
+            line = self.layout.header_end
+            batch.tally.warnings.append(f"line {line} is taken as the header, and what is above it as a title")
         return batch
 
     def _record(self, line: int, cells: list[str] | str) -> Row | Reject:
@@ -37,12 +40,12 @@ class CsvUnit(Unit):
             return Reject(line, None, cells)
         if any(not cell.isascii() and UNDECODED.search(cell) for cell in cells):
             return not_utf8(line)
-        width = len(self.header)
+        width = len(self.layout.header)
         if len(cells) < width or any(cells[width:]):
             short = f"is {excerpt(cells[0], 30)} a note, or a row cut short?"
             advice = "put a text that holds the separator in quotes" if len(cells) > width else short
             return Reject(line, None, f"the row has {len(cells)} cells but the header has {width}; {advice}")
-        return {name: cell for name, cell in zip(self.header, cells, strict=False) if name}
+        return {name: cell for name, cell in zip(self.layout.header, cells, strict=False) if name}
 
 
 def units(file: InputFile, settings: ReadSettings, want: Want, size: UnitSize) -> Iterator[Unit]:
@@ -68,9 +71,9 @@ def units(file: InputFile, settings: ReadSettings, want: Want, size: UnitSize) -
         rows.append((line, cells))
         filled += length
         if filled >= size.bytes or len(rows) >= size.records:
-            yield CsvUnit(file, settings, stream.position, layout.header, rows)
+            yield CsvUnit(file, settings, stream.position, layout, rows)
             rows, filled = [], 0
-    yield CsvUnit(file, settings, file.size, layout.header, rows)
+    yield CsvUnit(file, settings, file.size, layout, rows)
 
 
 def _rows(
@@ -136,7 +139,7 @@ def _rows(
 
 
 def _are_rows(cells: list[str], layout: Layout) -> bool:
-    """Whether the first and last lines of a row would each be a whole row, if its quotes were text."""
+    """Tell whether the first and last lines of a row would each be a whole row, if its quotes were text."""
     lines: list[str] = _LINE.findall(layout.separator.join(cells) + " ")
     return min(lines[0].count(layout.separator), lines[-1].count(layout.separator)) >= len(layout.header) - 1
 
@@ -146,6 +149,6 @@ def _line_count(text: str) -> int:
 
 
 def _open_quote_pattern(separator: str) -> re.Pattern[str]:
-    """Text that starts and ends within quoted cells of one row."""
+    """Return a pattern for text that starts and ends within quoted cells of one row."""
     mark = re.escape(separator)
     return re.compile(rf'(?:[^"]++|""|"{mark}(?:[^"\r\n{mark}]*+{mark})*+")*+')

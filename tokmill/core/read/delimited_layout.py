@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from tokmill.core.base.errors import DataError, warn
+from tokmill.core.base.errors import DataError
 from tokmill.core.base.fields import plain_name
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.settings import ReadSettings
@@ -26,33 +26,35 @@ class Layout:
     quoted: bool
     padded: bool  # a space follows each separator, as in `id, text`
     may_be_unquoted: bool  # nothing says that it is quoted, and files with its separator often are not
+    has_title: bool  # there is text above the header
 
 
 def find_layout(
     head: list[str], above: int, file: InputFile, settings: ReadSettings, wanted: set[str]
 ) -> Layout | None:
-    """`head` is the lines after the first `above`. `wanted` is the plain names of the columns that are asked for."""
+    """Return a CSV's layout, or None if the file is empty.
+
+    `head` is the lines after the first `above`. `wanted` is the plain names of the columns that are asked for.
+    """
     declared = re.fullmatch(r'"?sep=(.)"?\s*', head[0], re.IGNORECASE) if head else None
     usual = "\t" if file.format == "tsv" else ","
     separators = settings.separator or (declared[1] if declared else usual + _SEPARATORS.replace(usual, ""))
     guesses = [guess for each in separators if (guess := _guess(head, each, settings.quoting, bool(declared), wanted))]
     if not guesses:
         return None
-    _, titles, layout = max(guesses, key=lambda guess: guess[0])
+    _, layout = max(guesses, key=lambda guess: guess[0])
     layout = replace(layout, header_end=above + layout.header_end)
     if any(UNDECODED.search(name) for name in layout.header):
         raise DataError(f"{file.location}:{layout.header_end}: {NOT_UTF8}")
     if twice := [name for name, times in Counter(layout.header).items() if name and times > 1]:
         raise DataError(f"{file.location}:{layout.header_end}: two columns are named {twice[0]!r}; rename one")
-    if titles:
-        warn(f"{file.location}: line {layout.header_end} is taken as the header, and what is above it as a title")
     return layout
 
 
 def _guess(
     head: list[str], separator: str, quoting: str | None, declared: bool, wanted: set[str]
-) -> tuple[tuple[bool, int, bool, float], int, Layout] | None:
-    """How well this separator fits, the number of title rows, and the layout that it gives."""
+) -> tuple[tuple[bool, int, bool, float], Layout] | None:
+    """Return how well this separator fits, and the layout that it gives."""
     reader = csv.reader(head, delimiter=separator, quoting=csv.QUOTE_NONE if quoting == "none" else csv.QUOTE_MINIMAL)
     ends, rows = [], []
     try:
@@ -84,11 +86,12 @@ def _guess(
     is_open = quoting is None and separator not in ",;" and '"' not in head[end - 1]
     quoted = _is_quoted(head[end:], separator) if is_open else quoting != "none"
     is_table = len(header) > 1 and fit > 0.5
-    return (is_table and fit == 1, hits[at], is_table, fit), at, Layout(separator, header, end, quoted, padded, is_open)
+    layout = Layout(separator, header, end, quoted, padded, is_open, has_title=at > 0)
+    return (is_table and fit == 1, hits[at], is_table, fit), layout
 
 
 def _header_row(rows: list[list[str]], hits: list[int]) -> int:
-    """The first row, unless it is a title. A row is never the header merely because it holds a wanted word."""
+    """Return the header's index: the first row that is no title. A wanted word alone never makes a row the header."""
     widths = Counter(map(len, rows))
     usual = max(widths, key=lambda width: (widths[width], width))
     possible = [
@@ -103,7 +106,7 @@ def _header_row(rows: list[list[str]], hits: list[int]) -> int:
 
 
 def _is_title(cells: list[str], header: list[str], usual: int) -> bool:
-    """A title, or a line such as `Exported,2026-01-31`, does not reach the table's last column."""
+    """Tell whether a row is a title, such as `Exported,2026-01-31`, which does not reach the last column."""
     is_short = len(cells) != usual or not cells[-1].strip()
     return is_short and _filled(cells) < _filled(header) and (_filled(cells) <= 2 or len(cells) < usual)
 
@@ -113,7 +116,7 @@ def _filled(cells: list[str]) -> int:
 
 
 def _is_quoted(lines: list[str], separator: str) -> bool:
-    """Not where quotes make no sense as such, and each line is a row without them."""
+    """Tell whether quotes enclose cells. They do not if they parse badly, and each line is a row without them."""
     try:
         for _ in csv.reader(lines, delimiter=separator, strict=True):
             pass

@@ -4,6 +4,7 @@ import posixpath
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from tokmill.core.base.errors import warn
 from tokmill.core.base.filesystem import url_within
 
 FORMATS = {
@@ -47,6 +48,8 @@ class Lineage:
 
 @dataclass(frozen=True)
 class InputFile:
+    # What was warned of. A job lists its input once, so all its passes over the file share this.
+    warned: set[str] = field(default_factory=set, compare=False, repr=False, kw_only=True)
     location: str  # what to open, and to name in messages
     name: str  # relative to INPUT
     format: str
@@ -55,6 +58,12 @@ class InputFile:
     source: str
     split: str | None  # None where it is in doubt
     lineage: Lineage | None = field(default=None, compare=False)
+
+    def warn_once(self, message: str, topic: str = "") -> None:
+        """Warn of something in this file, unless the job has said it already, or something on the same topic."""
+        if (topic or message) not in self.warned:
+            self.warned.add(topic or message)
+            warn(f"{self.location}: {message}")
 
     @property
     def stem(self) -> str:

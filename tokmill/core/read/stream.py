@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from tokmill.core.base.decoding import codec_of
-from tokmill.core.base.errors import DataError, TokmillError, first_line, warn
+from tokmill.core.base.errors import DataError, TokmillError, first_line
 from tokmill.core.base.filesystem import is_url, open_binary
 from tokmill.core.base.settings import size_text
 from tokmill.core.read.decompress import blocks_of, compression_of
@@ -18,7 +18,7 @@ from tokmill.core.read.files import InputFile
 
 _HEAD = 2**16
 _LFS_POINTER = re.compile(rb"version https://git-lfs\S+\r?\n(oid |ext-|$)")
-_NOT_TEXT = {  # only to word the message for a file that does not decode
+_NOT_TEXT = {  # only to word the message for a file that has a NUL
     b"PK\x03\x04": "it is a zip file or an Excel workbook; unpack it, or save it as CSV",
     b"\xd0\xcf\x11\xe0": "it is an Excel workbook; save it as CSV",
     b"PAR1": "it is a Parquet file; name it .parquet",
@@ -27,7 +27,7 @@ _NOT_TEXT = {  # only to word the message for a file that does not decode
 
 
 def open_arrow(file: InputFile) -> Any:
-    """The raw file for Arrow, which reads a local one without the GIL."""
+    """Open the raw file for Arrow, which reads a local one without the GIL."""
     if is_url(file.location) or not file.location.isascii():
         raw = pa.PythonFile(open_binary(file.location), "r")
     else:
@@ -40,7 +40,7 @@ def open_arrow(file: InputFile) -> Any:
 
 @contextlib.contextmanager
 def naming_faults(file: InputFile) -> Iterator[None]:
-    """Whatever a decompressor, Arrow or a file system raises here is a bad file."""
+    """Turn what a decompressor, Arrow or a file system raises within the block into a message about the file."""
     try:
         yield
     except TokmillError:
@@ -92,42 +92,25 @@ class TextStream:
     def _as_utf8(self, stored: Iterator[bytes]) -> Iterator[bytes]:
         head = next(stored, b"")
         codec, mark = codec_of(head, self._encoding)
-        wide = codec.startswith(("utf-16", "utf-32"))
-        if not mark and not wide:
-            self._check_is_text(head[:_HEAD], codec)
+        if not (is_wide := codec.startswith(("utf-16", "utf-32"))):
+            self._check_is_text(head[:_HEAD])
         blocks = chain([head[mark:]], stored)
         if codec == "utf-8":
-            yield from blocks
-            return
-        decoder = codecs.getincrementaldecoder(codec)("surrogatepass" if wide else "surrogateescape")
-        for block in blocks:
-            yield decoder.decode(block).encode(errors="surrogatepass")
-        yield decoder.decode(b"", final=True).encode(errors="surrogatepass")
+            return blocks
+        decoded = codecs.iterdecode(blocks, codec, "surrogatepass" if is_wide else "surrogateescape")
+        return (text.encode(errors="surrogatepass") for text in decoded)
 
-    def _check_is_text(self, head: bytes, codec: str) -> None:
-        where = self._file.location
+    def _check_is_text(self, head: bytes) -> None:
+        """Refuse a file that is full of NULs, or that has one and starts as a known binary format does."""
+        nuls, where = head.count(0), self._file.location
         for magic, advice in _NOT_TEXT.items():
-            if head.startswith(magic) and (b"\0" in head or not _decodes(head, codec)):
+            if nuls and head.startswith(magic):
                 raise DataError(f"{where}: not a text file: {advice}")
-        # UTF-16 is often valid UTF-8 as well, so the user must say which it is.
-        if self._encoding is None and len(head) > 3 and head.count(0) * 16 > len(head):
-            even, odd = head[::2].count(0), head[1::2].count(0)
-            if min(even, odd) * 8 < max(even, odd) > 2:
-                name = "utf-16-be" if even > odd else "utf-16-le"
-                raise DataError(
-                    f"{where}: looks like UTF-16 without a byte order mark; pass --encoding {name}, "
-                    "or --encoding utf-8 if its NULs are meant"
-                )
-        if codec != "utf-8" and not head.isascii() and _decodes(head, "utf-8"):
-            warn(f"{where}: is read as {codec}, but looks like UTF-8; if it is, leave out --encoding")
-
-
-def _decodes(head: bytes, codec: str) -> bool:
-    try:
-        codecs.getincrementaldecoder(codec)().decode(head)
-    except UnicodeDecodeError:
-        return False
-    return True
+        if nuls > max(2, len(head) / 16) and self._encoding != "utf-8":
+            raise DataError(
+                f"{where}: is full of NUL bytes; name its encoding, such as --encoding utf-16-le, "
+                "or pass --encoding utf-8 if the NULs are meant"
+            )
 
 
 def _with_line_feeds(blocks: Iterator[bytes]) -> Iterator[bytes]:

@@ -55,10 +55,9 @@ def run(settings: Settings) -> Metrics:
     benchmarks = read_benchmarks(paths, settings.against_text) if paths else None
     _spare_earlier_data(settings)
     with output_folder("clean", settings) as folder:
-        with rereading():
-            shapes = list(
-                thread_map(lambda file: shape_of(file, settings, texts.get(file.source)), files, settings.workers)
-            )
+        shapes = list(
+            thread_map(lambda file: shape_of(file, settings, texts.get(file.source)), files, settings.workers)
+        )
         source, filtered = reading, list[Filtered]()
         if settings.filter:
             filtered = run_filter(reading, settings, dict(zip(files, shapes, strict=True)), folder.scratch)
@@ -107,8 +106,7 @@ def _with_repeated_lines(
     files = [file for file, shape in scanner.shapes.items() if isinstance(shape, Documents)]
     if not files:
         return scanner
-    with rereading():
-        parts = scan(reading, scanner.listing_lines(), folder.scratch, files, label="counting lines")
+    parts = scan(reading, scanner.listing_lines(), folder.scratch, files, label="counting lines")
     ledger = _ledger(Ledger(parts), [each for each in filtered if isinstance(scanner.shapes[each.file], Documents)])
     similarity = settings.similarity if settings.dedup == "near" else None
     lines = find_repeated(ledger, settings.repeated_lines or 0, similarity, folder.scratch)
