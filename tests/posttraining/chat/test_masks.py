@@ -9,7 +9,6 @@ import pytest
 import tokenizers
 from hypothesis import given
 from hypothesis import strategies as st
-from jinja2 import Environment
 
 import tokmill
 from tests.posttraining.chat.cases import call, result, said
@@ -17,7 +16,6 @@ from tests.posttraining.chat.chats import byte_tokenizer, chat, stored
 from tests.support import folder_bytes, multi_script, write_jsonl
 from tokmill import DataError, SettingsError
 from tokmill.core.encode.sources import load_tokenizer
-from tokmill.posttraining.chat.copying import only_copies
 from tokmill.posttraining.chat.sandbox import Sandboxed
 from tokmill.posttraining.chat.template import Rendered
 from tokmill.posttraining.sft.masks import Masker
@@ -289,36 +287,6 @@ def test_the_number_of_renderings_does_not_grow_with_the_turns(sft, monkeypatch)
     render = Sandboxed.render
     renderings(1)  # the template's own probes
     assert renderings(3) == renderings(60) > 0
-
-
-@pytest.mark.parametrize(
-    ("body", "copies"),
-    [
-        ("{{ '<' + m['role'] ~ m.content | trim }}{{ '!' if loop.last and messages[0].role == 'user' }}", True),
-        (
-            "{% set text = m.content + '.' %}{% if loop.first %}{% set text = bos_token + text %}{% endif %}{{ text }}",
-            True,
-        ),
-        ("{{ m.content if 'x' in m.content }}", False),
-        ("{{ m.content | upper }}", False),
-        ("{{ m.content[:9] }}", False),
-        ("{{ m.content | trim('x') }}", False),
-        ("{{ (m.content + 'x').replace('a', 'b') }}", False),
-        ("{{ m }}", False),
-        ("{{ '<b>' | safe + m.content }}", False),
-        ("{% autoescape true %}{{ m.content }}{% endautoescape %}", False),
-        ("{{ m['con' + 'tent'] | length }}", False),
-        ("{{ 1 if m == messages[-1] }}", False),
-        ("{{ loop.previtem.content | length }}", False),
-        ("{{ old | length }}{% set old = m.content %}", False),
-        ("{% set ns.text = m.content %}", False),
-        ("{% for letter in m.content %}{{ letter }}{% endfor %}", False),
-        ("{% for other in messages[1:] if other.content %}1{% endfor %}", False),
-        ("{% set text %}{{ m.content }}{% endset %}{{ text | length }}", False),
-    ],
-)
-def test_a_template_is_skipped_only_if_it_cannot_look_at_any_content(body, copies):
-    assert only_copies(Environment().parse("{% for m in messages %}" + body + "{% endfor %}")) == copies
 
 
 @given(st.lists(st.lists(multi_script.filter(bool), min_size=2, max_size=6), max_size=4))

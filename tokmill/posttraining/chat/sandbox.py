@@ -12,10 +12,10 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from tokmill.core.base.errors import BadRecord, first_line
 from tokmill.posttraining.chat.conversation import Conversation
-from tokmill.posttraining.chat.copying import COUNTERS, only_copies
 
 _TAGS = ("generation_opened_", "generation_closed_")  # the variables that the generation tags write
 _DICT_ATTRIBUTES = frozenset(dir(dict))
+_LOOP_COUNTERS = ("first", "last", "index", "index0", "length")
 
 
 class Sandboxed:
@@ -32,7 +32,6 @@ class Sandboxed:
         tree = environment.parse(source)
         self.names = {name.name for name in tree.find_all(nodes.Name)}  # of the variables that it mentions
         self.has_tags = _TAGS[0] in self.names
-        self.only_copies = only_copies(tree)
         self._template = environment.from_string(tree)
         self._variables = {**environment.globals, "documents": None, **variables}
 
@@ -62,7 +61,7 @@ class _Environment(ImmutableSandboxedEnvironment):
         """`message.role` and `loop.last`, without the cost of an AttributeError or of the sandbox's checks."""
         if type(obj) is dict and attribute not in _DICT_ATTRIBUTES:
             return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
-        if type(obj) is LoopContext and attribute in COUNTERS:
+        if type(obj) is LoopContext and attribute in _LOOP_COUNTERS:
             return getattr(obj, attribute)
         return super().getattr(obj, attribute)
 

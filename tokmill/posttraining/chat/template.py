@@ -73,10 +73,7 @@ class ChatTemplate:
         trimmed = list(map(str.strip, contents))
         if outline is None or not all(trimmed) or not self._is_ordinary("\n".join(trimmed)):
             return None
-        filled = outline.filled(trimmed)
-        if self._sandboxed.only_copies and trimmed == contents:
-            return filled
-        text = self._text(conversation)
+        filled, text = outline.filled(trimmed), self._text(conversation)
         if filled[0] != text:
             filled = outline.filled(contents)
         return filled if filled[0] == text else None
