@@ -31,6 +31,7 @@ stages:
       - tokmill/core/store
       - tokmill/corpus/download
       - tokmill/stage.py
+      - tokmill/versioning
       params:
       - downloads.${key}
       outs:
@@ -52,6 +53,7 @@ stages:
       - tokmill/core/store
       - tokmill/corpus/samples
       - tokmill/stage.py
+      - tokmill/versioning
       params:
       - unpacked.${key}
       outs:
@@ -75,6 +77,7 @@ stages:
       - tokmill/core/text
       - tokmill/stage.py
       - tokmill/tokenizer/pretrained.py
+      - tokmill/versioning
       params:
       - pretrained.${key}
       outs:
@@ -103,6 +106,7 @@ stages:
       - tokmill/stage.py
       - tokmill/tokenizer/bpe
       - tokmill/tokenizer/count
+      - tokmill/versioning
       params:
       - corpora.${key}
       outs:
@@ -131,6 +135,7 @@ stages:
       - tokmill/tokenizer/learn.py
       - tokmill/tokenizer/learn_settings.py
       - tokmill/tokenizer/learning.py
+      - tokmill/versioning
       params:
       - tokenizers.${key}
       outs:
@@ -165,6 +170,7 @@ stages:
       - tokmill/tokenizer/learn_settings.py
       - tokmill/tokenizer/learning.py
       - tokmill/tokenizer/training.py
+      - tokmill/versioning
       params:
       - extensions.${key}
       outs:
@@ -199,6 +205,7 @@ stages:
       - tokmill/tokenizer/learning.py
       - tokmill/tokenizer/parity.py
       - tokmill/tokenizer/training.py
+      - tokmill/versioning
       params:
       - parity.${key}
       outs:
@@ -234,6 +241,7 @@ stages:
       - tokmill/tokenizer/report
       - tokmill/tokenizer/sweep.py
       - tokmill/tokenizer/training.py
+      - tokmill/versioning
       params:
       - sweeps.${key}
       outs:
@@ -273,6 +281,8 @@ stages:
       - tokmill/tokenizer/compare
       - tokmill/tokenizer/output_file.py
       - tokmill/tokenizer/report
+      - tokmill/tokenizer/revisions.py
+      - tokmill/versioning
       params:
       - comparisons.${key}
       outs:
@@ -311,6 +321,7 @@ stages:
       - tokmill/stage.py
       - tokmill/tokenizer/export.py
       - tokmill/tokenizer/output_file.py
+      - tokmill/versioning
       params:
       - exports.${key}
       outs:
@@ -345,6 +356,7 @@ stages:
       - tokmill/posttraining/trainers
       - tokmill/posttraining/viewer.py
       - tokmill/stage.py
+      - tokmill/versioning
       params:
       - inspections.${key}
       outs:
@@ -380,6 +392,7 @@ stages:
       - tokmill/posttraining/trainers
       - tokmill/posttraining/viewer.py
       - tokmill/stage.py
+      - tokmill/versioning
       params:
       - conversions.${key}
       outs:
@@ -412,6 +425,7 @@ stages:
       - tokmill/posttraining/features.py
       - tokmill/posttraining/sft
       - tokmill/stage.py
+      - tokmill/versioning
       params:
       - sft.${key}
       outs:
@@ -454,6 +468,7 @@ stages:
       - tokmill/corpus/selection
       - tokmill/pretraining
       - tokmill/stage.py
+      - tokmill/versioning
       params:
       - shards.${key}
       outs:
@@ -494,6 +509,7 @@ stages:
       - tokmill/core/text
       - tokmill/posttraining/scores
       - tokmill/stage.py
+      - tokmill/versioning
       params:
       - scores.${key}
       outs:
@@ -519,6 +535,7 @@ stages:
       - tokmill/corpus/folds
       - tokmill/corpus/signals
       - tokmill/stage.py
+      - tokmill/versioning
       params:
       - folds.${key}
       outs:
@@ -543,6 +560,7 @@ stages:
       - tokmill/core/store
       - tokmill/greek
       - tokmill/stage.py
+      - tokmill/versioning
       params:
       - planes.${key}
       outs:
@@ -587,6 +605,7 @@ stages:
       - tokmill/corpus/schema
       - tokmill/corpus/signals
       - tokmill/stage.py
+      - tokmill/versioning
       params:
       - cleaned.${key}
       outs:

@@ -6,12 +6,14 @@ from pathlib import Path
 from scripts.stub import STUB, stub
 from tokmill import catalog
 from tokmill.cli.flags import in_reading_order, shown_default
-from tokmill.core.base.pins import LIBRARIES, REQUIREMENTS, VERSIONS, read_pins, versions_text
 from tokmill.core.base.settings import REQUIRED, describe, kind_name
 from tokmill.core.engine.code_key import files_of, reached
 from tokmill.core.read.settings import ReadSettings
-from tokmill.repository.pipeline import pipeline_files, retired_scripts
+from tokmill.repository import pipeline
 from tokmill.repository.scaffold import shared_folder_files, write_files
+from tokmill.repository.upgrade import renewed_pipeline
+from tokmill.stage import PIPELINE
+from tokmill.versioning.pins import LIBRARIES, REQUIREMENTS, VERSIONS, read_pins, versions_text
 
 ROOT = Path(__file__).parent.parent
 
@@ -100,10 +102,9 @@ def versions():
 
 def generated():
     files = {VERSIONS: versions(), "docs/reference.md": reference(), STUB: stub()}
-    return pipeline_files(ROOT, "make generate", code_of) | shared_folder_files(ROOT) | files
+    files[PIPELINE] = renewed_pipeline(ROOT, pipeline.document(code_of))
+    return pipeline.scripts(ROOT) | shared_folder_files(ROOT) | files
 
 
 if __name__ == "__main__":
     write_files(ROOT, generated())
-    for path in retired_scripts(ROOT):
-        path.unlink()

@@ -14,8 +14,8 @@ from tokmill.core.base import yaml_files
 from tokmill.core.base.console import run_and_exit
 from tokmill.core.base.errors import SettingsError, for_terminal, suggest
 from tokmill.core.base.filesystem import is_url
-from tokmill.core.base.pins import check_pins
 from tokmill.core.base.settings import build, describe
+from tokmill.versioning.pins import check_pins
 
 PARAMS = "params.yaml"
 PIPELINE = "dvc.yaml"

@@ -25,3 +25,10 @@ def first(first_week, tmp_path, monkeypatch):
     root = shutil.copytree(first_week, tmp_path / "team") / "first"
     monkeypatch.chdir(root)
     return root
+
+
+@pytest.fixture
+def new(tmp_path, monkeypatch):
+    init.run(init.Settings(dir=str(tmp_path), recipe="greek"))
+    monkeypatch.chdir(tmp_path)
+    return tmp_path

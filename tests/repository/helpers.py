@@ -4,6 +4,15 @@ import re
 
 from tests.support import ROOT, run
 
+# It reads a job's output, and scribbles on a dep.
+BY_HAND = """\
+  # How large is the vocabulary?
+  size:
+    cmd: "wc -c < data/tokenizers/text/tokenizer.json > size.txt && echo ran >> notes/log.txt"  # in bytes
+    deps: [data/tokenizers/text]
+    outs: [{size.txt: {cache: false}}]
+"""
+
 
 def commit(repository):
     run("git", "add", "-A", cwd=repository, check=True)

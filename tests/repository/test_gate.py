@@ -12,6 +12,7 @@ from tests.repository.helpers import commit, edit
 from tests.support import ROOT, folder_bytes, read_json, run, write_jsonl
 from tokmill.cli import main
 from tokmill.repository import gate, init, scaffold
+from tokmill.repository.state import State
 
 LAB = """
 corpora:
@@ -189,6 +190,20 @@ def test_metrics_that_are_older_than_the_params_pass_no_gate(lab, tmp_path, monk
     assert breaches(gate.run(gate.Settings())) == outdated
     run("dvc", "repro", "learn@text", check=True)
     assert breaches(gate.run(gate.Settings())) == outdated
+
+
+@pytest.mark.full
+def test_a_job_is_stale_once_the_part_of_an_output_that_it_reads_has_changed(lab, tmp_path, monkeypatch):
+    root = shutil.copytree(lab, tmp_path / "lab")
+    monkeypatch.chdir(root)
+    for old, new, stale in (
+        ("[300, 900]", "[300, 800, 900]", []),
+        ("900]}", "900], max_token_length: 2}", ["compare", "extend"]),
+    ):
+        edit(root / "params.yaml", old, new)
+        run("dvc", "repro", "sweep@text", check=True)
+        assert sorted(stage.name for stage in State.of(root).stale()) == [f"{name}@text" for name in stale]
+    assert breaches(gate.run(gate.Settings())) == {"metrics/comparisons/text.json": "is out of date; run tokmill repro"}
 
 
 @pytest.mark.full

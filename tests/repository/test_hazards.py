@@ -13,8 +13,8 @@ def warnings_of(tmp_path, monkeypatch):
     init.run(init.Settings(dir=str(tmp_path)))
     write_jsonl(tmp_path / "data/raw/a.txt", ["text"])
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(repro, "dvc", lambda *arguments: 0)
-    monkeypatch.setattr("tokmill.repository.hazards.warn", (warnings := []).append)
+    monkeypatch.setattr(repro.dvc_adapter, "run", lambda *arguments: 0)
+    monkeypatch.setattr("tokmill.repository.repro.warn", (warnings := []).append)
 
     def reproduced(params="corpora:\n  a: {input: data/raw}\n"):
         (tmp_path / "params.yaml").write_text(params)

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from tests.support import ROOT, read_json, run
-from tokmill.core.base.pins import VERSIONS, code_hash, read_pins
 from tokmill.corpus.samples import job as unpack
+from tokmill.versioning.pins import VERSIONS, code_hash, read_pins
 
 pytestmark = pytest.mark.full
 

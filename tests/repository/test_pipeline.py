@@ -11,9 +11,9 @@ import yaml
 from scripts.generate import generated
 from tests.support import ROOT, run
 from tokmill import catalog
-from tokmill.core.base.pins import LIBRARIES
-from tokmill.repository.graph import file_reader
+from tokmill.outputs.lock import read_file
 from tokmill.stage import job_settings, read_params
+from tokmill.versioning.pins import LIBRARIES
 
 LOADED = """
 import sys, tokmill.stage, tokmill.catalog as catalog
@@ -23,7 +23,7 @@ print(*(module.__file__ for name, module in sys.modules.items() if name.split(".
 
 
 def test_generated_files_are_current():
-    stale = [name for name, text in generated().items() if file_reader(ROOT)(name) != text.encode()]
+    stale = [name for name, text in generated().items() if read_file(ROOT, name) != text.encode()]
     assert not stale, "run `make generate`"
 
 
@@ -31,6 +31,15 @@ def test_each_library_is_pinned_or_known_to_decide_no_byte():
     needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     unpinned = {re.match(r"[\w.-]+", requirement)[0] for requirement in needed} - set(LIBRARIES)
     assert unpinned == {"backports.zstd", "dvc", "fsspec", "httpx2", "huggingface_hub", "pyyaml", "rich", "ruamel.yaml"}
+
+
+def test_one_module_imports_dvc_and_one_parses_yaml():
+    def importers(pattern):
+        imported = re.compile(rf"^\s*(from|import) ({pattern})\b", re.MULTILINE)
+        return [path.name for path in (ROOT / "tokmill").rglob("*.py") if imported.search(path.read_text("utf-8"))]
+
+    assert importers("dvc") == ["dvc_adapter.py"] and importers(r"dvc_\w+|scmrepo") == []
+    assert importers("yaml|ruamel") == ["yaml_files.py"]
 
 
 @pytest.mark.parametrize("section", catalog.SECTIONS)

@@ -12,9 +12,9 @@ import yaml
 import tokmill
 from tests.repository.helpers import commit, edit, stages_run
 from tests.support import ROOT, cli, folder_bytes, read_json, refusal, run, write_jsonl
-from tokmill.core.base import pins
 from tokmill.core.base.version import VERSION
 from tokmill.repository import init
+from tokmill.versioning import pins
 
 PLANES = "\nplanes:\n  greek: {input: data/greek.jsonl}\n"
 

@@ -1,49 +1,62 @@
-"""What a data repository's dvc.lock says of its jobs' outputs."""
+"""dvc.lock: what each stage last read and wrote, by DVC's hashes."""
 
+import functools
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from tokmill import catalog
-from tokmill.core.base.errors import DataError
+from tokmill.core.base import yaml_files
+from tokmill.core.base.errors import DataError, SettingsError
+from tokmill.versioning.dvc_adapter import Listing
 
 LOCK = "dvc.lock"
 
 
-def repository_above(path: Path) -> Path | None:
-    whole = Path(os.path.abspath(path))
-    return next((folder for folder in (whole, *whole.parents) if (folder / "dvc.yaml").is_file()), None)
+def read_file(root: Path, name: str) -> bytes | None:
+    return (root / name).read_bytes() if (root / name).is_file() else None
+
+
+@functools.lru_cache(maxsize=8)
+def lock_entries(name: str, stored: bytes | None) -> dict[str, Any]:
+    """Parse a lock into the entry of each stage that has run, by the stage's name."""
+    if stored and re.search(rb"^(<{7}|>{7}) ", stored, re.MULTILINE):
+        raise DataError(
+            f"{name}: has a merge's conflict marks. Take one side with `git checkout HEAD -- {name}` (or delete it), "
+            "then run `tokmill repro`, which also renews the metrics and plots, and commit"
+        )
+    try:
+        return dict(yaml_files.load(stored, name)["stages"]) if stored else {}
+    except (SettingsError, LookupError, TypeError, ValueError):
+        raise DataError(f"{name}: is damaged; delete it, and run `tokmill repro`") from None
 
 
 def locked_outputs(root: Path) -> dict[Path, str]:
     """Return DVC's hash of each job's folder. A job that has left params.yaml stays in the lock, and is passed over."""
-    params, stages = _yaml(root / "params.yaml"), _yaml(root / LOCK).get("stages") or {}
-    folders = {
-        (f"{entry.name}@{name}", f"data/{section}/{name}")
+    params = yaml_files.load(read_file(root, "params.yaml") or b"", os.path.relpath(root / "params.yaml"))
+    entries = lock_entries(os.path.relpath(root / LOCK), read_file(root, LOCK))
+    return {
+        root / out["path"]: out["md5"]
         for section, entry in catalog.SECTIONS.items()
         for name in params.get(section) or ()
+        for out in entries.get(f"{entry.name}@{name}", {}).get("outs", ())
+        if out["path"] == f"data/{section}/{name}"
     }
-    outs = ((stage, out) for stage, entry in stages.items() for out in entry.get("outs", ()))
-    return {root / out["path"]: out["md5"] for stage, out in outs if (stage, out["path"]) in folders}
 
 
-def dvc_hash(path: Path, names: Iterable[str] | None = None) -> str:
-    """Return the hash that DVC gives a file or, given the names of its files, a folder."""
-    if names is not None:
-        listing = [{"md5": dvc_hash(path / name), "relpath": name} for name in sorted(names)]
-        return f"{hashlib.md5(json.dumps(listing).encode()).hexdigest()}.dir"
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "md5").hexdigest()
+def hash_files(folder: Path, names: Iterable[str]) -> Listing:
+    listing = {}
+    for name in names:
+        with (folder / name).open("rb") as file:
+            listing[name] = hashlib.file_digest(file, "md5").hexdigest()
+    return listing
 
 
-def _yaml(path: Path) -> dict[str, Any]:
-    from ruamel.yaml import YAML
-    from ruamel.yaml.error import YAMLError
-
-    try:
-        return dict(YAML(typ="safe").load(path) or {}) if path.is_file() else {}
-    except (YAMLError, ValueError, TypeError):
-        raise DataError(f"{os.path.relpath(path)}: cannot be read; `tokmill repro` says how to mend it") from None
+def dvc_hash(listing: Listing) -> str:
+    """Return the hash that DVC gives the file or folder of this listing."""
+    files = [{"md5": listing[name], "relpath": name} for name in sorted(listing)]
+    return listing.get(".") or f"{hashlib.md5(json.dumps(files).encode()).hexdigest()}.dir"

@@ -18,7 +18,8 @@ from tokmill.core.read.listing import list_input
 from tokmill.core.read.settings import ReadSettings
 from tokmill.core.store.manifest import MANIFEST, Manifest, is_ours, read_manifest
 from tokmill.core.store.swap import files_within, owned_files
-from tokmill.outputs.lock import LOCK, dvc_hash, locked_outputs, repository_above
+from tokmill.outputs.lock import LOCK, dvc_hash, hash_files, locked_outputs
+from tokmill.versioning.git import folder_with
 
 # Only our jobs write these, so a folder with one and no manifest is an output that has lost it.
 _TELLTALES = re.compile(
@@ -43,8 +44,8 @@ def run(settings: Settings) -> Metrics:
 
         tokenizer = load_tokenizer(settings.tokenizer).identity
     report, others = {}, []
-    for named in map(local_path, settings.folders or [os.path.relpath((repository_above(Path()) or Path()) / "data")]):
-        root = repository_above(named)
+    for named in map(local_path, settings.folders or [os.path.relpath((folder_with("dvc.yaml") or Path()) / "data")]):
+        root = folder_with("dvc.yaml", named)
         locked = {Path(os.path.relpath(out, named)): md5 for out, md5 in (locked_outputs(root) if root else {}).items()}
         outputs = _outputs_in(named) | {out for out in locked if ".." not in out.parts}
         for out in sorted(outputs) or [Path()]:  # with none, the folder itself fails for its lack of a manifest
@@ -93,7 +94,7 @@ def _faults(folder: Path, locked: str | None, tokenizer: dict[str, Any] | None, 
         faults = [*_file_faults(folder, manifest, job)] or [*_format_faults(folder, manifest, job)]
     except DataError as error:
         return [str(error)]
-    if locked and not faults and dvc_hash(folder, [MANIFEST, *manifest["outputs"]]) != locked:
+    if locked and not faults and dvc_hash(hash_files(folder, [MANIFEST, *manifest["outputs"]])) != locked:
         faults.append(f"it is not the output that {LOCK} names, but maybe another commit's; run `dvc checkout`")
     made_with = manifest["tokenizer"] or manifest["outputs"].get("tokenizer.json") or {}
     key = "fingerprint" if "fingerprint" in made_with else "sha256"

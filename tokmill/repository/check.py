@@ -1,27 +1,26 @@
 """Rebuild the stages in a temporary copy, and fail if an output's hash or a metric differs from the committed one."""
 
 import contextlib
+import functools
 import json
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from tokmill.core.base.errors import DataError, printable, warn
+from tokmill.core.base.errors import DataError, SettingsError, printable, suggest, warn
 from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics, flattened
 from tokmill.core.base.settings import setting
 from tokmill.outputs.lock import LOCK
-from tokmill.repository import selection
-from tokmill.repository.causes import causes_of
-from tokmill.repository.changes import at_most
-from tokmill.repository.dvc_store import dvc_hash, fetch, unpushed
-from tokmill.repository.graph import DvcStage, Reader, file_reader, overlaps
-from tokmill.repository.programs import committed, repository_root
+from tokmill.repository.changes import causes_of
+from tokmill.repository.graph import DvcStage, overlaps
 from tokmill.repository.rebuild import rebuild
-from tokmill.repository.repro import checked_pipeline
-from tokmill.repository.snapshot import Snapshot
-from tokmill.stage import HEADLINES
+from tokmill.repository.repro import checked_workspace
+from tokmill.repository.state import State
+from tokmill.stage import HEADLINES, PARAMS
+from tokmill.versioning.dvc_adapter import fetch, unpushed
+from tokmill.versioning.git import committed, repository_root
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,28 +31,26 @@ class Settings:
 
 
 def run(settings: Settings) -> Metrics:
-    root = repository_root()
-    params, stages = checked_pipeline(root)
-    is_committed = committed(root, LOCK) is not None
-    recorded = _recorded(root, is_committed)
-    chosen = selection.named(stages, settings.stage) if settings.stage or settings.since else set(stages)
+    now = checked_workspace(root := repository_root())
+    stages, recorded = now.stages, _recorded(now)
+    chosen = _named(stages, settings.stage) if settings.stage or settings.since else set(stages)
     if settings.since:
-        chosen |= selection.changed(stages, recorded, Snapshot.of(root, settings.since), Snapshot.of(root))
+        chosen.update(_changed(now, recorded, State.of(root, settings.since)))
     lacking = unpushed(root, "HEAD") if settings.pushed else []
 
     with tempfile.TemporaryDirectory(prefix="tokmill-check-") as name:
-        kept = {stage for stage in stages if _is_kept(root, stage, params, recorded)}
-        again, supplied = _plan(root, stages, chosen - kept, kept, recorded, Path(name, "fetched"))
-        made = file_reader(rebuild(root, Path(name), again, supplied))
+        kept = {stage for stage in stages if _is_kept(now, stage, recorded)}
+        again, supplied = _plan(now, chosen - kept, kept, recorded, Path(name, "fetched"))
+        made = State.of(rebuild(root, Path(name), again, supplied))
         used = {stage for stage in kept if stage in chosen or any(other.reads_from(stage) for other in again)}
-        found = {stage: list(_kept_differences(root, stage, recorded)) for stage in stages if stage in used}
+        found = {stage: list(_kept_differences(now, stage, recorded)) for stage in stages if stage in used}
         found |= {stage: list(_differences(stage, recorded, made)) for stage in again}
-        causes = causes_of(root, [stage for stage in again if found[stage]], stages, recorded, made)
+        causes = causes_of([stage for stage in again if found[stage]], now, recorded, made)
     differ = [stage for stage in found if found[stage]]
     return {
         "stages": len(found),
         "skipped": len(stages) - len(found),
-        "committed": is_committed,
+        "committed": recorded.commit is not None,
         "differences": [fault for stage in differ for fault in found[stage]],
         "causes": causes,
         "effects": [
@@ -79,14 +76,14 @@ def summary(metrics: Metrics) -> str:
         lines = list(_explanation(metrics["causes"], metrics["effects"]))
     if metrics["unpushed"]:
         lines += ["The remote lacks these, so `dvc pull` would fail; run `dvc push` where they were made:"]
-        lines += [f"  {path}" for path in at_most(20, metrics["unpushed"])]
+        lines += [f"  {path}" for path in _at_most(20, metrics["unpushed"])]
     return "\n".join(map(printable, lines))
 
 
 def _explanation(causes: list[Metrics], effects: list[Metrics]) -> Iterator[str]:
-    """The causes first. Only a difference that nothing explains is told in full."""
+    """Yield the report's lines, causes first. Only a difference that nothing explains is told in full."""
     yield "The rebuild differs from what is committed" + (", because:" if causes else ":")
-    yield from (f"  {line}" for line in at_most(10, [cause["cause"] for cause in causes]))
+    yield from (f"  {line}" for line in _at_most(10, [cause["cause"] for cause in causes]))
     yield from ["That changes:"] * bool(causes)
     touched = {stage for cause in causes for stage in cause["stages"]}
     later = [effect["stage"] for effect in effects if effect["after"] and effect["stage"] not in touched]
@@ -103,74 +100,106 @@ def _explanation(causes: list[Metrics], effects: list[Metrics]) -> Iterator[str]
     yield "Only if the change is meant, run `tokmill repro` and commit what it changes."
 
 
-def _recorded(root: Path, is_committed: bool) -> Reader:
-    if is_committed:
-        return Snapshot.of(root, "HEAD").read
-    if not (root / LOCK).is_file():
+def _at_most(count: int, lines: list[str]) -> list[str]:
+    return lines[:count] + [f"and {len(lines) - count:,} more"] * (len(lines) > count)
+
+
+def _recorded(now: State) -> State:
+    """Return the state whose results are checked: the last commit, or the workspace until the lock is committed."""
+    if committed(now.root, LOCK) is not None:
+        return State.of(now.root, "HEAD")
+    if now.read(LOCK) is None:
         raise DataError(f"there is no {LOCK} to check against; run `tokmill repro` and commit it")
     warn(f"{LOCK} is not committed yet, so the files here are checked")
-    return file_reader(root)
+    return now
 
 
-def _is_kept(root: Path, stage: DvcStage, params: Metrics, recorded: Reader) -> bool:
-    """A frozen stage is not run again, nor is a download that is here and was asked for as it is now."""
+def _named(stages: list[DvcStage], names: tuple[str, ...]) -> set[DvcStage]:
+    """Return the stages that have these names, such as learn@polish, or are in these groups, such as learn."""
+    known = {stage: (stage.address, stage.address.partition("@")[0]) for stage in stages}
+    choices = dict.fromkeys(name for both in known.values() for name in both)
+    if unknown := [name for name in names if name not in choices]:
+        raise SettingsError(f"there is no stage {unknown[0]!r}; {suggest(unknown[0], choices)}")
+    return {stage for stage in stages if set(known[stage]) & set(names)}
+
+
+def _changed(now: State, recorded: State, since: State) -> list[DvcStage]:
+    """Return the stale stages, those with other results than at `since` or an edited input, and all that follow."""
+    outs, holds = {out for stage in now.stages for out in stage.outs}, functools.cache(now.holds)
+
+    def has_changed(stage: DvcStage) -> bool:
+        locked = recorded.locked(stage)
+        param_files = [f"{stage.wdir}/{name}" for name in locked.params if stage.wdir / name != Path(PARAMS)]
+        return bool(
+            locked != since.locked(stage)
+            or stage.definition.get("always_changed")
+            or (set(locked.deps), set(locked.outs)) != (set(stage.deps), set(stage.outs))
+            or (stage.section is None and not locked.deps)
+            or any(recorded.read(out.as_posix()) != since.read(out.as_posix()) for out in stage.in_git)
+            or any(now.read(file) != since.read(file) for file in param_files)
+            or not all(holds(dep, md5) for dep, md5 in locked.deps.items() if outs.isdisjoint([dep, *dep.parents]))
+        )
+
+    return now.stale(recorded, has_changed)
+
+
+def _is_kept(now: State, stage: DvcStage, recorded: State) -> bool:
+    """Whether a stage is checked by its hash alone: it is frozen, or a download that is here as it is asked for."""
     if stage.section != "downloads":
         return bool(stage.definition.get("frozen"))
-    entry = stage.locked(recorded)
-    return bool(entry) and not selection.changed_params(entry, params) and (root / stage.outs[0]).is_dir()
+    locked = recorded.locked(stage)
+    return bool(locked.cmd) and not now.has_other_params(stage, locked) and (now.root / stage.outs[0]).is_dir()
 
 
 def _plan(
-    root: Path, stages: list[DvcStage], wanted: set[DvcStage], kept: set[DvcStage], recorded: Reader, fetched: Path
+    now: State, wanted: set[DvcStage], kept: set[DvcStage], recorded: State, fetched: Path
 ) -> tuple[list[DvcStage], dict[Path, Path]]:
-    """The stages to rebuild, and where to find each other stage's out that they read.
+    """Return the stages to rebuild, and where to find each other stage's out that they read.
 
     Such an out must have its committed hash. If neither the workspace nor DVC has it, its stage is rebuilt too.
     """
     again = set(wanted)
     supplied: dict[Path, Path] = {}
-    for stage in reversed(stages):
+    for stage in reversed(now.stages):
         if stage in again or stage in kept:
             continue
-        deps, locked = [dep for other in again for dep in other.deps], stage.hashes(stage.locked(recorded), "outs")
-        needed = {out: _find(root, out, locked.get(out), fetched) for out in stage.outs if overlaps(out, deps)}
+        deps, locked = [dep for other in again for dep in other.deps], recorded.locked(stage).outs
+        needed = {out: _find(now, out, locked.get(out), fetched) for out in stage.outs if overlaps(out, deps)}
         if all(needed.values()):
             supplied |= {out: place for out, place in needed.items() if place}
         else:
             again.add(stage)
-    return [stage for stage in stages if stage in again], supplied
+    return [stage for stage in now.stages if stage in again], supplied
 
 
-def _find(root: Path, out: Path, digest: str | None, fetched: Path) -> Path | None:
-    if digest and dvc_hash(root, out) == digest:
-        return root / out
+def _find(now: State, out: Path, digest: str | None, fetched: Path) -> Path | None:
+    """Return where an out is to be had with this hash: in the workspace, or in `fetched` once DVC has given it."""
+    if now.holds(out, digest):
+        return now.root / out
     with contextlib.suppress(DataError):
-        fetch(root, "HEAD", out, fetched / out)
-        if digest and dvc_hash(fetched, out) == digest:
-            return fetched / out
-    return None
+        fetch(now.root, "HEAD", out, fetched / out)
+    return fetched / out if State.of(fetched).holds(out, digest) else None
 
 
-def _kept_differences(root: Path, stage: DvcStage, recorded: Reader) -> Iterator[str]:
-    locked = stage.hashes(stage.locked(recorded), "outs")
+def _kept_differences(now: State, stage: DvcStage, recorded: State) -> Iterator[str]:
     for out in stage.outs:
-        if out not in stage.in_git and dvc_hash(root, out) != locked.get(out):
+        if out not in stage.in_git and not now.holds(out, recorded.locked(stage).outs.get(out)):
             yield f"{out}: the files here differ from the committed hash; `dvc checkout --force` or fetch them again"
 
 
-def _differences(stage: DvcStage, recorded: Reader, made: Reader) -> Iterator[str]:
-    if not (locked := stage.hashes(stage.locked(recorded), "outs")) and stage.outs:
+def _differences(stage: DvcStage, recorded: State, made: State) -> Iterator[str]:
+    if not (locked := recorded.locked(stage).outs) and stage.outs:
         yield f"{stage.address}: is not in the committed {LOCK}"
         return
-    rebuilt = stage.hashes(stage.locked(made), "outs")
+    rebuilt = made.locked(stage).outs
     for out in stage.outs:
         path, digest = out.as_posix(), rebuilt.get(out)
         is_metrics = stage.section and out.parts[0] in ("metrics", HEADLINES)
-        if is_metrics and (changes := list(_metric_changes(recorded(path), made(path)))):
-            yield from (f"{path}: {change}" for change in at_most(10, changes))
+        if is_metrics and (changes := list(_metric_changes(recorded.read(path), made.read(path)))):
+            yield from (f"{path}: {change}" for change in _at_most(10, changes))
         elif digest != locked.get(out):
             yield f"{path}: its hash is {digest}, not {locked.get(out)} ({stage.address})"
-        elif out in stage.in_git and made(path) is not None and recorded(path) != made(path):
+        elif out in stage.in_git and made.read(path) is not None and recorded.read(path) != made.read(path):
             yield f"{path}: differs from the committed file ({stage.address})"
 
 

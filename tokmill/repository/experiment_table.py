@@ -50,7 +50,7 @@ def _columns(rows: list[Metrics]) -> list[_Column]:
 
 
 def _title(key: str, keys: list[str]) -> str:
-    """The shortest end of a dotted key that no other has."""
+    """Return the shortest end of a dotted key that no other key has: 'a.x.n' beside 'a.y.n' -> 'x.n'."""
     words = key.split(".")
     ends = (".".join(words[start:]) for start in reversed(range(len(words))))
     return next((end for end in ends if not any(other != key and other.endswith(f".{end}") for other in keys)), key)
@@ -97,7 +97,7 @@ def _notes(metrics: Metrics, quoted: Callable[[str], str]) -> Iterator[str]:
 
 
 def _fitted(columns: list[_Column], width: int) -> Iterator[str]:
-    """Columns that do not fit go on in a further table, which repeats the names."""
+    """Yield tables of at most this width. Columns that do not fit go on in the next, which repeats the names."""
     names, *others = [_padded(column) for column in columns]
     tables = [[names]]
     for column in others:

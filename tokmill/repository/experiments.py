@@ -10,14 +10,14 @@ from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics, rounded
 from tokmill.core.base.settings import setting
 from tokmill.core.encode.tokenizer import Tokenizer
-from tokmill.repository.common_text import COMPARISONS, read_text, tokenizer_at
 from tokmill.repository.experiment_table import experiment_table
-from tokmill.repository.judging import Judge
-from tokmill.repository.programs import git, repository_root
-from tokmill.repository.snapshot import Snapshot, headline
+from tokmill.repository.gate_rules import Judge
+from tokmill.repository.remeasure import COMPARISONS, measure_on_job_text, tokenizer_at
+from tokmill.repository.state import State, headline
 from tokmill.tokenizer.compare.bootstrap import FEW_DOCUMENTS
 from tokmill.tokenizer.compare.evaluation import Evaluation
 from tokmill.tokenizer.report.figures import FEWER
+from tokmill.versioning.git import git, repository_root
 
 _TRAINING = ("tokenizers", "extensions", "parity")
 
@@ -35,17 +35,17 @@ class Settings:
 
 def run(settings: Settings) -> Metrics:
     root = repository_root()
-    snapshots = [Snapshot.of(root, revision) for revision in settings.rev] or _of_this_commit(root)
-    params = _differing([snapshot.settings for snapshot in snapshots])
-    headlines = _differing([_headlines(snapshot) for snapshot in snapshots], all_if_alone=True)
+    states = [State.of(root, revision) for revision in settings.rev] or _of_this_commit(root)
+    params = _differing([state.settings for state in states])
+    headlines = _differing([_headlines(state) for state in states], all_if_alone=True)
     rows = [
         {"name": each.name, "commit": each.commit, "params": own, "metrics": figures, "fertility": {}}
-        | {"gates": _gates(snapshots[0], each)}
-        for each, own, figures in zip(snapshots, params, headlines, strict=True)
+        | {"gates": _gates(states[0], each)}
+        for each, own, figures in zip(states, params, headlines, strict=True)
     ]
     texts = {}
-    for section, name in _jobs_with_a_tokenizer(snapshots[0]) if len(snapshots) > 1 else ():
-        text, measured = _on_one_text(snapshots, section, name)
+    for section, name in _jobs_with_a_tokenizer(states[0]) if len(states) > 1 else ():
+        text, measured = _fertility_changes(states, section, name)
         if text:
             texts[f"{section}.{name}"] = text
         for row, figures in zip(rows, measured, strict=False):
@@ -53,9 +53,9 @@ def run(settings: Settings) -> Metrics:
     return {"rows": rows, "texts": texts, "markdown": settings.md}
 
 
-def _of_this_commit(root: Path) -> list[Snapshot]:
-    """HEAD and then its experiments, oldest first. DVC keeps each under a ref that starts with HEAD's hash."""
-    head = Snapshot.of(root, "HEAD")
+def _of_this_commit(root: Path) -> list[State]:
+    """Return HEAD and its experiments, oldest first. DVC keeps each under a ref that starts with HEAD's hash."""
+    head = State.of(root, "HEAD")
     commit = str(head.commit)
     prefix = f"refs/exps/{commit[:2]}/{commit[2:]}/"
     refs = git(
@@ -69,19 +69,19 @@ def _of_this_commit(root: Path) -> list[Snapshot]:
         warn(f"{failures} queued experiments of this commit failed, and have no row; see `dvc queue status`")
     if not found:
         warn("this commit has no experiments; run one with `dvc exp run -S KEY=VALUE`, or name revisions")
-    return [head, *(Snapshot.of(root, target, ref.removeprefix(prefix)) for target, ref in found)]
+    return [head, *(State.of(root, target, ref.removeprefix(prefix)) for target, ref in found)]
 
 
-def _headlines(snapshot: Snapshot) -> dict[str, Any]:
+def _headlines(state: State) -> dict[str, Any]:
     return {
         f"{section}.{name}.{key}": value
-        for section, name in snapshot.jobs
-        for key, value in headline(section, snapshot.metrics(section, name)).items()
+        for section, name in state.jobs
+        for key, value in headline(section, state.metrics(section, name)).items()
     }
 
 
 def _differing(rows: list[dict[str, Any]], all_if_alone: bool = False) -> list[dict[str, Any]]:
-    """Each row, with only the keys whose value is not the same in all."""
+    """Return each row with only the keys whose value is not the same in all rows."""
     keys = dict.fromkeys(key for row in rows for key in row)
     kept = [
         key for key in keys if (all_if_alone and len(rows) == 1) or any(r.get(key) != rows[0].get(key) for r in rows)
@@ -89,32 +89,37 @@ def _differing(rows: list[dict[str, Any]], all_if_alone: bool = False) -> list[d
     return [{key: row.get(key) for key in kept} for row in rows]
 
 
-def _gates(first: Snapshot, snapshot: Snapshot) -> Metrics:
-    rows = Judge(first, snapshot).rows()
+def _gates(first: State, state: State) -> Metrics:
+    rows = Judge(first, state).rows()
     breaches = [row for row in rows if row["breach"]]
     return {"ok": not breaches, "checked": len(rows), "breaches": breaches}
 
 
-def _jobs_with_a_tokenizer(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
-    """The comparisons, and the jobs whose tokenizer none of them measures."""
-    compared = {job: _path(snapshot, *job) for job in snapshot.jobs if job[0] == COMPARISONS}
+def _jobs_with_a_tokenizer(state: State) -> Iterator[tuple[str, str]]:
+    """Yield the comparisons, and then the training jobs whose tokenizer no comparison measures."""
+    compared = {job: _tokenizer_path(state, *job) for job in state.jobs if job[0] == COMPARISONS}
     yield from compared
-    yield from (job for job in snapshot.jobs if job[0] in _TRAINING and _path(snapshot, *job) not in compared.values())
+    yield from (
+        job for job in state.jobs if job[0] in _TRAINING and _tokenizer_path(state, *job) not in compared.values()
+    )
 
 
-def _path(snapshot: Snapshot, section: str, name: str) -> Path:
-    return Path(snapshot.params[section][name]["tokenizer"] if section == COMPARISONS else f"data/{section}/{name}")
+def _tokenizer_path(state: State, section: str, name: str) -> Path:
+    return Path(state.params[section][name]["tokenizer"] if section == COMPARISONS else f"data/{section}/{name}")
 
 
-def _on_one_text(snapshots: list[Snapshot], section: str, name: str) -> tuple[Metrics, list[Metrics]]:
-    """Measure each snapshot's tokenizer on the first one's text. Nothing is returned if all have one tokenizer."""
+def _fertility_changes(states: list[State], section: str, name: str) -> tuple[Metrics, list[Metrics]]:
+    """Measure each state's tokenizer on the first state's text, and return that text's figures and a row for each.
+
+    Both are empty if all states have the same tokenizer.
+    """
     tokenizers: dict[str, Tokenizer] = {}  # by fingerprint
     rows: list[Metrics] = []
-    for snapshot in snapshots:
+    for state in states:
         try:
-            if (section, name) not in snapshot.jobs:
-                raise TokmillError(f"{snapshot.name} has no job {section}.{name}")
-            tokenizer = tokenizer_at(snapshot, _path(snapshot, section, name))
+            if (section, name) not in state.jobs:
+                raise TokmillError(f"{state.name} has no job {section}.{name}")
+            tokenizer = tokenizer_at(state, _tokenizer_path(state, section, name))
             tokenizers.setdefault(key := str(tokenizer.fingerprint), tokenizer)
             rows.append({"key": key})
         except TokmillError as error:
@@ -126,7 +131,7 @@ def _on_one_text(snapshots: list[Snapshot], section: str, name: str) -> tuple[Me
 
     def measured(unseen: bool) -> Metrics:
         evaluation = Evaluation(tokenizers, detailed=not unseen)  # only the details count what each has seen
-        read_text(evaluation, snapshots[0], section, name, tokenizers[rows[0]["key"]], unseen=unseen)
+        measure_on_job_text(evaluation, states[0], section, name, tokenizers[rows[0]["key"]], unseen=unseen)
         return evaluation.metrics(rows[0]["key"])
 
     try:
@@ -138,12 +143,12 @@ def _on_one_text(snapshots: list[Snapshot], section: str, name: str) -> tuple[Me
     except TokmillError as error:
         return {"why_not": str(error)}, []
     first = metrics["tokenizers"][rows[0]["key"]]
-    figures = [_against(metrics["tokenizers"][row["key"]], first) if "key" in row else row for row in rows]
+    figures = [_change_from(metrics["tokenizers"][row["key"]], first) if "key" in row else row for row in rows]
     return {"documents": metrics["text"]["documents"], "unseen": unseen, "why_not": None}, figures
 
 
-def _against(figures: Metrics, first: Metrics) -> Metrics:
-    """The change in fertility against the first row, as a share, with its 95% interval."""
+def _change_from(figures: Metrics, first: Metrics) -> Metrics:
+    """Return the change in fertility against the first row, as a share, with its 95% interval and a verdict."""
     change, low, high = (
         rounded(1 / ratio - 1) if (ratio := figures[FEWER + bound]) else None for bound in ("", "_high", "_low")
     )

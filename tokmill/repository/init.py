@@ -7,17 +7,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from tokmill.core.base import yaml_files
 from tokmill.core.base.errors import DataError, warn
 from tokmill.core.base.filesystem import local_path
 from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics
-from tokmill.core.base.pins import REQUIREMENTS, VERSIONS, installed_versions, requirements_text, versions_text
 from tokmill.core.base.settings import REQUIRED, setting
-from tokmill.repository import scaffold
-from tokmill.repository.pipeline import pipeline_files
-from tokmill.repository.programs import git
+from tokmill.repository import pipeline, scaffold
 from tokmill.repository.recipes import recipe_params, sample_files
 from tokmill.stage import PARAMS, PIPELINE
+from tokmill.versioning.git import git
+from tokmill.versioning.pins import REQUIREMENTS, VERSIONS, installed_versions, requirements_text, versions_text
 
 _DVC_FILES = {
     ".dvc/config": "[core]\n    analytics = false\n    check_update = false\n",
@@ -44,18 +44,17 @@ def run(settings: Settings) -> Metrics:
     if taken := [name for name in (*files, PIPELINE, *samples) if (root / name).exists()]:
         advice = "to renew a tokmill repository, run `tokmill upgrade` in it"
         raise DataError(f"{root / taken[0]}: is there already; choose another folder or, {advice}")
-    files |= pipeline_files(root) | scaffold.shared_folder_files(root)
+    files[PIPELINE] = pipeline.HEADER + yaml_files.dump(pipeline.document())
+    files |= pipeline.scripts(root) | scaffold.shared_folder_files(root)
     files |= {name: text for name, text in (scaffold.NEW_FILES | _DVC_FILES).items() if not (root / name).exists()}
 
     is_new = not (root / ".git").exists()
-    _succeeded(git(Path(), "init", "--quiet", "--initial-branch=main", "--", str(root)))
+    _require_success(git(Path(), "init", "--quiet", "--initial-branch=main", "--", str(root)))
     scaffold.write_files(root, files)
-    for name, lines in scaffold.LINES.items():
-        scaffold.add_lines(root, name, lines)
     for name, source in samples.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, root / name)
-    _succeeded(git(root, "add", "--force", "--", *files, *samples, *scaffold.LINES))
+    _require_success(git(root, "add", "--force", "--", *files, *samples, *scaffold.add_lines(root)))
     # `dvc exp run` needs a commit. Where git knows no author, the user makes it.
     has_commit = (
         is_new and not git(root, "commit", "--quiet", "-m", f"Start from the {settings.recipe} recipe").returncode
@@ -76,7 +75,7 @@ def summary(metrics: Metrics) -> str:
     )
 
 
-def _succeeded(done: subprocess.CompletedProcess[bytes]) -> None:
+def _require_success(done: subprocess.CompletedProcess[bytes]) -> None:
     if done.returncode:
         raise DataError(f"git {done.args[1]} failed: {done.stderr.decode(errors='replace').strip()}")
 

@@ -6,99 +6,52 @@ from pathlib import Path
 from typing import Any
 
 from tokmill import catalog
-from tokmill.core.base import yaml_files
-from tokmill.core.base.decoding import decode
 from tokmill.core.base.errors import SettingsError
-from tokmill.core.base.pins import VERSIONS
 from tokmill.core.base.settings import describe
-from tokmill.stage import HEADLINES, PIPELINE, read_pipeline
+from tokmill.stage import HEADLINES
+from tokmill.versioning.pins import VERSIONS
 
-_HEADER = "# `{command}` renews the stages that tokmill wrote here. Stages of your own may stand beside them.\n"
-_OLD_HEADER = "# Written by tokmill, and renewed by `{command}`. Edit params.yaml, not this.\n"
+HEADER = "# `tokmill upgrade` renews the stages that tokmill wrote here. Stages of your own may stand beside them.\n"
 _SCRIPT = '''"""python -m stages.{script} NAME runs the job NAME of `{section}` in params.yaml."""
 
 import tokmill
 
 tokmill.run_stage("{section}")
 '''
-_OUR_KEYS = ("cmd", "deps", "params", "outs", "metrics", "plots")
 
 
-def pipeline_files(
-    root: Path,
-    command: str = "tokmill upgrade",
-    code_of: Callable[[str], list[str]] = lambda section: [],
-    shown: str = HEADLINES,
-) -> dict[str, str]:
-    """The new text of each file, by path. The user's stages, vars and comments in dvc.yaml stay as they are.
+def document(code_of: Callable[[str], list[str]] = lambda section: [], shown: str = HEADLINES) -> dict[str, Any]:
+    """Return the contents of a dvc.yaml with a stage for each section. `dvc metrics diff` shows the folder `shown`.
 
     `code_of` gives the code that a section depends on, in tokmill's own repository; elsewhere the pins stand for it.
-    `shown` is the folder for `dvc metrics diff` to show, unless dvc.yaml names one.
     """
     stages = {entry.name: _stage(section, code_of(section)) for section, entry in catalog.SECTIONS.items()}
-    header = _HEADER.format(command=command)
-    if (root / PIPELINE).exists():
-        text = _renewed(root, stages, shown).replace(_OLD_HEADER.format(command=command), header)
-    else:
-        # DVC merges `vars` with params.yaml, which may therefore leave a section out.
-        document = {"vars": [{section: {} for section in catalog.SECTIONS}], "metrics": [shown], "stages": stages}
-        text = header + yaml_files.dump(document)
-    scripts = {f"stages/{_script(s)}.py": _SCRIPT.format(script=_script(s), section=s) for s in catalog.SECTIONS}
-    for name in scripts:
-        if (root / name).exists() and not _is_our_script(root / name):
+    # DVC merges `vars` with params.yaml, which may therefore leave a section out.
+    return {"vars": [{section: {} for section in catalog.SECTIONS}], "metrics": [shown], "stages": stages}
+
+
+def scripts(root: Path) -> dict[str, str]:
+    """Return the text of each file of `stages/`, by path. A user's script under one of those names is refused."""
+    files = {f"stages/{_script(s)}.py": _SCRIPT.format(script=_script(s), section=s) for s in catalog.SECTIONS}
+    for name in files:
+        if (root / name).exists() and not is_our_script(root / name):
             raise SettingsError(f"{name} is a script of your own, and tokmill needs that name; rename it")
-    package = {} if (root / "stages/__init__.py").exists() else {"stages/__init__.py": ""}
-    return {PIPELINE: text, **package, **scripts}
+    return files if (root / "stages/__init__.py").exists() else {"stages/__init__.py": "", **files}
 
 
-def retired_scripts(root: Path) -> list[Path]:
-    """The scripts that an earlier tokmill wrote under another name."""
-    earlier = (root / f"stages/{e.name}.py" for section, e in catalog.SECTIONS.items() if _script(section) != e.name)
-    return [path for path in earlier if path.exists() and _is_our_script(path)]
+def is_our_script(path: Path) -> bool:
+    return path.is_file() and b"tokmill.run_stage(" in path.read_bytes()
 
 
 def path_keys(section: str) -> list[str]:
+    """Return the keys of a section's jobs that name a file or folder to read."""
     return [name for name, field in describe(catalog.stage_model(section)).items() if field.about.path]
 
 
 def _script(section: str) -> str:
-    """`python stages/mine.py` would import a stages/inspect.py in the place of the standard module."""
+    """Name a section's script. `python stages/mine.py` would import a stages/inspect.py for the standard module."""
     name = catalog.SECTIONS[section].name
     return section if name in sys.stdlib_module_names else name
-
-
-def _is_our_script(path: Path) -> bool:
-    return b"tokmill.run_stage(" in path.read_bytes()
-
-
-def _renewed(root: Path, stages: dict[str, Any], shown: str) -> str:
-    document = read_pipeline(root)
-    text = decode((root / PIPELINE).read_bytes(), PIPELINE).replace("\r\n", "\n")
-
-    def put(keys: tuple[str | int, ...], value: Any) -> None:
-        nonlocal text
-        text = yaml_files.with_entry(text, keys, value)
-
-    for key, first in (("vars", [{}]), ("metrics", [shown]), ("stages", {})):
-        if not document.get(key):
-            put((key,), first)
-            document[key] = first
-    declared = {key for item in document["vars"] if isinstance(item, dict) for key in item}
-    if missing := {section: {} for section in catalog.SECTIONS if section not in declared}:  # type: ignore[var-annotated]
-        put(("vars", len(document["vars"])), missing)
-    if not {HEADLINES, "metrics"} & set(document["metrics"]):
-        put(("metrics", len(document["metrics"])), shown)
-    for name, stage in stages.items():
-        earlier = document["stages"].get(name)
-        if earlier is not None:
-            if not isinstance(earlier, dict) or earlier.get("foreach") != stage["foreach"]:
-                raise SettingsError(
-                    f"{PIPELINE}: `{name}` is a stage of your own, and tokmill needs that name; rename it"
-                )
-            stage["do"] |= {key: value for key, value in earlier.get("do", {}).items() if key not in _OUR_KEYS}
-        if earlier != stage:
-            put(("stages", name), stage)
-    return text
 
 
 def _stage(section: str, code: list[str]) -> dict[str, Any]:

@@ -8,8 +8,9 @@ from pathlib import Path
 from tokmill import catalog
 from tokmill.core.base.errors import DataError
 from tokmill.outputs.lock import LOCK
-from tokmill.repository.graph import DvcStage
-from tokmill.repository.programs import dvc, git
+from tokmill.repository.graph import DvcStage, joined
+from tokmill.versioning import dvc_adapter
+from tokmill.versioning.git import git
 
 
 def rebuild(root: Path, temporary: Path, stages: list[DvcStage], supplied: dict[Path, Path]) -> Path:
@@ -27,13 +28,13 @@ def rebuild(root: Path, temporary: Path, stages: list[DvcStage], supplied: dict[
         "PWD": str(copy),
     }
     command = ["repro", "--single-item", "--force", "--no-commit", "--no-run-cache", *(s.address for s in stages)]
-    if dvc(copy, *command, stdout=sys.stderr.fileno(), environment=environment):
+    if dvc_adapter.run(copy, *command, stdout=sys.stderr.fileno(), environment=environment):
         raise DataError("a stage failed in the rebuild; its message is above")
     return copy
 
 
 def _copy(root: Path, temporary: Path, stages: list[DvcStage], supplied: dict[Path, Path]) -> Path:
-    """The stages' deps and the files that git tracks or would track, less what the stages write."""
+    """Make a folder with the stages' deps and the files that git would track, less what the stages write."""
     outs = {out for stage in stages for out in stage.outs}
     if absolute := sorted(out for out in outs if out.is_absolute()):
         raise DataError(f"{absolute[0]}: a rebuild would overwrite this out, as its path is absolute; make it relative")
@@ -48,7 +49,7 @@ def _copy(root: Path, temporary: Path, stages: list[DvcStage], supplied: dict[Pa
     shared = {catalog.load(catalog.SECTIONS[stage.section]).shared_folder for stage in stages if stage.section}
 
     def provide(path: Path, source: Path, left_out: set[Path]) -> None:
-        target = Path(os.path.normpath(copy / path))
+        target = joined(copy, path)
         if path in left_out or path.name in (LOCK, ".dvc", ".git"):
             return
         if source.is_dir():
@@ -57,9 +58,8 @@ def _copy(root: Path, temporary: Path, stages: list[DvcStage], supplied: dict[Pa
                 provide(path / name, source / name, left_out)
         elif source.is_file() and not os.path.lexists(target):
             target.parent.mkdir(parents=True, exist_ok=True)
-            target.symlink_to(source.resolve()) if may_link and path.parts[0] not in shared else shutil.copy(
-                source, target
-            )
+            place = os.symlink if may_link and path.parts[0] not in shared else shutil.copy
+            place(source.resolve(), target)
 
     listed = git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard").stdout
     names = {Path(name) for name in os.fsdecode(listed).split("\0") if name and not name.endswith(".dvc")}
@@ -72,5 +72,5 @@ def _copy(root: Path, temporary: Path, stages: list[DvcStage], supplied: dict[Pa
         provide(path, source, set())
     for stage in stages:  # a script may count on a folder that is there in the workspace
         for folder in (stage.wdir, *(out.parent for out in stage.outs)):
-            Path(os.path.normpath(copy / folder)).mkdir(parents=True, exist_ok=True)
+            joined(copy, folder).mkdir(parents=True, exist_ok=True)
     return copy

@@ -1,6 +1,7 @@
 """Recipes: params files to start from, and the sample data that they run on."""
 
 import datetime
+import itertools
 import os
 import re
 from pathlib import Path
@@ -9,10 +10,14 @@ from typing import Any
 from tokmill.core.base import hub, yaml_files
 from tokmill.core.base.errors import DataError, warn
 from tokmill.core.base.filesystem import is_url, local_path
-from tokmill.repository.source_sizes import source_shares
+from tokmill.core.base.metrics import metric_key
+from tokmill.core.read.files import InputFile
+from tokmill.core.read.listing import list_input
+from tokmill.core.read.stream import TextStream, naming_faults, open_arrow
+from tokmill.core.read.template import TextSettings
 
 # What `--input` takes the place of.
-MAIN_INPUTS = {
+_MAIN_INPUTS = {
     "starter": "data/samples/text",
     "pretraining": "data/samples/text",
     "polish": "data/downloads/dynaword/data",
@@ -25,6 +30,7 @@ MAIN_INPUTS = {
 _MOST_SOURCES = 50
 _PACKAGE = Path(__file__).parent.parent
 _SHIPPED = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parent  # a wheel, or a checkout
+_BLOCK_BYTES, _BLOCKS = 2**20, 16
 
 
 def recipe_params(recipe: str, root: Path, input: str | None) -> str:
@@ -32,7 +38,7 @@ def recipe_params(recipe: str, root: Path, input: str | None) -> str:
 
     def fill_in(params: Any) -> None:
         if input is not None:
-            _point_at(params, MAIN_INPUTS[recipe], root, input)
+            _point_at(params, _MAIN_INPUTS[recipe], root, input)
             _fit_to(params, input)
         for job in params.get("downloads", {}).values():
             if not is_url(job["source"]):
@@ -50,7 +56,7 @@ def recipe_params(recipe: str, root: Path, input: str | None) -> str:
 
 
 def sample_files(params: str) -> dict[str, Path]:
-    """The shipped samples that these params name, by their path in a repository."""
+    """Return the shipped samples that these params name, by their path in a repository."""
     folders = {_SHIPPED / named for named in re.findall(r"(?<![\w/])data/samples/\w+", params)}
     files = sorted(path for folder in folders for path in folder.rglob("*") if path.is_file())
     return {path.relative_to(_SHIPPED).as_posix(): path for path in files}
@@ -61,7 +67,7 @@ def _fit_to(params: Any, input: str) -> None:
     for job in params.get("sft", {}).values():
         job.pop("max_bad", None)
     for job in (job for job in params.get("shards", {}).values() if "mix" in job):
-        shares = {} if is_url(input) else source_shares(input)
+        shares = {} if is_url(input) else _source_shares(input)
         job["mix"].clear()  # with none, every source is taken whole
         job["mix"].update(shares if len(shares) <= _MOST_SOURCES else {})
         if not job["mix"]:
@@ -69,6 +75,7 @@ def _fit_to(params: Any, input: str) -> None:
 
 
 def _point_at(params: Any, main: str, root: Path, input: str) -> None:
+    """Make every job that reads the recipe's own data, `main`, read `input` instead."""
     params.pop("downloads", None)
     if is_url(input):
         params.insert(0, "downloads", {"input": {"source": input}})
@@ -86,3 +93,30 @@ def _point_at(params: Any, main: str, root: Path, input: str) -> None:
         for job in section.values():
             for key in [key for key, value in job.items() if value == main]:
                 job[key] = path.replace("${", "\\${")  # DVC would look that up
+
+
+def _source_shares(input: str) -> dict[str, float]:
+    """Estimate each source's share of the uncompressed training files, to three digits."""
+    sources: dict[str, list[InputFile]] = {}
+    for file in list_input(TextSettings(input=input)).with_train()["train"]:
+        if file.size:
+            sources.setdefault(metric_key(file.source), []).append(file)
+    sizes = {
+        name: sum(file.size for file in files) * _expansion(max(files, key=lambda file: file.size))
+        for name, files in sorted(sources.items())
+    }
+    return {name: float(f"{size / (sum(sizes.values()) or 1):.3g}") for name, size in sizes.items()}
+
+
+def _expansion(file: InputFile) -> float:
+    """Estimate how many bytes a file holds for each byte on disk, without reading all of it."""
+    if file.format == "parquet" and not file.compression:
+        import pyarrow.parquet as pq
+
+        with naming_faults(file), open_arrow(file) as raw:
+            stored = pq.read_metadata(raw)
+        return float(sum(stored.row_group(at).total_byte_size for at in range(stored.num_row_groups)) / file.size)
+    if not file.compression:
+        return 1.0
+    stream = TextStream(file, None, _BLOCK_BYTES)
+    return sum(map(len, itertools.islice(stream, _BLOCKS))) / (stream.position or file.size)

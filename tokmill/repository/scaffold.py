@@ -53,7 +53,6 @@ jobs:
           tokmill gate "$(git rev-parse -q --verify "$BASE^{commit}" || echo HEAD)"
           $([ "$ACCEPT" = true ] && echo --accept-rules) | tee -a "$GITHUB_STEP_SUMMARY"
 """.replace("PYTHON", f"{sys.version_info.major}.{sys.version_info.minor}")
-_FIRST_WORKFLOW = "3c063b808cd22446"  # how the SHA-256 of the first release's starts
 
 _README = """\
 # Data, made by tokmill
@@ -71,14 +70,12 @@ tokmill check       # rebuild in a copy: do the committed hashes still hold?
 `tokmill COMMAND --help` lists a job's settings: the flag `--vocab-size` is the key `vocab_size`.
 """
 
-NEW_FILES = {WORKFLOW: _WORKFLOW, "README.md": _README}
-
 _SHARED_README = """\
 Files for the jobs under `{section}` in `params.yaml`, which name them as `{folder}/NAME`.
 Each of those jobs depends on this whole folder, so a change here runs them again.
 """
 
-LINES = {
+_LINES = {
     ".gitignore": [
         *("/.venv/", "/.tokmill/", "/dvc_plots/", "__pycache__/"),
         # `dvc import` writes a .dvc file beside what it fetches.
@@ -90,8 +87,17 @@ LINES = {
 }
 
 
+def sealed(workflow: str) -> str:
+    """Put a line with the workflow's hash before it, by which any later `upgrade` tells that nobody has edited it."""
+    digest = hashlib.sha256(workflow.encode()).hexdigest()[:16]
+    return f"# `tokmill upgrade` renews this file until you edit it. Its seal is {digest}.\n{workflow}"
+
+
+NEW_FILES = {WORKFLOW: sealed(_WORKFLOW), "README.md": _README}
+
+
 def shared_folder_files(root: Path) -> dict[str, str]:
-    """A README for each folder that a section depends on and that is missing. Git keeps no empty folder."""
+    """Return a README for each folder that a section depends on and that is missing. Git keeps no empty folder."""
     folders = {section: catalog.load(entry).shared_folder for section, entry in catalog.SECTIONS.items()}
     return {
         f"{folder}/README.md": _SHARED_README.format(section=section, folder=folder)
@@ -100,21 +106,17 @@ def shared_folder_files(root: Path) -> dict[str, str]:
     }
 
 
-def renewed_workflow(root: Path) -> dict[str, str]:
-    """Today's workflow in the place of an earlier one, unless the user has edited or removed that."""
-    stored = (root / WORKFLOW).read_bytes() if (root / WORKFLOW).is_file() else b""
-    return {WORKFLOW: _WORKFLOW} if hashlib.sha256(stored).hexdigest().startswith(_FIRST_WORKFLOW) else {}
-
-
 def write_files(root: Path, files: dict[str, str]) -> None:
     for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text, "utf-8", newline="\n")
 
 
-def add_lines(root: Path, name: str, lines: list[str]) -> None:
-    """Add the lines that the file lacks. The user's own stay."""
-    there = decode((root / name).read_bytes(), name).splitlines() if (root / name).exists() else []
-    # Git cannot unignore a file in an ignored folder, so `/data/sft/` becomes `/data/sft/*`.
-    there = [f"{line}*" if f"{line}*" in lines else line for line in there]
-    write_files(root, {name: "".join(f"{line}\n" for line in [*there, *(new for new in lines if new not in there)])})
+def add_lines(root: Path) -> list[str]:
+    """Add the lines that .gitignore and its like lack, keep the user's own, and return the names of those files."""
+    for name, lines in _LINES.items():
+        there = decode((root / name).read_bytes(), name).splitlines() if (root / name).exists() else []
+        # Git cannot unignore a file in an ignored folder, so `/data/sft/` becomes `/data/sft/*`.
+        there = [f"{line}*" if f"{line}*" in lines else line for line in there]
+        write_files(root, {name: "".join(f"{line}\n" for line in there + [new for new in lines if new not in there])})
+    return list(_LINES)

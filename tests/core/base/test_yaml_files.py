@@ -5,6 +5,7 @@ import yaml
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+import tokmill
 from tokmill.core.base import yaml_files
 
 words = st.text("0123456789eEox+-._:~ ", max_size=5) | st.text(max_size=8)
@@ -41,4 +42,9 @@ def test_a_file_is_read_as_dvc_reads_it():
     ],
 )
 def test_an_entry_is_set_and_the_rest_stays_as_written(text, keys, edited):
-    assert yaml_files.with_entry(text, keys, "new") == edited
+    assert yaml_files.with_entries(text, {keys: "new"}, "a") == edited
+
+
+def test_an_edit_that_would_break_another_entry_is_refused():
+    with pytest.raises(tokmill.SettingsError, match=r"dvc.yaml: cannot be edited in place"):
+        yaml_files.with_entries("a:\n  b: &x 1\nc: *x\n", {("a",): "new"}, "dvc.yaml")

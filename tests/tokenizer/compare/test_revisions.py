@@ -7,13 +7,18 @@ from dvc.repo import Repo
 
 import tokmill
 from tests.support import ROOT, run
-from tokmill.core.encode.sources import load_tokenizer
-from tokmill.core.store.revisions import commit_of
 from tokmill.corpus.selection.evidence import heldout_of, seen_by
+from tokmill.tokenizer.compare.naming import load_named
+from tokmill.versioning.dvc_adapter import commit_of
 
 pytestmark = pytest.mark.full
 
 SAMPLES = ROOT / "data/samples/text"
+
+
+def load_tokenizer(named):
+    (tokenizer,) = load_named([], named)[0].values()
+    return tokenizer
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +33,7 @@ def repository(tmp_path_factory):
             tokmill.train(SAMPLES, out="data/tok", vocab_size=300, holdout=0.2)
             shutil.copy("data/tok/tokenizer.json", "in-git.json")
             repo.add(["data/tok", "data/sizes"])
-            for command in (["add", "-A"], ["commit", "-qm", "Train"], ["tag", "v1"]):
+            for command in (["add", "-A"], ["commit", "-qm", "Train"], ["tag", "-am", "First", "v1"]):
                 run("git", *command, check=True)
             tokmill.train(SAMPLES, out="data/tok", vocab_size=350, holdout=0.2, seed=1)
             repo.experiments.save(name="wider")
@@ -49,7 +54,7 @@ def test_tokenizers_of_a_commit_an_experiment_and_the_workspace_are_compared(rep
 def test_a_revision_comes_from_a_remote_that_was_added_since(repository, tmp_path, monkeypatch):
     run("git", "clone", "-q", repository, tmp_path / "clone", check=True)
     monkeypatch.chdir(tmp_path / "clone")
-    with pytest.raises(tokmill.DataError, match="data/tok@v1: DVC cannot give its files"):
+    with pytest.raises(tokmill.DataError, match=r"data/tok@v1: DVC cannot read its cache or remote.*dvc fetch"):
         load_tokenizer("data/tok@v1")
     (tmp_path / "clone/.dvc/config.local").write_text(
         f"[core]\nremote = store\n['remote \"store\"']\nurl = {repository / '.dvc/cache'}\n"
@@ -64,7 +69,7 @@ def test_a_revision_comes_from_a_remote_that_was_added_since(repository, tmp_pat
 def test_what_is_not_there_is_named(repository, tmp_path, monkeypatch):
     monkeypatch.chdir(repository)
     assert commit_of(repository, "wider") != commit_of(repository, "v1") == commit_of(repository, "HEAD")
-    for revision in ("narrower", "HEAD~5", "--all", "v1:data", "a b"):
+    for revision in ("narrower", "HEAD~5", "--all", "v1:data", "^HEAD", "a b"):
         with pytest.raises(tokmill.SettingsError, match="no commit or experiment"):
             load_tokenizer(f"data/tok@{revision}")
     with pytest.raises(tokmill.DataError, match=r"that revision has no typo/tokenizer\.json"):

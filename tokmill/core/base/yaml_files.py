@@ -3,7 +3,10 @@
 `datasets` reads a dataset card with PyYAML, whose YAML 1.1 makes those false and eight. What we write suits both.
 """
 
+import contextlib
+import functools
 import io
+import operator
 import re
 import textwrap
 from collections.abc import Callable
@@ -87,11 +90,23 @@ def edited(text: str, edit: Callable[[Any], None]) -> str:
     return written.getvalue()
 
 
-def with_entry(text: str, keys: tuple[str | int, ...], value: Any) -> str:
-    """Return the text with the entry under these nested keys set to `value`, and all else as it is written.
+def with_entries(text: str, entries: dict[tuple[str | int, ...], Any], where: str) -> str:
+    """Return the text with each entry, named by its nested keys, set to its value, and all else as it is written.
 
     A new key goes last in its mapping, and a number as the last key appends to a list.
     """
+    wanted: Any = load(text.encode(), where)
+    with contextlib.suppress(Exception):  # an anchor that an edit removes, or an alias in the place of a parent
+        for keys, value in entries.items():
+            parent = functools.reduce(operator.getitem, keys[:-1], wanted)
+            parent.append(value) if isinstance(parent, list) else parent.update({keys[-1]: value})
+            text = _with_entry(text, keys, value)
+        if load(text.encode(), where) == wanted:
+            return text
+    raise SettingsError(f"{where}: cannot be edited in place; write out the anchors and aliases in tokmill's entries")
+
+
+def _with_entry(text: str, keys: tuple[str | int, ...], value: Any) -> str:
     from ruamel.yaml import YAML
 
     *parents, key = keys

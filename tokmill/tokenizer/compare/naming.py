@@ -9,8 +9,9 @@ from pathlib import Path
 from tokmill.core.base.errors import SettingsError
 from tokmill.core.base.filesystem import local_path
 from tokmill.core.base.metrics import metric_key
-from tokmill.core.encode.sources import load_tokenizer, split_revision
+from tokmill.core.encode.sources import load_tokenizer
 from tokmill.core.encode.tokenizer import Tokenizer
+from tokmill.tokenizer.revisions import load_at, split_revision
 
 _NAMED = re.compile(r"([^=/]+)=(.+)", re.DOTALL)
 
@@ -45,15 +46,19 @@ def load_named(arguments: Sequence[str], baseline: str) -> tuple[dict[str, Token
 def _entry(argument: str) -> _Entry:
     paths = local_path(argument), *(split_revision(argument) or ())[:1]
     if not any(path.exists() for path in paths) and (named := _NAMED.fullmatch(argument)):
-        return _Entry(_key(named[1]), True, load_tokenizer(named[2]))
-    tokenizer = load_tokenizer(argument)
+        return _Entry(_key(named[1]), True, _load(named[2]))
+    tokenizer = _load(argument)
     return _Entry(_key(tokenizer.name), False, tokenizer)
+
+
+def _load(named: str) -> Tokenizer:
+    return load_at(*at_revision) if (at_revision := split_revision(named)) else load_tokenizer(named)
 
 
 def _with_parent(entry: _Entry) -> str:
     """data/extensions/polish beside data/tokenizers/polish is `extensions/polish`."""
     tokenizer = entry.tokenizer
-    at_revision = None if Path(tokenizer.label).exists() else split_revision(tokenizer.label)
+    at_revision = split_revision(tokenizer.label)
     parent = (at_revision[0] if at_revision else tokenizer.folder or Path(tokenizer.label)).parent.name
     return _key(f"{parent}/{entry.name}") if parent else entry.name
 

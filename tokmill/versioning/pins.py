@@ -22,8 +22,8 @@ _PIN = re.compile(r"^([\w.-]+)(?:\[[^]]*\])?(?: *== *| *@ *\S+ +# )([^\s;]+)", r
 _REQUIREMENT = re.compile(r"(?P<name>[\w.-]+)(?P<extras>\[[^]]*\])? *(?P<pin>(?:==|@) *[^\s;]+)(?P<rest>.*)")
 
 
-def code_hash(package: Path = Path(__file__).parents[2]) -> str:
-    """A hash of tokmill's source and tables, which is the same for a checkout and for the wheel built from it."""
+def code_hash(package: Path = Path(__file__).parents[1]) -> str:
+    """Hash tokmill's source and tables, alike for a checkout and for the wheel built from it."""
     digest = hashlib.sha256()
     names = (path.relative_to(package) for path in package.rglob("*") if path.is_file())
     for name in sorted(name.as_posix() for name in names if _is_code(name)):
@@ -60,6 +60,7 @@ def read_pins(path: Path) -> dict[str, str]:
 
 
 def parse_pins(stored: bytes, where: object) -> dict[str, str]:
+    """Return each pinned version by package: b'NumPy==2.4\\nrich' -> {'numpy': '2.4'}."""
     return {name.lower(): version for name, version in _PIN.findall(decode(stored, where, SettingsError))}
 
 
@@ -88,12 +89,12 @@ def check_pins(root: Path) -> None:
 
 
 def _is_code(name: Path) -> bool:
-    is_stray = name.name.startswith(".") or name.name.endswith("~") or "__pycache__" in name.parts
-    return not is_stray and name.parts[0] != "shipped"
+    is_litter = name.name.startswith(".") or name.name.endswith("~") or "__pycache__" in name.parts
+    return not is_litter and name.parts[0] != "shipped"
 
 
 def _origin() -> str | None:
-    """Where pip installed tokmill from, unless that was an index."""
+    """Return the URL that pip installed tokmill from, or None if it came from an index."""
     try:
         recorded = json.loads(metadata.distribution("tokmill").read_text("direct_url.json") or "{}")
     except metadata.PackageNotFoundError:

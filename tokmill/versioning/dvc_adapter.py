@@ -1,0 +1,150 @@
+"""All that we ask of DVC. No other module imports it, and only `run` writes to the workspace.
+
+Its public API has no call for these, or opens the workspace for writing. So pyproject.toml caps its minor version.
+"""
+
+import contextlib
+import hashlib
+import json
+import logging
+import os
+import subprocess
+import sys
+import types
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from tokmill.core.base.errors import DataError, SettingsError, first_line
+from tokmill.core.base.filesystem import without_secrets
+
+Listing = dict[str, str]  # the MD5 of each file, by its path within a folder; a lone file's is under "."
+
+
+def run(root: Path, *arguments: str, stdout: int | None = None, environment: dict[str, str] | None = None) -> int:
+    """Run the `dvc` command, with this interpreter as its stages' `python`, and return its exit code."""
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
+    environment = os.environ | {"PATH": path} | (environment or {})
+    with subprocess.Popen([sys.executable, "-m", "dvc", *arguments], cwd=root, env=environment, stdout=stdout) as dvc:
+        try:
+            return dvc.wait()
+        except KeyboardInterrupt:
+            dvc.wait()  # it was interrupted too, and has locks to release
+            raise
+
+
+def resolved_stages(root: Path, file: Path, pipeline: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Return the stages of a dvc.yaml by name, with each `foreach` expanded and each `${...}` filled in."""
+    from dvc.fs import localfs
+    from dvc.parsing import DataResolver
+
+    repository = types.SimpleNamespace(fs=localfs, config={})
+    try:
+        return dict(DataResolver(repository, str(root / file.parent), pipeline).resolve()["stages"])
+    except Exception as error:  # it counts on a valid file, and fails in many ways on another
+        remedy = "put it in quotes" if "of type 'date" in str(error) else "`dvc stage list` checks it"
+        raise SettingsError(f"{file}: {' '.join(str(error).split())[:300]}; {remedy}") from None
+
+
+def tracked_files(root: Path, path: Path) -> list[str]:
+    """Return the files of a folder that DVC hashes: it skips what .dvcignore names, and other repositories."""
+    from dvc.fs import localfs
+    from dvc.ignore import DvcIgnoreFilter
+
+    folder = os.path.abspath(root / path)
+    files = DvcIgnoreFilter(localfs, os.path.abspath(root)).find(localfs, folder)
+    return sorted(Path(file).relative_to(folder).as_posix() for file in files)
+
+
+def commit_of(root: Path, revision: str) -> str:
+    """Return the full hash of a commit, a branch, a tag or an experiment."""
+    from dvc.fs import GitFileSystem
+
+    try:
+        return str(GitFileSystem(os.fspath(root), revision or " ").rev)  # to DVC, no name means HEAD
+    except Exception as error:  # each of its git libraries has errors of its own
+        if "ambiguous" in str(error):
+            raise SettingsError(f"several experiments are called {revision!r}; name one by its commit") from None
+        raise SettingsError(
+            f"git finds no commit or experiment {revision!r}; check the name, or `git fetch` or `dvc exp pull` it"
+        ) from None
+
+
+def listing_at(root: Path, commit: str, path: Path) -> Listing:
+    """List a file or folder as a commit has it, in git or in DVC. Of DVC's files only the list is fetched."""
+    with _opened(root, commit) as repository:
+        files, place = repository.dvcfs.fs, f"/{path.as_posix()}"
+        found = files.find(place, detail=True) if files.isdir(place) else {place: files.info(place)}
+        return {
+            os.path.relpath(name, place): info.get("md5") or hashlib.md5(files.cat_file(name)).hexdigest()
+            for name, info in found.items()
+        }
+
+
+def cached_listing(root: Path, digest: str) -> Listing | None:
+    """List the folder that has this hash, if the local cache knows it."""
+    cache = _config(root)["cache"].get("dir") or root / ".dvc/cache"
+    stored = Path(cache, "files/md5", digest[:2], digest[2:])
+    return _parse_listing(stored.read_bytes()) if digest.endswith(".dir") and stored.is_file() else None
+
+
+def fetch(root: Path, commit: str, path: Path, target: Path, patterns: Sequence[str] | None = None) -> None:
+    """Copy a file or folder of a commit from git, the cache or the remote; with `patterns`, the files that match."""
+    with _opened(root, commit) as repository:
+        files, place = repository.dvcfs, f"/{path.as_posix()}"
+        if patterns is None:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            files.get(place, os.path.abspath(target))
+        for inner in sorted({os.path.dirname(pattern) for pattern in patterns or ()}):
+            folder = os.path.normpath(f"{place}/{inner}")
+            for file in files.ls(folder, detail=False) if files.isdir(folder) else ():
+                name = os.path.join(inner, os.path.basename(file))
+                if any(fnmatchcase(name, pattern) for pattern in patterns or ()) and files.isfile(file):
+                    (target / inner).mkdir(parents=True, exist_ok=True)
+                    (target / name).write_bytes(files.cat_file(file))
+
+
+def unpushed(root: Path, commit: str) -> list[str]:
+    """Return the outs and `dvc add`ed inputs of a commit that are not on the remote in full."""
+    with _opened(root, commit) as repository:
+        if not repository.config["core"].get("remote"):
+            raise DataError("there is no DVC remote to look in; add one with `dvc remote add --default NAME URL`")
+        # An import stays with the repository that it came from.
+        outs = [out for out in repository.index.outs if out.use_cache and out.can_push and not out.stage.is_repo_import]
+        return sorted(os.path.relpath(out.fs_path, repository.root_dir) for out in outs if not _pushed(repository, out))
+
+
+def _pushed(repository: Any, out: Any) -> bool:
+    """Whether the remote has all of an out. `dvc status --cloud` passes over a folder that the cache lacks too."""
+    remote, digest = repository.cloud.get_remote_odb(out.remote, hash_name=out.hash_name), out.hash_info.value
+    if not digest or not remote.exists(digest):
+        return False
+    files = _parse_listing(remote.fs.cat_file(remote.oid_to_path(digest))) if digest.endswith(".dir") else {}
+    return not files or set(files.values()) <= set(remote.oids_exist(set(files.values())))
+
+
+def _parse_listing(stored: bytes) -> Listing:
+    return {entry["relpath"]: entry["md5"] for entry in json.loads(stored)}
+
+
+def _config(root: Path) -> Any:
+    from dvc.config import Config
+
+    return Config(os.path.abspath(root / ".dvc"))
+
+
+@contextlib.contextmanager
+def _opened(root: Path, commit: str) -> Iterator[Any]:
+    """Open a commit as a DVC repository, with today's cache and remotes, which the commit may not know."""
+    from dvc.repo import Repo
+
+    logging.getLogger("dvc").setLevel(logging.ERROR)  # it warns of each file that is missing
+    try:
+        config = {key: value for key, value in _config(root).items() if key in ("core", "remote", "cache")}
+        with Repo(os.path.abspath(root), rev=commit, uninitialized=True, config=config) as repository:
+            yield repository
+    except DataError:
+        raise
+    except Exception as error:  # DVC raises each remote's errors as they are
+        raise DataError(f"DVC cannot read its cache or remote: {without_secrets(first_line(error))}") from None
