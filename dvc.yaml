@@ -103,6 +103,8 @@ stages:
       - tokmill/core/store
       - tokmill/core/text
       - tokmill/corpus/records
+      - tokmill/corpus/schema
+      - tokmill/corpus/selection
       - tokmill/stage.py
       - tokmill/tokenizer/bpe
       - tokmill/tokenizer/count
@@ -127,8 +129,10 @@ stages:
       - tokmill/catalog.py
       - tokmill/core/base
       - tokmill/core/encode
+      - tokmill/core/read
       - tokmill/core/store
       - tokmill/core/text
+      - tokmill/corpus/selection
       - tokmill/stage.py
       - tokmill/tokenizer/bpe
       - tokmill/tokenizer/count
@@ -162,6 +166,7 @@ stages:
       - tokmill/core/store
       - tokmill/core/text
       - tokmill/corpus/records
+      - tokmill/corpus/schema
       - tokmill/corpus/selection
       - tokmill/stage.py
       - tokmill/tokenizer/bpe
@@ -197,6 +202,7 @@ stages:
       - tokmill/core/store
       - tokmill/core/text
       - tokmill/corpus/records
+      - tokmill/corpus/schema
       - tokmill/corpus/selection
       - tokmill/stage.py
       - tokmill/tokenizer/bpe
@@ -231,6 +237,7 @@ stages:
       - tokmill/core/store
       - tokmill/core/text
       - tokmill/corpus/records
+      - tokmill/corpus/schema
       - tokmill/corpus/selection
       - tokmill/stage.py
       - tokmill/tokenizer/bpe
@@ -276,6 +283,7 @@ stages:
       - tokmill/core/store
       - tokmill/core/text
       - tokmill/corpus/records
+      - tokmill/corpus/schema
       - tokmill/corpus/selection
       - tokmill/stage.py
       - tokmill/tokenizer/compare
@@ -419,6 +427,7 @@ stages:
       - tokmill/core/read
       - tokmill/core/store
       - tokmill/core/text
+      - tokmill/corpus/records
       - tokmill/corpus/schema
       - tokmill/corpus/selection
       - tokmill/posttraining/chat
@@ -465,6 +474,7 @@ stages:
       - tokmill/core/store
       - tokmill/core/text
       - tokmill/corpus/records
+      - tokmill/corpus/schema
       - tokmill/corpus/selection
       - tokmill/pretraining
       - tokmill/stage.py

@@ -145,6 +145,10 @@ def train(
     max_depth: int = 200,
     workers: int | None = None,
     text: str | Mapping[str, Any] = "text",
+    holdout: float = 0.02,
+    group: str | None = None,
+    seed: int = 0,
+    held_out_copies: Literal["drop", "keep"] = "drop",
     special: Sequence[str] | str = ("<|endoftext|>",),
     special_text: Literal["skip", "count"] = "skip",
     pattern: str = "gpt2",
@@ -152,12 +156,9 @@ def train(
     source_column: str | None = None,
     cap_per_source: int | str | None = None,
     sampling: Literal["spread", "head"] = "spread",
-    holdout: float = 0.02,
-    group: str | None = None,
     heldout_max: int | str = 4194304,
     sample_max: int | str = 8388608,
     max_memory: int | str | None = None,
-    seed: int = 0,
     extend: str | PathLike[str] | None = None,
     parallel: str | PathLike[str] | None = None,
     vocab_size: int = 32768,
@@ -190,6 +191,10 @@ def train(
         workers: threads to use (default: TOKMILL_WORKERS, else all cores)
         text: the column of the text, or a template over columns: {prompt}{response}<|end|>; SOURCE=... sets one
             source's
+        holdout: the share of each source's train that is held out, unless the source has validation files
+        group: a column: records with one value in it are held out together
+        seed: chooses the held-out records, the same ones in every job, and those of a mixture or a sample
+        held_out_copies: what becomes of a train record that validation or test has too
         special: a special token; they take the first ids, in this order
         special_text: a special token's text in the corpus: skip it as a break between words, or count it as text
         pattern: how text is split into words: gpt2, cl100k, o200k, llama3, qwen2 or a regular expression
@@ -197,12 +202,9 @@ def train(
         source_column: the column that names the source (default: the folder or file name)
         cap_per_source: the most text to learn from each source, such as 220MiB
         sampling: under a cap, take documents from all over a source, or its first ones
-        holdout: the share of each source that is kept from training
-        group: a column: records with one value in it are held out together
         heldout_max: the most held-out text to write for each source
         sample_max: the most text to keep for learning superwords
         max_memory: train on a seeded sample if all would take more, such as 8GiB
-        seed: chooses the held-out and the sampled documents
         extend: a byte-level BPE: keep its ids, merges and split, and learn further merges up to vocab_size
         parallel: for objective parity: a folder with the same text in each source's language, one file a source
         vocab_size: tokens in all, special ones too
@@ -226,6 +228,10 @@ def count(
     max_depth: int = 200,
     workers: int | None = None,
     text: str | Mapping[str, Any] = "text",
+    holdout: float = 0.02,
+    group: str | None = None,
+    seed: int = 0,
+    held_out_copies: Literal["drop", "keep"] = "drop",
     special: Sequence[str] | str = ("<|endoftext|>",),
     special_text: Literal["skip", "count"] = "skip",
     pattern: str = "gpt2",
@@ -233,12 +239,9 @@ def count(
     source_column: str | None = None,
     cap_per_source: int | str | None = None,
     sampling: Literal["spread", "head"] = "spread",
-    holdout: float = 0.02,
-    group: str | None = None,
     heldout_max: int | str = 4194304,
     sample_max: int | str = 8388608,
     max_memory: int | str | None = None,
-    seed: int = 0,
     out: str | PathLike[str],
 ) -> dict[str, Any]:
     r"""
@@ -258,6 +261,10 @@ def count(
         workers: threads to use (default: TOKMILL_WORKERS, else all cores)
         text: the column of the text, or a template over columns: {prompt}{response}<|end|>; SOURCE=... sets one
             source's
+        holdout: the share of each source's train that is held out, unless the source has validation files
+        group: a column: records with one value in it are held out together
+        seed: chooses the held-out records, the same ones in every job, and those of a mixture or a sample
+        held_out_copies: what becomes of a train record that validation or test has too
         special: a special token; they take the first ids, in this order
         special_text: a special token's text in the corpus: skip it as a break between words, or count it as text
         pattern: how text is split into words: gpt2, cl100k, o200k, llama3, qwen2 or a regular expression
@@ -265,12 +272,9 @@ def count(
         source_column: the column that names the source (default: the folder or file name)
         cap_per_source: the most text to learn from each source, such as 220MiB
         sampling: under a cap, take documents from all over a source, or its first ones
-        holdout: the share of each source that is kept from training
-        group: a column: records with one value in it are held out together
         heldout_max: the most held-out text to write for each source
         sample_max: the most text to keep for learning superwords
         max_memory: train on a seeded sample if all would take more, such as 8GiB
-        seed: chooses the held-out and the sampled documents
         out: the folder to write
 
     Returns:
@@ -339,6 +343,10 @@ def sweep(
     max_depth: int = 200,
     workers: int | None = None,
     text: str | Mapping[str, Any] = "text",
+    holdout: float = 0.02,
+    group: str | None = None,
+    seed: int = 0,
+    held_out_copies: Literal["drop", "keep"] = "drop",
     special: Sequence[str] | str = ("<|endoftext|>",),
     special_text: Literal["skip", "count"] = "skip",
     pattern: str = "gpt2",
@@ -346,12 +354,9 @@ def sweep(
     source_column: str | None = None,
     cap_per_source: int | str | None = None,
     sampling: Literal["spread", "head"] = "spread",
-    holdout: float = 0.02,
-    group: str | None = None,
     heldout_max: int | str = 4194304,
     sample_max: int | str = 8388608,
     max_memory: int | str | None = None,
-    seed: int = 0,
     extend: str | PathLike[str] | None = None,
     parallel: str | PathLike[str] | None = None,
     vocab_sizes: Sequence[int] | int,
@@ -387,6 +392,10 @@ def sweep(
         workers: threads to use (default: TOKMILL_WORKERS, else all cores)
         text: the column of the text, or a template over columns: {prompt}{response}<|end|>; SOURCE=... sets one
             source's
+        holdout: the share of each source's train that is held out, unless the source has validation files
+        group: a column: records with one value in it are held out together
+        seed: chooses the held-out records, the same ones in every job, and those of a mixture or a sample
+        held_out_copies: what becomes of a train record that validation or test has too
         special: a special token; they take the first ids, in this order
         special_text: a special token's text in the corpus: skip it as a break between words, or count it as text
         pattern: how text is split into words: gpt2, cl100k, o200k, llama3, qwen2 or a regular expression
@@ -394,12 +403,9 @@ def sweep(
         source_column: the column that names the source (default: the folder or file name)
         cap_per_source: the most text to learn from each source, such as 220MiB
         sampling: under a cap, take documents from all over a source, or its first ones
-        holdout: the share of each source that is kept from training
-        group: a column: records with one value in it are held out together
         heldout_max: the most held-out text to write for each source
         sample_max: the most text to keep for learning superwords
         max_memory: train on a seeded sample if all would take more, such as 8GiB
-        seed: chooses the held-out and the sampled documents
         extend: a byte-level BPE: keep its ids, merges and split, and learn further merges up to vocab_size
         parallel: for objective parity: a folder with the same text in each source's language, one file a source
         vocab_sizes: the sizes to try, such as 4096,8192,16384
@@ -594,15 +600,16 @@ def sft(
     temperature: float | None = None,
     tokens: int | str | None = None,
     max_epochs: float = 4.0,
+    holdout: float = 0.0,
+    group: str | None = None,
+    seed: int = 0,
+    held_out_copies: Literal["drop", "keep"] = "drop",
+    dedup: bool = False,
     tokenizer: str | PathLike[str],
     out: str | PathLike[str],
     context: int = 2048,
     pack: bool = False,
     format: Literal["npy", "parquet"] = "npy",
-    dedup: bool = False,
-    holdout: float = 0.0,
-    group: str | None = None,
-    seed: int = 0,
     end_token: str | None = None,
     response_specials: Literal["text", "parse"] = "text",
     actions: Sequence[str] | str = ("call", "clarify", "answer"),
@@ -634,15 +641,16 @@ def sft(
         temperature: in the place of mix: shares in proportion to size to the power 1/T
         tokens: train's budget, such as 10B (default: the most that the shares allow with nothing repeated)
         max_epochs: how often a source may be repeated to meet the budget
+        holdout: the share of each source's train that is held out, unless the source has validation files
+        group: a column: records with one value in it are held out together
+        seed: chooses the held-out records, the same ones in every job, and those of a mixture or a sample
+        held_out_copies: what becomes of a train record that validation or test has too
+        dedup: drop exact copies
         tokenizer: a tokenizer.json, a folder with one, a Hub id or a tiktoken name
         out: the folder to write
         context: a record of more than context + 1 tokens is rejected, never cut
         pack: pack records into rows of context + 1, best fit decreasing
         format: padded arrays, or a table for TRL and axolotl
-        dedup: drop exact copies, also those in train of validation or test examples
-        holdout: the share of the prompts that goes to the validation split
-        group: a column: records with one value in it are held out together
-        seed: chooses the held-out records, and those that a mixture draws
         end_token: the token after each response, and a template's eos_token (default: the tokenizer's EOS)
         response_specials: a special token's text in a plain response stays text, or becomes the token
         actions: the values of target.action, numbered from 0
@@ -670,6 +678,11 @@ def shard(
     temperature: float | None = None,
     tokens: int | str | None = None,
     max_epochs: float = 4.0,
+    holdout: float = 0.0,
+    group: str | None = None,
+    seed: int = 0,
+    held_out_copies: Literal["drop", "keep"] = "drop",
+    dedup: bool = False,
     tokenizer: str | PathLike[str],
     out: str | PathLike[str],
     format: Literal["npy", "nanogpt", "llmc", "megatron", "datatrove"] = "npy",
@@ -678,10 +691,6 @@ def shard(
     per_file: bool = False,
     split_folders: bool = False,
     shuffle: int | None = None,
-    dedup: bool = False,
-    holdout: float = 0.0,
-    group: str | None = None,
-    seed: int = 0,
     end_token: str | None = None,
     tokenizer_name: str | None = None,
 ) -> dict[str, Any]:
@@ -706,18 +715,20 @@ def shard(
         temperature: in the place of mix: shares in proportion to size to the power 1/T
         tokens: train's budget, such as 10B (default: the most that the shares allow with nothing repeated)
         max_epochs: how often a source may be repeated to meet the budget
+        holdout: the share of each source's train that is held out, unless the source has validation files
+        group: a column: records with one value in it are held out together
+        seed: chooses the held-out records, the same ones in every job, and those of a mixture or a sample
+        held_out_copies: what becomes of a train record that validation or test has too
+        dedup: drop exact copies
         tokenizer: a tokenizer.json, a folder with one, a Hub id or a tiktoken name
         out: the folder to write
         format: the layout of the files
         shard_tokens: the most tokens in a file; a longer document gets its own (default: one file a split)
         min_shard_tokens: the fewest tokens in a split's last file; llm.c needs a batch and one more in each
         per_file: write token files for each input file, so that a new one changes no others
-        split_folders: put each split's token files in a folder of its name, as nanotron needs
+        split_folders: put each split's token files in a folder of its name; datatrove's several splits always get
+            that
         shuffle: shuffle the documents with this seed (default: input order)
-        dedup: drop exact copies, also those in train of validation or test documents
-        holdout: the share of the documents that goes to the validation split
-        group: a column: records with one value in it are held out together
-        seed: chooses the held-out documents, the same ones as in `train`, and a mixture's
         end_token: the token that parts documents (default: the tokenizer's EOS)
         tokenizer_name: what datatrove's .ds.metadata calls the tokenizer, for nanotron to load (default: its Hub
             id, if any)

@@ -26,9 +26,8 @@ def times_drawn(corpus, unit=1000, seed=0, **settings):
 
     mixture = Mixture(MixSettings(**settings), list(corpus), tables, seed)
     times = {source: np.zeros(len(documents), int) for source, documents in corpus.items()}
-    for epoch in range(mixture.epochs):
-        for source in (source for source in corpus if corpus[source]):
-            times[source] += np.concatenate([mixture.drawn(epoch, s, h) for s, h, _ in tables() if s == source])
+    for source in (source for source in corpus if corpus[source]):
+        times[source] += np.concatenate([mixture.epochs_of(s, h) for s, h, _ in tables() if s == source])
     return times
 
 

@@ -36,7 +36,7 @@ def read_files(folder, format, split="train"):
     """The documents of each file, from the format's published layout."""
     pattern = {"npy": "{}-?????.npy", "nanogpt": "{:.3}*.bin", "datatrove": "{}-*.ds"}.get(format, "{}-*.bin")
     files = []
-    for path in sorted(folder.glob(pattern.format(split))):
+    for path in sorted((folder / split if (folder / split).is_dir() else folder).glob(pattern.format(split))):
         ids, offsets = _READERS[format](path)
         assert offsets[0] == 0 and offsets[-1] == len(ids)
         files.append([ids[start:end].tolist() for start, end in pairwise(offsets)])

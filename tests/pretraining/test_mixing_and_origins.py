@@ -228,10 +228,10 @@ def test_llmcs_last_file_can_be_kept_from_being_a_remnant(shard, out, caplog):
 
 def test_nanotron_gets_a_folder_for_each_split_and_the_tokenizers_name(shard, out, caplog):
     shard(format="datatrove", holdout=0.2)
-    assert "--split-folders" in caplog.text and "--tokenizer-name" in caplog.text
+    assert "--tokenizer-name" in caplog.text and not list(out.glob("*.ds"))
     train = read_documents(out, "datatrove")
     caplog.clear()
-    shard(format="datatrove", holdout=0.2, split_folders=True, tokenizer_name="me/mine")
+    shard(format="datatrove", holdout=0.2, tokenizer_name="me/mine")
     assert read_documents(out / "train", "datatrove") == train == [d.tolist() for d in tokmill.Tokens(out).documents()]
     assert [path.name for path in (out / "train").glob("*.ds")] == ["train-00000.ds"] and not caplog.text
     assert (out / "train/train-00000.ds.metadata").read_text().startswith("me/mine|2") and tokmill.verify(out)["ok"]

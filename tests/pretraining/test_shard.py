@@ -31,7 +31,7 @@ from tokmill.core.base.seeded_hash import draws
 from tokmill.core.encode.sources import load_tokenizer
 from tokmill.core.store.manifest import sealed
 from tokmill.core.text.special_tokens import holding
-from tokmill.corpus.selection.copies import Seen
+from tokmill.corpus.selection.copies import HashSet
 from tokmill.pretraining import formats as token_layouts
 from tokmill.pretraining import shuffle, token_files
 
@@ -167,14 +167,19 @@ def test_the_held_out_documents_are_those_that_train_holds_out(shard, small_toke
         assert read_documents(tmp_path / "out", "npy", split) == reference_ids(small_tokenizer, texts)
 
 
-def test_copies_across_splits_are_counted_and_dedup_drops_those_in_train(shard, small_tokenizer, tmp_path, caplog):
+def test_copies_of_held_out_documents_leave_train_unless_kept(shard, small_tokenizer, tmp_path, caplog):
     for name, texts in (("train", "a b c a d"), ("dev", "b e b"), ("test", "c")):
         write_texts(tmp_path / f"splits/{name}.jsonl", texts.split())
-    metrics = shard(tmp_path / "splits", holdout=0.5)
+    metrics = shard(tmp_path / "splits")
+    assert metrics["records"] == {"read": 9, "kept": 7, "held_out_copy": 2}
+    assert read_documents(tmp_path / "out", "npy") == reference_ids(small_tokenizer, "aad")
+    metrics = shard(tmp_path / "splits", holdout=0.5, held_out_copies="keep")
     assert [metrics[split]["copies_in_train"] for split in ("validation", "test")] == [2, 1]
     assert "also in train" in caplog.text and "holdout is not used" in caplog.text
-    metrics = shard(tmp_path / "splits", dedup=True)
+    metrics = shard(tmp_path / "splits", dedup=True, held_out_copies="keep")
     assert metrics["records"] == {"read": 9, "kept": 5, "duplicate": 4}
+    metrics = shard(tmp_path / "splits", dedup=True)
+    assert metrics["records"] == {"read": 9, "kept": 5, "duplicate": 2, "held_out_copy": 2}
     assert metrics["validation"]["copies_in_train"] == 0
     for split, texts in (("train", "ad"), ("validation", "be"), ("test", "c")):
         assert read_documents(tmp_path / "out", "npy", split) == reference_ids(small_tokenizer, texts)
@@ -259,7 +264,7 @@ def test_shuffling_holds_little_of_the_data(tmp_path, monkeypatch):
 
 @given(st.lists(st.lists(st.integers(0, 40), max_size=15), max_size=12))
 def test_seen_is_a_set(units):
-    seen, met = Seen(), []
+    seen, met = HashSet(), []
     for unit in units:
         assert seen.add(np.array(unit, np.uint64)).tolist() == [h not in met + unit[:at] for at, h in enumerate(unit)]
         met += unit

@@ -8,7 +8,7 @@ import numpy as np
 
 from tokmill.core.base.errors import DataError, SettingsError, warn
 from tokmill.core.base.job import Job, Plot
-from tokmill.core.base.metrics import Metrics, input_lines, picked, records_line
+from tokmill.core.base.metrics import Metrics, input_lines, metric_key, picked, records_line
 from tokmill.core.encode.sources import load_tokenizer
 from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.core.encode.tokenizer_copy import TOKENIZER_COPY, write_tokenizer_copy
@@ -18,7 +18,7 @@ from tokmill.core.read.files import SPLITS
 from tokmill.core.store.arrays import write_csv
 from tokmill.core.store.folder import output_folder
 from tokmill.corpus.records.documents import DocumentReader
-from tokmill.corpus.selection.copies import count_copied
+from tokmill.corpus.selection.evidence import seen_by
 from tokmill.corpus.selection.shares import SHARES_PLOT, share_headline, share_lines, source_metrics, write_shares
 from tokmill.pretraining.encode import Encoder
 from tokmill.pretraining.formats import LAYOUTS
@@ -26,7 +26,7 @@ from tokmill.pretraining.settings import Settings
 from tokmill.pretraining.split import Written
 from tokmill.pretraining.token_files import ShardFormat
 from tokmill.pretraining.verify import faults
-from tokmill.pretraining.writing import Writing
+from tokmill.pretraining.writing import write_shards
 
 PLOTS = (Plot("lengths.csv", "length", "documents", "Lengths of the training documents, in tokens"), SHARES_PLOT)
 
@@ -37,32 +37,34 @@ _NANOGPT_VOCABULARY = 50_304  # what its train.py assumes without a meta.pkl
 def run(settings: Settings) -> Metrics:
     reading = Reading(settings, traced=True)
     files = reading.listing.with_train()
-    readers = DocumentReader(settings.text, settings.group).by_file(reading.files)
-    if settings.holdout and "validation" in files:
-        warn(f"{settings.input} has its own validation split, so holdout is not used")
+    finds_keys = settings.holdout > 0 or reading.store is not None  # a stored part must serve any holdout
+    readers = DocumentReader.by_file(reading.files, settings.text, group=settings.group, finds_keys=finds_keys)
     tokenizer, layout = load_tokenizer(settings.tokenizer), LAYOUTS[settings.format]
     dtype, end_id = _dtype(settings.format, tokenizer), tokenizer.end_id(settings.end_token)
     encoder = Encoder(readers, tokenizer, dtype, end_id, layout.end_first)
-    format = ShardFormat(layout, dtype, settings.shard_tokens, settings.min_shard_tokens, _name_of(tokenizer, settings))
-    writing = Writing(settings, reading, files, encoder.step, format)
-    settings.groups(writing.sources)  # a mistyped source is refused before any work
+    # nanotron trains on every *.ds in a folder.
+    split_folders = settings.split_folders or (
+        settings.format == "datatrove" and (len(files) > 1 or settings.holdout > 0)
+    )
+    sizes = settings.shard_tokens, settings.min_shard_tokens
+    format = ShardFormat(layout, dtype, *sizes, _name_of(tokenizer, settings), split_folders)
+    names = sorted({metric_key(file.source) for file in files["train"]})
+    settings.groups(names)  # a mistyped source is refused before any work
     with output_folder("shard", settings) as folder:
-        splits = writing.write(folder)
+        splits, selection = write_shards(folder, settings, reading, encoder.step, format)
         if not (train := splits["train"]).shards:
-            remedy = (
-                "raise tokens" if settings.tokens else "check the text column, and that holdout and dedup leave some"
-            )
+            remedy = "raise tokens" if settings.tokens else "check the text column"
             raise DataError(
                 f"{settings.input}: no usable record to train on ({records_line(reading.records())}); {remedy}"
             )
         reading.require_kept()
 
         figures = {name: split.metrics() for name, split in splits.items()}
-        for name in figures.keys() - {"train"}:
-            figures[name]["copies_in_train"] = count_copied(splits[name].hashes, train.hashes)
-        _warn_of_splits(figures)
+        for name in list(figures)[1:]:
+            figures[name] |= selection.overlaps(name, seen_by(tokenizer)) if selection else {}
         _warn_for_readers(splits, settings, format)
-        available = writing.available or {source: train.tokens[source] for source in writing.sources}
+        mixture = selection and selection.mixture
+        available = mixture.available if mixture else {source: train.tokens[source] for source in names}
         sources = source_metrics(train.documents, train.tokens, available)
         write_shares(folder, sources)
         write_csv(folder, "lengths.csv", ("length", "documents", "tokens"), train.histogram())
@@ -110,28 +112,18 @@ def _dtype(format: str, tokenizer: Tokenizer) -> np.dtype[Any]:
 
 
 def _name_of(tokenizer: Tokenizer, settings: Settings) -> str:
-    """Never its path, which is no part of the data: failing a Hub id, the copy beside the shards."""
+    """Return the name that datatrove's metadata gives the tokenizer: a Hub id, or else the copy beside the shards."""
     is_from_hub = not os.path.exists(os.path.expanduser(settings.tokenizer)) and "/" in tokenizer.label
     return settings.tokenizer_name or (tokenizer.label if is_from_hub else TOKENIZER_COPY)
 
 
-def _warn_of_splits(figures: dict[str, Metrics]) -> None:
-    for name, each in figures.items():
-        if not each["documents"]:
-            warn(f"the {name} split has no document, and so no file; raise holdout, or check its input")
-        if each.get("copies_in_train"):
-            warn(f"{each['copies_in_train']:,} {name} document(s) are also in train; --dedup drops the copies")
-
-
 def _warn_for_readers(splits: dict[str, Written], settings: Settings, format: ShardFormat) -> None:
-    """What the program that a format is for would stumble on."""
+    """Warn of what the program that reads this format would stumble on."""
     sizes = [shard.tokens for split in splits.values() for shard in split.shards]
     if settings.shard_tokens and (over := sum(size > settings.shard_tokens for size in sizes)):
         warn(f"{over:,} document(s) of up to {max(sizes):,} tokens exceed shard_tokens; each is whole, in its own file")
     if settings.format == "nanogpt" and "validation" not in splits:
         warn("nanoGPT's train.py also needs a val.bin; --holdout 0.01 would write one")
-    if settings.format == "datatrove" and len(splits) > 1 and not settings.split_folders:
-        warn("nanotron reads every *.ds in a folder, and so would train on the held-out splits; pass --split-folders")
     if settings.format == "datatrove" and format.tokenizer_name == TOKENIZER_COPY:
         warn("nanotron loads the tokenizer that .ds.metadata names; give its Hub id or path with --tokenizer-name")
     for split in (split for split in splits.values() if split.shards):

@@ -7,11 +7,11 @@ from typing import Literal
 from tokmill.core.base.errors import SettingsError
 from tokmill.core.base.settings import out_setting, path_setting, setting
 from tokmill.core.read.template import TextSettings
-from tokmill.corpus.selection.shares import MixSettings
+from tokmill.corpus.selection.fates import SelectionSettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(MixSettings, TextSettings):
+class Settings(SelectionSettings, TextSettings):
     tokenizer: str = path_setting("a tokenizer.json, a folder with one, a Hub id or a tiktoken name")
     out: str = out_setting()
     format: Literal["npy", "nanogpt", "llmc", "megatron", "datatrove"] = setting("npy", "the layout of the files")
@@ -22,12 +22,10 @@ class Settings(MixSettings, TextSettings):
         0, "the fewest tokens in a split's last file; llm.c needs a batch and one more in each", least=0
     )
     per_file: bool = setting(False, "write token files for each input file, so that a new one changes no others")
-    split_folders: bool = setting(False, "put each split's token files in a folder of its name, as nanotron needs")
+    split_folders: bool = setting(
+        False, "put each split's token files in a folder of its name; datatrove's several splits always get that"
+    )
     shuffle: int | None = setting(None, "shuffle the documents with this seed (default: input order)")
-    dedup: bool = setting(False, "drop exact copies, also those in train of validation or test documents")
-    holdout: float = setting(0.0, "the share of the documents that goes to the validation split", least=0, most=1)
-    group: str | None = setting(None, "a column: records with one value in it are held out together")
-    seed: int = setting(0, "chooses the held-out documents, the same ones as in `train`, and a mixture's")
     end_token: str | None = setting(None, "the token that parts documents (default: the tokenizer's EOS)")
     tokenizer_name: str | None = setting(
         None, "what datatrove's .ds.metadata calls the tokenizer, for nanotron to load (default: its Hub id, if any)"

@@ -13,7 +13,6 @@ from tokmill.core.base.metrics import Metrics, metric_key, quantile, ratio
 from tokmill.core.engine.origins import OriginWriter
 from tokmill.core.engine.part_file import Chunk
 from tokmill.core.read.files import InputFile
-from tokmill.core.store.arrays import append
 from tokmill.core.store.folder import Files
 from tokmill.pretraining.formats import Shard
 from tokmill.pretraining.settings import Settings
@@ -29,7 +28,6 @@ class Written:
 
     shards: list[Shard] = field(default_factory=list)
     origins: list[list[Any]] = field(default_factory=list)
-    hashes: list[Path] = field(default_factory=list)  # scratch files
     documents: Counter[str] = field(default_factory=Counter)  # by source
     tokens: Counter[str] = field(default_factory=Counter)
     totals: Counter[str] = field(default_factory=Counter)
@@ -40,7 +38,6 @@ class Written:
     def add(self, other: "Written") -> None:
         self.shards += other.shards
         self.origins += other.origins
-        self.hashes += other.hashes
         self.short += other.short
         for name in ("documents", "tokens", "totals", "long"):
             getattr(self, name).update(getattr(other, name))
@@ -63,7 +60,7 @@ class Written:
         }
 
     def histogram(self) -> list[tuple[int, int, int]]:
-        """For each power of two, the documents and tokens from that length up to the next: lengths span decades."""
+        """Return each power of two, with the documents and tokens from that length up to the next power."""
         bins = np.zeros((max(self.lengths).bit_length(), 2), np.int64)
         for length, count in self.lengths.items():
             bins[length.bit_length() - 1] += (count, count * length)
@@ -75,9 +72,8 @@ class SplitWriter:
 
     def __init__(self, folder: Files, settings: Settings, format: ShardFormat, split: str, stem: str | None = None):
         name, scratch = f"{split}-{stem}" if stem else split, Path(tempfile.mkdtemp(dir=folder.scratch))
-        self._shards = ShardWriter(folder, scratch, f"{split}/{name}" if settings.split_folders else name, format)
-        self._origins, self._written = OriginWriter(folder, name), Written(hashes=[scratch / "hashes"])
-        self._written.hashes[0].touch()
+        self._shards = ShardWriter(folder, scratch, f"{split}/{name}" if format.split_folders else name, format)
+        self._origins, self._written = OriginWriter(folder, name), Written()
         self._shuffles = None
         if (seed := settings.shuffle) is not None:  # with one seed, the two draw the same order
             origins = Shuffle(scratch / "origins", np.dtype(np.uint8), seed)
@@ -94,7 +90,6 @@ class SplitWriter:
         else:
             self._shards.add(ids)
             self._origins.add(origins)
-        append(written.hashes[0], chunk["hashes"][chosen])
         is_short = (lengths := ids.lengths) < _COMMON_LENGTHS
         written.short += np.bincount(lengths[is_short], minlength=_COMMON_LENGTHS)
         written.long.update(lengths[~is_short].tolist())

@@ -27,6 +27,7 @@ class ShardFormat:
     most_tokens: int | None  # in a file
     least_tokens: int  # in the last file of several
     tokenizer_name: str
+    split_folders: bool
 
 
 class ShardWriter:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from tokmill.core.base.errors import SettingsError, warn
-from tokmill.core.base.metrics import Metrics
+from tokmill.core.base.metrics import Metrics, metric_key
 from tokmill.core.base.settings import size_text
 from tokmill.core.store.folder import Folder
 from tokmill.core.store.manifest import json_bytes
@@ -18,7 +18,7 @@ from tokmill.tokenizer.bpe.superwords import count_superwords, superword_merges,
 from tokmill.tokenizer.bpe.vocabulary import Pair, Vocabulary
 from tokmill.tokenizer.bpe.weights import pooled, whole_weights
 from tokmill.tokenizer.bpe.word_counts import WordCounts
-from tokmill.tokenizer.count.corpus import Corpus, corpus_summary, write_evidence
+from tokmill.tokenizer.count.corpus import Corpus, check_holdout, corpus_summary, write_evidence
 from tokmill.tokenizer.learn_settings import LearnSettings
 
 _SAMPLE_PER_SUPERWORD = 1000  # bytes. On Polish, four times as many save only 0.2% more tokens
@@ -92,6 +92,9 @@ def learn(
     start: Start, corpus: Corpus, settings: LearnSettings, size: int, parallel: dict[str, WordCounts] | None = None
 ) -> Learned:
     settings.check_against(start, size, corpus.settings["pattern"])
+    sources = corpus.metrics["sources"]
+    weighted = [metric_key(name) for name, weight in settings.weights.items() if weight]
+    check_holdout(sources, corpus.settings["holdout"], sources if settings.objective == "parity" else weighted)
     if not (settings.eos or start.config.get("eos_token") or default_eos(start.vocabulary.specials)):
         warn("the tokenizer will have no EOS, which sft and shard need; name one of its special tokens with --eos")
     tables = list(corpus.tables.values())

@@ -8,9 +8,9 @@ from tokmill.core.base.errors import SettingsError
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.settings import describe, setting
 from tokmill.core.engine.reading import Reading
+from tokmill.corpus.selection.copies import sorted_once
 from tokmill.tokenizer.bpe.start import Start, from_bytes, from_tokenizer
 from tokmill.tokenizer.bpe.word_counts import WordCounts
-from tokmill.tokenizer.count.corpus import sorted_once
 from tokmill.tokenizer.count.counting import count_corpus
 from tokmill.tokenizer.count.settings import CountSettings
 from tokmill.tokenizer.learn_settings import LearnSettings

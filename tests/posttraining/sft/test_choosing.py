@@ -109,7 +109,7 @@ def test_dedup_keeps_the_first_copy_and_takes_validations_out_of_train(sft, out)
     files = {"train": [pair(p) for p in "abacde"], "val": [pair(p) for p in "ccd"], "test": [pair("d")]}
     metrics = sft(files, dedup=True)
     assert [rows_of(out, split) for split in ("train", "validation", "test")] == [[1, 2, 6], [1], [1]]
-    assert metrics["records"] == {"read": 10, "kept": 5, "duplicate": 5}
+    assert metrics["records"] == {"read": 10, "kept": 5, "duplicate": 3, "held_out_copy": 2}
     assert metrics["validation"]["copies_in_train"] == metrics["test"]["copies_in_train"] == 0
 
 

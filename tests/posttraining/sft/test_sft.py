@@ -149,6 +149,8 @@ def test_copies_in_train_are_counted_and_a_split_may_be_empty(sft, out, tmp_path
     for name, rows in {"train": PAIRS[:5], "val": PAIRS[3:8], "test": []}.items():
         write_jsonl(tmp_path / "in" / f"{name}.jsonl", rows)
     metrics = sft(tmp_path / "in", chat_template=template, **output)
+    assert (metrics["records"]["held_out_copy"], metrics["train"]["examples"]) == (2, 3)
+    metrics = sft(tmp_path / "in", chat_template=template, held_out_copies="keep", **output)
     assert metrics["validation"]["copies_in_train"] == 2 and "2 validation record(s) are also" in caplog.text
     assert metrics["test"]["examples"] == len(tokmill.Supervised(out, "test")) == 0
     assert tokmill.verify(out)["ok"]

@@ -65,6 +65,11 @@ def stored_keys(file: InputFile, lines: Array) -> Array | None:
     return _stored(file.lineage.keys, file.lineage)[lines - 1] if file.lineage and file.lineage.keys else None
 
 
+def keys_identity(file: InputFile) -> tuple[str, ...]:
+    """Return what tells the file's stored keys from any others, for the key of a part. It is empty if it has none."""
+    return file.lineage.sha256[2:] if file.lineage else ()
+
+
 def write_lineage(
     folder: Files, name: str, inputs: Sequence[tuple[InputFile, Array]], keys: Array, *, merged: bool = False
 ) -> dict[str, Any]:

@@ -1,58 +1,59 @@
-"""A corpus as documents: the text of each record, its source, and whether it is held out."""
+"""A corpus as documents: the text of each record, its split key and its source."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Texts, offsets_of
-from tokmill.core.base.seeded_hash import draws, within
+from tokmill.core.engine.lineage import keys_identity
 from tokmill.core.read.batch import Batch, Columns
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.template import TextTemplate, text_by_source
+from tokmill.corpus.records.keys import key_columns, record_keys, with_groups
 
 
 @dataclass(frozen=True)
 class Documents:
     texts: Texts
     hashes: Array  # of the text
-    group_hashes: Array  # of the group, or of the text where there is none
-
-    def held_out(self, share: float, seed: int) -> Array:
-        return within(self.holdout_draws(seed), share)
-
-    def holdout_draws(self, seed: int) -> Array:
-        return draws(self.group_hashes, seed, "holdout")
+    own_keys: Array  # the split keys that they would have with no group
+    keys: Array
 
 
 @dataclass(frozen=True)
 class DocumentReader:
-    text: object  # the setting: `by_file` gives the reader of each file where it is set by source
+    """Reads one file's documents. It is plain data, and so can be in the key of a part."""
+
+    text: str  # a column or a template
     group: str | None = None
     source_column: str | None = None
+    finds_keys: bool = True  # a job that draws nothing may skip that, and then gets the texts' hashes
+    stored_keys: tuple[str, ...] = ()  # the hashes of the file's lineage, if that has keys
 
-    def by_file(self, files: Sequence[InputFile]) -> dict[InputFile, "DocumentReader"]:
-        """The reader of each file, with its source's own text. `files` must be the whole input's, of every split."""
-        texts = text_by_source(self.text, (file.source for file in files))
-        return {file: replace(self, text=texts[file.source]) for file in files}
+    @classmethod
+    def by_file(cls, files: Sequence[InputFile], text: object, **settings: Any) -> dict[InputFile, "DocumentReader"]:
+        """Return each file's reader, with its source's own text. `files` must be the whole input's, of every split."""
+        texts = text_by_source(text, (file.source for file in files))
+        return {file: cls(texts[file.source], stored_keys=keys_identity(file), **settings) for file in files}
 
     @property
     def want(self) -> Columns:
         labels = tuple(name for name in (self.group, self.source_column) if name)
-        return Columns(TextTemplate(self.text).columns, labels, required=labels, text_setting=True)
+        further = key_columns if self.finds_keys and not self.stored_keys else None
+        return Columns(TextTemplate(self.text).columns, labels, required=labels, text_setting=True, further=further)
 
     def read(self, batch: Batch) -> Documents:
         texts = TextTemplate(self.text).render(batch)
-        hashes = group_hashes = texts.hashes()
-        if self.group:
-            groups = batch.columns[self.group]
-            group_hashes = np.where(groups.lengths > 0, groups.hashes(), hashes)
-        return Documents(texts, hashes, group_hashes)
+        hashes = texts.hashes()
+        keys = record_keys(batch, texts, hashes) if self.finds_keys or self.stored_keys else hashes
+        return Documents(texts, hashes, keys, with_groups(keys, batch.columns[self.group] if self.group else None))
 
 
 def rows_by_source(names: Sequence[str]) -> dict[str, Array]:
-    """The rows of each name, ascending, in time linear in the rows however many names there are."""
+    """Return the rows of each name, ascending, in time linear in the rows however many names there are."""
     codes: dict[str, int] = {}
     coded = np.fromiter((codes.setdefault(name, len(codes)) for name in names), np.int64, len(names))
     rows = np.split(np.argsort(coded, kind="stable"), offsets_of(np.bincount(coded))[1:-1])
@@ -60,7 +61,7 @@ def rows_by_source(names: Sequence[str]) -> dict[str, Array]:
 
 
 def source_rows(batch: Batch, column: str | None) -> dict[str, Array]:
-    """The rows of each source, by its name as written. A record with no value in `column` takes its file's source."""
+    """Return the rows of each source. A record with no value in `column` takes its file's source."""
     if column is None:
         return {batch.file.source: np.arange(len(batch))} if len(batch) else {}
     return rows_by_source([name or batch.file.source for name in batch.columns[column].tolist()])

@@ -1,25 +1,23 @@
 """Exact copies, told by each text's 64-bit hash."""
 
-from pathlib import Path
+from collections.abc import Iterable
 
 import numpy as np
 
 from tokmill.core.base.kernel import Array
-from tokmill.core.store.arrays import read_blocks
 
 
-class Seen:
+class HashSet:
     """A set at 8 bytes a hash: sorted runs, each at least twice as long as the next."""
 
     def __init__(self) -> None:
         self._runs: list[Array] = []
 
     def add(self, hashes: Array) -> Array:
-        """True for each hash that is met for the first time."""
+        """Add the hashes, and return the mask of those that are met for the first time."""
         distinct, firsts = np.unique(hashes, return_index=True)
-        for run in self._runs:
-            new = ~_among(distinct, run)
-            distinct, firsts = distinct[new], firsts[new]
+        new = ~self.holds(distinct)
+        distinct, firsts = distinct[new], firsts[new]
         if len(distinct):
             while self._runs and len(self._runs[-1]) < 2 * len(distinct):
                 distinct = np.concatenate([self._runs.pop(), distinct])
@@ -29,21 +27,23 @@ class Seen:
         fresh[firsts] = True
         return fresh
 
-
-def count_copied(held_out: list[Path], train: list[Path]) -> int:
-    """How many hashes of the first files are also in the second ones, which need not fit in memory."""
-    distinct, counts = np.unique(
-        np.concatenate([np.zeros(0, np.uint64), *(np.fromfile(path, np.uint64) for path in held_out)]),
-        return_counts=True,
-    )
-    if not len(distinct):
-        return 0
-    copied = np.zeros(len(distinct), bool)
-    for block in (block for path in train for block in read_blocks(path, np.dtype(np.uint64))):
-        copied[np.searchsorted(distinct, block[_among(block, distinct)])] = True
-    return int(counts[copied].sum())
+    def holds(self, hashes: Array) -> Array:
+        found = np.zeros(len(hashes), bool)
+        for run in self._runs:
+            found |= among(hashes, run)
+        return found
 
 
-def _among(hashes: Array, ordered: Array) -> Array:
+def sorted_once(hashes: Iterable[Array]) -> Array:
+    """Return the distinct hashes in order. `numpy.unique` would import numpy.ma, and hash before it sorts."""
+    ordered = np.sort(np.concatenate([np.zeros(0, np.uint64), *hashes]))
+    distinct: Array = ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]]
+    return distinct
+
+
+def among(hashes: Array, ordered: Array) -> Array:
+    """Return the mask of the `hashes` that are in the sorted array."""
+    if not len(ordered):
+        return np.zeros(len(hashes), bool)
     found: Array = ordered.take(np.searchsorted(ordered, hashes), mode="clip") == hashes
     return found

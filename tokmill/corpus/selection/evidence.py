@@ -9,20 +9,20 @@ from tokmill.core.base.kernel import Array
 from tokmill.core.encode.model_folder import HELDOUT, SEEN
 from tokmill.core.encode.tokenizer import MODEL, Tokenizer
 from tokmill.core.store.manifest import MANIFEST, is_ours, read_manifest
+from tokmill.corpus.selection.copies import among
 
 
 @dataclass(frozen=True)
 class Seen:
-    hashes: Array  # sorted, as `Texts.hashes` gives them
+    hashes: Array  # sorted: of the texts, and the split keys that no held-out record shares
     complete: bool  # not so where it extends a tokenizer whose text is unknown
 
     def holds(self, hashes: Array) -> Array:
-        found: Array = np.searchsorted(self.hashes, hashes, "right") > np.searchsorted(self.hashes, hashes)
-        return found
+        return among(hashes, self.hashes)
 
 
 def seen_by(tokenizer: Tokenizer) -> Seen | None:
-    """The documents that it was trained on, or None where nothing is known of them."""
+    """Return what the tokenizer was trained on, or None where nothing is known of that."""
     if (path := _beside(tokenizer, SEEN)) is None:
         return None
     details = read_manifest(path.parent).get("details") or {}
@@ -30,7 +30,7 @@ def seen_by(tokenizer: Tokenizer) -> Seen | None:
 
 
 def heldout_of(tokenizer: Tokenizer) -> bytes | None:
-    """Its `heldout.parquet`."""
+    """Return the bytes of the tokenizer's `heldout.parquet`, if it has one."""
     path = _beside(tokenizer, HELDOUT)
     return None if path is None else path.read_bytes()
 

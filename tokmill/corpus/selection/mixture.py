@@ -1,9 +1,8 @@
 """A mixture: how many tokens each source gives to train, and which of its documents make them up.
 
     mixture = Mixture(settings, sources, tables, seed)
-    for epoch in range(mixture.epochs):
-        for source, hashes, sizes in tables():
-            drawn = mixture.drawn(epoch, source, hashes)
+    for source, hashes, sizes in tables():
+        epochs = mixture.epochs_of(source, hashes)
 
 A source gives whole epochs, then its documents of lowest seeded hash. So a larger budget keeps all of a smaller one.
 """
@@ -48,24 +47,18 @@ class Mixture:
         budget = _budget(settings, shares, self.available)
         epochs = {source: budget * share / self.available[source] for source, share in shares.items() if share}
         self._cuts = self._cuts_at(epochs, buckets, tables)
-        self._ties: Counter[tuple[int, str]] = Counter()
+        self._ties: Counter[str] = Counter()
         self.epochs = max(map(math.ceil, epochs.values()))
 
-    def drawn(self, epoch: int, source: str, hashes: Array) -> Array:
-        """Return the mask of the documents that come in this epoch, from 0. Ask once for each, in input order."""
-        cut = self._cuts.get(source)
-        if cut is None or epoch != cut.whole:
-            return np.full(len(hashes), cut is not None and epoch < cut.whole)
+    def epochs_of(self, source: str, hashes: Array) -> Array:
+        """Return how many times each of these documents comes. Ask once for each, in input order."""
+        cut = self._cuts.get(source, _Cut(0, Fraction(0)))
         drawn = self._draws(hashes)
         tied = drawn == np.uint64(cut.draw)  # copies draw alike
-        ranks = self._ties[epoch, source] + np.cumsum(tied)
-        self._ties[epoch, source] += int(tied.sum())
-        mask: Array = (drawn < np.uint64(cut.draw)) | tied & (ranks <= cut.ties)
-        return mask
-
-    def reaches(self, epoch: int, source: str) -> bool:
-        """Whether any of the source may come in this epoch."""
-        return source in self._cuts and epoch < self._cuts[source].whole + self._cuts[source].rest
+        ranks = self._ties[source] + np.cumsum(tied)
+        self._ties[source] += int(tied.sum())
+        epochs: Array = cut.whole + ((drawn < np.uint64(cut.draw)) | tied & (ranks <= cut.ties))
+        return epochs
 
     def stretch(self, epoch: int, source: str) -> tuple[Fraction, Fraction]:
         """Return where this epoch of a source starts and ends in a stream from 0 to 1 that it fills evenly."""
@@ -76,7 +69,7 @@ class Mixture:
         return draws(hashes, self._seed, "mixture")
 
     def _cuts_at(self, epochs: dict[str, Fraction], buckets: dict[str, Array], tables: Tables) -> dict[str, _Cut]:
-        """A document is drawn if at least half of it fits, so each share is met to within half of one."""
+        """Return each source's cut. A document is drawn if half of it fits, so a share is met to within that."""
         rests = {source: epochs[source] % 1 * self.available[source] for source in epochs}
         last = {s: int(np.searchsorted(np.cumsum(buckets[s]), math.ceil(rest))) for s, rest in rests.items() if rest}
         found: dict[str, list[tuple[Array, Array]]] = {source: [] for source in last}

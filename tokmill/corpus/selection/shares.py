@@ -65,6 +65,11 @@ class MixSettings:
             raise SettingsError(f"mix does not name {listed}; give each source a share, with 0 to leave it out")
         return groups
 
+    def sources_with_a_share(self, sources: Collection[str]) -> list[str]:
+        """Return the sources that are asked for, however small they are: all of them, under a temperature."""
+        named = [source for key, members in self.groups(sources).items() if self.mix[key] for source in members]
+        return named if self.temperature is None else list(sources)
+
     def shares(self, available: Mapping[str, int]) -> dict[str, Fraction]:
         """Return each source's share, given its tokens. They sum to 1."""
         weights: dict[str, Fraction] = {}
@@ -83,12 +88,12 @@ class MixSettings:
 
 
 def exact(number: float) -> Fraction:
-    """What the user wrote: 0.1 is a tenth."""
+    """Return the number as the user wrote it: 0.1 is a tenth."""
     return Fraction(str(number))
 
 
 def source_metrics(documents: Mapping[str, int], tokens: Mapping[str, int], available: Mapping[str, int]) -> Metrics:
-    """What each source of `available` gave to train, repeats included."""
+    """Return the metrics of what each source of `available` gave to train, repeats included."""
     total = sum(tokens.values())
     return {
         source: {
@@ -107,7 +112,7 @@ def write_shares(folder: Folder, sources: Metrics) -> None:
 
 
 def share_lines(sources: Metrics) -> list[str]:
-    """The largest sources, for a summary. One alone needs no line, unless it is cut or repeated."""
+    """Return a summary's lines on the largest sources. A lone source gets none, unless it is cut or repeated."""
     if len(sources) == 1 and next(iter(sources.values()))["epochs"] == 1:
         return []
     largest = sorted(sources, key=lambda name: -sources[name]["tokens"])
@@ -120,11 +125,11 @@ def share_lines(sources: Metrics) -> list[str]:
 
 
 def share_headline(sources: Metrics) -> Metrics:
-    """The shares of a few sources, so that a change of mixture shows."""
+    """Return each source's share as a headline metric, where there are few, so that a change of mixture shows."""
     return {f"{name}_share": each["share"] for name, each in sources.items() if 1 < len(sources) <= _MOST_IN_HEADLINE}
 
 
 def share_faults(sources: Metrics, documents: int, tokens: int) -> list[str]:
-    """For `verify`, given what train holds."""
+    """Return a fault for `verify` if the sources do not add up to train's documents and tokens."""
     totals = [sum(each[key] for each in sources.values()) for key in ("documents", "tokens")]
     return [] if not sources or totals == [documents, tokens] else ["train: its sources do not add up to it"]

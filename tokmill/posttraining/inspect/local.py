@@ -14,7 +14,7 @@ from tokmill.core.read.batch import Batch, Rows
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.listing import list_input
 from tokmill.corpus.schema.profile import Profile
-from tokmill.corpus.selection.copies import Seen
+from tokmill.corpus.selection.copies import HashSet
 from tokmill.posttraining.features import untabled
 from tokmill.posttraining.inspect.findings import Findings, Lengths, Measure
 from tokmill.posttraining.inspect.settings import Inspection
@@ -31,7 +31,7 @@ def open_split(settings: Inspection, out: str | None = None) -> Reading:
 def examine_whole(settings: Inspection, reading: Reading, measure: Measure | None = None) -> Findings:
     shapes = read_shapes(reading, settings.map)
     reading.require_kept()
-    surveyor, survey, seen = Surveyor(shapes), Survey(), Seen()
+    surveyor, survey, seen = Surveyor(shapes), Survey(), HashSet()
     examples: list[Row] = []
     lengths: Lengths = {}
     distinct = 0

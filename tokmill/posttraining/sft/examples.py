@@ -60,7 +60,7 @@ def mask_after(boundaries: Array, lengths: Array) -> Ragged:
 
 
 def prompt_of(fields: Row) -> str:
-    """What a record says before its first reply, given a layout's fields. Copies of it are held out together."""
+    """Return what a record says before its first reply, given a layout's fields."""
     prompt = fields.get("prompt") or fields.get("messages") or fields.get("text") or ""
     if isinstance(prompt, str):
         return prompt

@@ -2,11 +2,8 @@
 
 import dataclasses
 import operator
-from collections import Counter
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
-
-import numpy as np
 
 from tokmill.core.base.errors import DataError
 from tokmill.core.base.job import Job, Plot, Stage
@@ -16,20 +13,20 @@ from tokmill.core.encode.tokenizer import CHAT_TEMPLATE
 from tokmill.core.encode.tokenizer_copy import write_tokenizer_copy
 from tokmill.core.engine import origins
 from tokmill.core.engine.ordered import thread_map
-from tokmill.core.engine.parts import Step, scan
+from tokmill.core.engine.parts import scan
 from tokmill.core.engine.reading import Reading
-from tokmill.core.read.files import InputFile
 from tokmill.core.store.arrays import id_dtype, write_csv
-from tokmill.core.store.folder import Folder, output_folder
+from tokmill.core.store.folder import output_folder
 from tokmill.core.text.chat_template import TEMPLATES, read_template
+from tokmill.corpus.selection.evidence import seen_by
 from tokmill.corpus.selection.shares import SHARES_PLOT, write_shares
-from tokmill.posttraining.sft.choose import choose, source_names
-from tokmill.posttraining.sft.input_split import InputSplit
+from tokmill.posttraining.sft.chosen import choose, source_names
 from tokmill.posttraining.sft.layout import layout_of
 from tokmill.posttraining.sft.notes import is_note
 from tokmill.posttraining.sft.page import MASKS, masks_page
 from tokmill.posttraining.sft.report import figures_of, headline, histogram, summary, warn_of
 from tokmill.posttraining.sft.scan import end_id_of, step_of
+from tokmill.posttraining.sft.scanned import Scanned
 from tokmill.posttraining.sft.sections import sections_of
 from tokmill.posttraining.sft.settings import Settings, StageSettings
 from tokmill.posttraining.sft.split import Split
@@ -52,13 +49,16 @@ def run(settings: Settings) -> Metrics:
         templates = template_sources(settings, tokenizer)
     dtype = id_dtype(tokenizer.highest_id)
     with output_folder("sft", settings) as folder:
-        inputs, met = _scan(folder, reading, files, step_of(settings, tokenizer, layout, templates), dtype)
-        while revised := layout.revised(met):
+        finds_keys, in_order = settings.holdout > 0 or reading.store is not None, list(chain(*files.values()))
+        while True:
+            step = step_of(settings, tokenizer, layout, templates, finds_keys)
+            scanned = Scanned(scan(reading, step, folder.scratch, in_order), dtype)
+            if not (revised := layout.revised(met := scanned.met)):
+                break
             layout, reading = revised, reading.again()
-            inputs, met = _scan(folder, reading, files, step_of(settings, tokenizer, layout, templates), dtype)
         layout.check(met)
-        _require_examples(inputs["train"], reading, settings)
-        chosen, sources = choose(inputs, settings, reading)
+        _require_examples(scanned, len(files["train"]), reading, settings)
+        chosen, selection, sources = choose(scanned, settings, reading)
         reading.warn_of_rejects()
 
         splits = {name: Split(folder, name, each, settings) for name, each in chosen.items()}
@@ -66,7 +66,7 @@ def run(settings: Settings) -> Metrics:
         writers = [write for s in splits.values() for write in s.writers(pad_id, masks=has_chats or settings.pack)]
         writers.append(lambda: folder.write_bytes(MASKS, masks_page(tokenizer, sections_of(chosen))))
         list(thread_map(operator.call, writers, settings.workers))
-        figures, counted = figures_of(splits, chosen, inputs)
+        figures, counted = figures_of(splits, scanned, selection, seen_by(tokenizer))
         warn_of(counted, splits["train"], settings)
 
         about = {"vocab_size": tokenizer.vocab_size, "context": settings.context}
@@ -86,19 +86,10 @@ def run(settings: Settings) -> Metrics:
         return folder.finish(metrics, reading, tokenizer=tokenizer.identity, details=details)
 
 
-def _scan(
-    folder: Folder, reading: Reading, files: dict[str, list[InputFile]], step: Step, dtype: np.dtype[Any]
-) -> tuple[dict[str, InputSplit], Counter[str]]:
-    """Return each split's examples, and what the layout met in all of them."""
-    parts = iter(scan(reading, step, folder.scratch, list(chain(*files.values()))))
-    inputs = {name: InputSplit(list(islice(parts, len(its_files))), dtype) for name, its_files in files.items()}
-    return inputs, sum((input.met for input in inputs.values()), Counter[str]())
-
-
-def _require_examples(train: InputSplit, reading: Reading, settings: Settings) -> None:
-    if len(train.table):
+def _require_examples(scanned: Scanned, train_files: int, reading: Reading, settings: Settings) -> None:
+    if scanned.file_starts[train_files]:
         return
-    if found := [record["tokens"] for record in train.rejected]:
+    if found := [record["tokens"] for record in scanned.rejected["train"]]:
         raise DataError(
             f"{settings.input}: no train record fits a context of {settings.context}; "
             f"they have {min(found)} to {max(found)} tokens, so raise context"

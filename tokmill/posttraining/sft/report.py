@@ -6,38 +6,39 @@ from tokmill.core.base.errors import printable, warn
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.metrics import Metrics, input_lines, picked
 from tokmill.core.read.files import SPLITS
+from tokmill.corpus.selection.evidence import Seen
+from tokmill.corpus.selection.fates import Selection
 from tokmill.corpus.selection.shares import share_headline, share_lines
 from tokmill.posttraining.chat.findings import FINDINGS
-from tokmill.posttraining.sft.choose import Chosen
-from tokmill.posttraining.sft.input_split import InputSplit
+from tokmill.posttraining.sft.scanned import Scanned
 from tokmill.posttraining.sft.settings import Settings
 from tokmill.posttraining.sft.split import Split
 
 _BINS = 32
 _NOTABLE_PADDING = 2**15  # cells
-_WARNINGS = FINDINGS | {"copies_in_train": "are also in train, so a loss on them says little; --dedup drops the copies"}
 
 
 def figures_of(
-    splits: dict[str, Split], chosen: dict[str, Chosen], inputs: dict[str, InputSplit]
+    splits: dict[str, Split], scanned: Scanned, selection: Selection, seen: Seen | None
 ) -> tuple[Metrics, Metrics]:
-    """For `tokenization.json`, and for the metrics. What gave no example counts in the split that it was read from."""
-    figures, counted, in_train = {}, {}, np.sort(chosen["train"].column("hashes"))
+    """Return the figures of `tokenization.json`, and those of the metrics.
+
+    A record that gave no example counts in the split that it was read from.
+    """
+    figures, counted = {}, {}
     for name, split in splits.items():
-        rejected, untrained = (inputs[name].rejected, inputs[name].nothing_to_train) if name in inputs else ([], 0)
+        rejected, untrained = scanned.rejected[name], scanned.nothing_to_train[name]
         own, audit = split.figures()
         figures[name] = own | {"rejected": rejected}
         counted[name] = own | {"rejected": len(rejected), "nothing_to_train": untrained} | audit
-        if name != "train":  # `numpy.isin` would sort train again, and import `numpy.ma`
-            hashes = chosen[name].column("hashes")
-            nearest = in_train.take(np.searchsorted(in_train, hashes), mode="clip")
-            counted[name]["copies_in_train"] = int(np.count_nonzero(nearest == hashes))
+        if name != "train":
+            counted[name] |= selection.overlaps(name, seen)
     return figures, counted
 
 
 def warn_of(counted: Metrics, train: Split, settings: Settings) -> None:
     for name, each in counted.items():
-        for key, meaning in _WARNINGS.items():
+        for key, meaning in FINDINGS.items():
             if meaning and each.get(key):
                 warn(f"{each[key]:,} {name} record(s) {meaning}")
     cells = train.rows * train.width
@@ -49,7 +50,7 @@ def warn_of(counted: Metrics, train: Split, settings: Settings) -> None:
 
 
 def histogram(lengths: Array, longest: int) -> list[tuple[int, int]]:
-    """Each bin's lowest length and its count. The bins follow from the context, so that experiments line up."""
+    """Return each bin's lowest length and its count. The context sets the bins, so that experiments line up."""
     width = max(1, longest // _BINS)
     return [(place * width, count) for place, count in enumerate(np.bincount(lengths // width).tolist())]
 

@@ -11,11 +11,15 @@ from tokmill.core.base.ragged import Ragged, Texts
 from tokmill.core.base.seeded_hash import draws
 from tokmill.core.base.settings import recorded
 from tokmill.core.encode.tokenizer import Tokenizer
+from tokmill.core.engine.lineage import keys_identity
 from tokmill.core.engine.part_file import Chunk
 from tokmill.core.engine.parts import Step
 from tokmill.core.read.batch import Batch
+from tokmill.core.read.files import InputFile
 from tokmill.core.store.arrays import id_dtype
+from tokmill.corpus.records.keys import record_keys, with_groups
 from tokmill.posttraining.chat.findings import FINDINGS, KINDS
+from tokmill.posttraining.sft.dialogues import continued_dialogues
 from tokmill.posttraining.sft.examples import Examples
 from tokmill.posttraining.sft.layout import Layout
 from tokmill.posttraining.sft.notes import Notes, read_notes
@@ -30,7 +34,10 @@ TABLE = np.dtype(
         ("kept", "<i8"),  # the index of its record, bad ones included
         ("hashes", "<u8"),  # of its ids
         ("copy_hashes", "<u8"),  # of its ids and its mask
-        ("group_hashes", "<u8"),  # of its group, or else its prompt
+        ("prompt_hashes", "<u8"),
+        ("own_keys", "<u8"),  # its record's split key, if that had no group
+        ("keys", "<u8"),
+        ("lines", "<i8"),
         *[(name, "?") for name in FLAGS],
     ]
 )
@@ -38,11 +45,17 @@ TABLE = np.dtype(
 end_id_of = functools.lru_cache(1)(Tokenizer.end_id)  # it may warn, and is asked for in each unit
 
 
-def step_of(settings: Settings, tokenizer: Tokenizer, layout: Layout, templates: tuple[str, str] | None) -> Step:
+def step_of(
+    settings: Settings, tokenizer: Tokenizer, layout: Layout, templates: tuple[str, str] | None, finds_keys: bool
+) -> Step:
     want = replace(layout.want, needed=(*layout.want.needed, settings.group)) if settings.group else layout.want
     deciding = {name: value for name, value in recorded(settings).items() if name not in AFTER_ENCODING}
-    key = [deciding, tokenizer.identity, layout.key, templates]
-    return Step("sft", _Scan(settings, tokenizer, layout, templates), want, key)
+    shared = [deciding, tokenizer.identity, layout.key, finds_keys]
+    return Step("sft", _Scan(settings, tokenizer, layout, templates, finds_keys), want, functools.partial(_key, shared))
+
+
+def _key(shared: list[object], file: InputFile) -> object:
+    return shared, keys_identity(file)
 
 
 @dataclass(frozen=True)
@@ -51,10 +64,17 @@ class _Scan:
     tokenizer: Tokenizer
     layout: Layout
     templates: tuple[str, str] | None
+    finds_keys: bool  # a run that draws nothing and stores nothing saves the time
 
     def __call__(self, batch: Batch) -> Chunk:
         batch, notes = read_notes(batch, self.settings.actions, self.settings.group)
+        keys = record_keys(batch, named=self.settings.map) if self.finds_keys else np.zeros(len(batch), np.uint64)
         plain, chats, met = self.layout.read(batch)
+        continued = [
+            keys[np.searchsorted(batch.places, some.places)][continued_dialogues(map(self.layout, some.rows))]
+            for some in (plain, chats)
+            if self.finds_keys and not self.settings.group
+        ]
         examples = self._encoded(batch, plain, chats)
         records, lengths = examples.records, examples.ids.lengths
         fits = lengths <= self.settings.context + 1
@@ -66,8 +86,8 @@ class _Scan:
         return {
             "ids": examples.ids,
             "mask": examples.mask,
-            "table": _table(examples, notes, batch.places),
-            "lines": batch.lines[examples.records],
+            "table": _table(examples, notes, batch, keys),
+            "continued": np.concatenate([np.zeros((0, 2), np.uint64), *continued]),
             "record_ids": batch.record_ids().take(examples.records),
             "too_long": [[batch.id(index), int(batch.places[index]), tokens] for index, tokens in too_long],
             "nothing_to_train": batch.tally.counts["nothing_to_train"],
@@ -91,10 +111,10 @@ class _Scan:
         return Examples.merged(placed, id_dtype(tokenizer.highest_id))
 
 
-def _table(examples: Examples, notes: Notes, places: Array) -> Array:
+def _table(examples: Examples, notes: Notes, batch: Batch, keys: Array) -> Array:
     records, ids, mask = examples.records, examples.ids, examples.mask
     table = np.zeros(len(ids), TABLE)
-    table["boundaries"], table["lengths"], table["kept"] = examples.boundaries, ids.lengths, places[records]
+    table["boundaries"], table["lengths"], table["kept"] = examples.boundaries, ids.lengths, batch.places[records]
     table["actions"], table["sample_weights"] = notes.actions[records], notes.weights[records]
     table["trained"] = after = ids.lengths - examples.boundaries - 1
     mask_hashes = examples.boundaries.astype(np.uint64)
@@ -103,10 +123,8 @@ def _table(examples: Examples, notes: Notes, places: Array) -> Array:
         mask_hashes = np.where(table["trained"] == after, mask_hashes, _hashes(mask))
     table["hashes"] = _hashes(ids)
     table["copy_hashes"] = table["hashes"] ^ draws(mask_hashes, 0, "mask")
-    table["group_hashes"] = examples.prompts.hashes()
-    if notes.groups is not None:
-        grouped = notes.groups.lengths[records] > 0
-        table["group_hashes"][grouped] = notes.groups.hashes()[records[grouped]]
+    table["prompt_hashes"], table["lines"] = examples.prompts.hashes(), batch.lines[records]
+    table["own_keys"], table["keys"] = keys[records], with_groups(keys, notes.groups)[records]
     for name, flags in examples.findings.items():
         table[name] = flags
     return table

@@ -6,7 +6,7 @@ from tokmill.core.base.kernel import Array
 from tokmill.core.engine.lineage import raw_files, raw_rows
 from tokmill.core.read.record_ids import value_of
 from tokmill.posttraining.chat.findings import FINDINGS, KINDS
-from tokmill.posttraining.sft.choose import Chosen
+from tokmill.posttraining.sft.chosen import Chosen
 from tokmill.posttraining.sft.page import Section, Shown
 
 _FEW = 3

@@ -4,17 +4,17 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tokmill.core.base.errors import SettingsError
-from tokmill.core.base.settings import out_setting, path_setting, setting
-from tokmill.corpus.selection.shares import MixSettings
+from tokmill.core.base.settings import describe, out_setting, path_setting, setting
+from tokmill.corpus.selection.fates import SelectionSettings
 from tokmill.posttraining.chat.settings import ChatSettings
 from tokmill.posttraining.sft.layout_settings import LayoutSettings
 
 # These choose among examples and lay them out, so a change of one encodes nothing again.
-AFTER_ENCODING = ("pack", "format", "dedup", "holdout", "seed", "mix", "temperature", "tokens", "max_epochs")
+AFTER_ENCODING = {"pack", "format", *describe(SelectionSettings)} - {"group"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(MixSettings, ChatSettings, LayoutSettings):
+class Settings(SelectionSettings, ChatSettings, LayoutSettings):
     tokenizer: str = path_setting("a tokenizer.json, a folder with one, a Hub id or a tiktoken name")
     out: str = out_setting()
     context: int = setting(
@@ -22,10 +22,6 @@ class Settings(MixSettings, ChatSettings, LayoutSettings):
     )
     pack: bool = setting(False, "pack records into rows of context + 1, best fit decreasing")
     format: Literal["npy", "parquet"] = setting("npy", "padded arrays, or a table for TRL and axolotl")
-    dedup: bool = setting(False, "drop exact copies, also those in train of validation or test examples")
-    holdout: float = setting(0.0, "the share of the prompts that goes to the validation split", least=0, most=1)
-    group: str | None = setting(None, "a column: records with one value in it are held out together")
-    seed: int = setting(0, "chooses the held-out records, and those that a mixture draws")
     end_token: str | None = setting(
         None, "the token after each response, and a template's eos_token (default: the tokenizer's EOS)"
     )

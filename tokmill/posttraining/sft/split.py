@@ -16,7 +16,7 @@ from tokmill.core.store.arrays import ParquetFile, Spool, write_npy, write_npz
 from tokmill.core.store.batches import IGNORED
 from tokmill.core.store.folder import Folder
 from tokmill.posttraining.chat.findings import FINDINGS
-from tokmill.posttraining.sft.choose import Chosen
+from tokmill.posttraining.sft.chosen import Chosen
 from tokmill.posttraining.sft.loader import packed_order
 from tokmill.posttraining.sft.packing import pack
 from tokmill.posttraining.sft.settings import Settings

@@ -75,10 +75,11 @@ def _check(folder: Path, manifest: Manifest, split: str) -> None:
 
 
 def _check_order(kept: Array, settings: dict[str, Any], split: str) -> None:
-    """Records come in input order, once for each epoch of a mixture."""
+    """Check that records come in input order: once an epoch, and in validation once more for those drawn."""
     steps = np.diff(kept, prepend=-1)
     restarts = np.count_nonzero(steps < 0 if settings.get("turns") == "each" else steps <= 0)
     epochs = math.ceil(settings["max_epochs"]) if split == "train" and settings.get("tokens") else 1
+    epochs += split == "validation" and settings.get("holdout", 0) > 0
     _require(restarts < epochs and (kept >= 0).all(), "`kept` does not rise")
 
 

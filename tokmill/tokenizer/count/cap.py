@@ -20,7 +20,7 @@ _Sizes = dict[str, tuple[Array, Array, Array]]  # of each source's trainable doc
 
 
 def plan_cap(reading: Reading, files: Sequence[InputFile], settings: CountSettings, count: UnitCount) -> Plans:
-    """A source takes documents in order until it has reached the cap, so the last one may pass it."""
+    """Return what each unit may count. A source takes documents until it has reached the cap, so one may pass it."""
     assert settings.cap_per_source is not None
     if settings.sampling == "head":
         return _head(reading, files, count, settings.cap_per_source)
@@ -58,7 +58,7 @@ def _head(reading: Reading, files: Sequence[InputFile], count: UnitCount, cap: i
                 allowance.under_cap[chosen] = True
                 taken[source] += int(sizes.sum())
                 # Where a column names the source, any later record may be another source's.
-                if taken[source] >= cap and count.readers[file.source].source_column is None:
+                if taken[source] >= cap and count.readers[file].source_column is None:
                     allowance.under_cap, allowance.is_last = allowance.under_cap[: chosen[-1] + 1], True
             if allowance.is_last:
                 ended.add(file.source)
@@ -67,10 +67,9 @@ def _head(reading: Reading, files: Sequence[InputFile], count: UnitCount, cap: i
 
 
 def _survey(count: UnitCount, batch: Batch) -> tuple[int, _Sizes]:
-    reader = count.readers[batch.file.source]
-    documents = reader.read(batch)
+    reader, (documents, reasons) = count.readers[batch.file], count.left_out(batch)
     sizes, drawn = documents.texts.lengths, draws(documents.hashes, count.seed, "cap")
-    trainable = (sizes > 0) & ~documents.held_out(count.holdout, count.seed)
+    trainable = ~np.any(list(reasons.values()), axis=0)
     sources = source_rows(batch, reader.source_column)
     chosen = {source: rows[trainable[rows]].astype(np.int32) for source, rows in sources.items()}
     return len(batch), {source: (at, drawn[at], sizes[at]) for source, at in chosen.items()}

@@ -1,6 +1,6 @@
 """A counted corpus, in memory and in its folder."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from tokmill.core.encode.model_folder import HELDOUT, SEEN
 from tokmill.core.store.arrays import write_npy, write_npz
 from tokmill.core.store.folder import Folder
 from tokmill.core.store.manifest import open_output
+from tokmill.corpus.selection.holdout import check_draw
 from tokmill.tokenizer.bpe.word_counts import WordCounts
 
 COUNTS = "counts.npz"
@@ -24,17 +25,16 @@ SAMPLE = "sample.npz"
 class Corpus:
     tables: dict[str, WordCounts]  # by source
     sample: dict[str, Texts]  # passages of the counted text, for superwords
-    seen: Array  # the sorted hashes of the documents that were counted
+    seen: Array  # the sorted hashes of the documents that were counted, and their other keys
     heldout_parquet: bytes
     settings: dict[str, Any]  # of the count, as its manifest records them
     metrics: Metrics
 
 
-def sorted_once(hashes: Sequence[Array]) -> Array:
-    """`np.unique` would import numpy.ma, and hash before it sorts."""
-    ordered = np.sort(np.concatenate(hashes))
-    distinct: Array = ordered[np.append(True, ordered[1:] != ordered[:-1])]
-    return distinct
+def check_holdout(sources: Mapping[str, Mapping[str, int]], holdout: float, named: Collection[str] = ()) -> None:
+    """Stop if the holdout took most of a source, given each source's metrics. Counts of 0.1.0 lack these sizes."""
+    drawn = {name: sizes.get("drawn_bytes", 0) for name, sizes in sources.items()}
+    check_draw(drawn, {name: sources[name].get("train_bytes", 0) - drawn[name] for name in drawn}, holdout, named)
 
 
 def write_evidence(folder: Folder, corpus: Corpus) -> None:

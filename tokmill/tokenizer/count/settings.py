@@ -7,7 +7,7 @@ from typing import Literal
 from tokmill.core.base.errors import SettingsError
 from tokmill.core.base.settings import Size, setting
 from tokmill.core.read.template import TextSettings
-from tokmill.corpus.records.documents import DocumentReader
+from tokmill.corpus.selection.holdout import HOLDOUT_HELP, HoldoutSettings
 from tokmill.tokenizer.bpe.pretokenizer import Splitter, check_pattern, splitter_for
 
 BASE_MEMORY = 320 * 2**20  # the libraries, and the units in flight
@@ -15,7 +15,7 @@ _BYTES_PER_SAMPLED = 32  # to learn superwords from one byte
 
 
 @dataclass(frozen=True, kw_only=True)
-class CountSettings(TextSettings):
+class CountSettings(HoldoutSettings, TextSettings):
     special: tuple[str, ...] = setting(("<|endoftext|>",), "a special token; they take the first ids, in this order")
     special_text: Literal["skip", "count"] = setting(
         "skip", "a special token's text in the corpus: skip it as a break between words, or count it as text"
@@ -29,12 +29,10 @@ class CountSettings(TextSettings):
     sampling: Literal["spread", "head"] = setting(
         "spread", "under a cap, take documents from all over a source, or its first ones"
     )
-    holdout: float = setting(0.02, "the share of each source that is kept from training", least=0, most=1)
-    group: str | None = setting(None, "a column: records with one value in it are held out together")
+    holdout: float = setting(0.02, HOLDOUT_HELP, least=0, most=1)
     heldout_max: Size = setting(Size(4 * 2**20), "the most held-out text to write for each source", least=1)
     sample_max: Size = setting(Size(8 * 2**20), "the most text to keep for learning superwords")
     max_memory: Size | None = setting(None, "train on a seeded sample if all would take more, such as 8GiB", least=1)
-    seed: int = setting(0, "chooses the held-out and the sampled documents")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -54,7 +52,3 @@ class CountSettings(TextSettings):
     def sample_size(self) -> int:
         room = self.sample_max if self.max_memory is None else (self.max_memory - BASE_MEMORY) // _BYTES_PER_SAMPLED
         return min(self.sample_max, max(1, room))
-
-    @property
-    def documents(self) -> DocumentReader:
-        return DocumentReader(self.text, self.group, self.source_column)

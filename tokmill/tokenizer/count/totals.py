@@ -1,12 +1,12 @@
 """What counting makes of one unit, and the sum of many.
 
-Both are a chunk of a stored part. `sizes` has each source's documents and bytes, `counted` and `sampled` its
-arrays. The source "" is that of the file, whose name is no part of what is stored.
+Both are a chunk of a stored part. `sizes` has each source's figures, `counted` and `sampled` its arrays.
+The source "" is that of the file, whose name is no part of what is stored.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
@@ -18,7 +18,10 @@ from tokmill.core.base.seeded_hash import draws, within
 from tokmill.core.engine.part_file import Chunk
 from tokmill.core.read.batch import Batch, Want
 from tokmill.core.read.files import InputFile
-from tokmill.corpus.records.documents import DocumentReader, source_rows
+from tokmill.core.read.template import TextTemplate
+from tokmill.corpus.records.documents import DocumentReader, Documents, source_rows
+from tokmill.corpus.selection.copies import among, sorted_once
+from tokmill.corpus.selection.holdout import Holdout
 from tokmill.tokenizer.bpe.pretokenizer import Splitter
 from tokmill.tokenizer.bpe.word_counts import WordCounts, WordTable
 from tokmill.tokenizer.count.heldout import Drawn, Heldout
@@ -43,42 +46,49 @@ class Allowance:
 
 @dataclass(frozen=True)
 class UnitCount:
-    readers: dict[str, DocumentReader]  # by the source of the file
+    """Counts one unit."""
+
+    readers: Mapping[InputFile, DocumentReader]
+    holdouts: Mapping[InputFile, Holdout]
     splitter: Splitter | None  # with none, it only samples
     seed: int
-    holdout: float
     trained_share: float = 1.0  # under `max_memory`
     sampled_share: float = 0.0  # of the passages, to choose the sample from
+    copies: Mapping[InputFile, Array] = field(default_factory=dict)  # sorted hashes of held-out texts, to leave out
 
     def want(self, file: InputFile) -> Want:
-        return self.readers[file.source].want
+        return self.readers[file].want
 
     def key(self, file: InputFile) -> object:
         """Return all that decides a file's part, beside its content."""
-        reader = self.readers[file.source]
+        reader, shares = self.readers[file], (self.trained_share, self.sampled_share)
         # A record with no value in the column takes its file's source, in its place among that source's other records.
-        return replace(self, readers={file.source if reader.source_column else "": reader})
+        source = file.source if reader.source_column else ""
+        copies = self.copies[file].tolist() if file in self.copies else []
+        return reader, source, self.holdouts[file], file.split == "train", self.splitter, shares, copies
+
+    def left_out(self, batch: Batch) -> tuple[Documents, dict[str, Array]]:
+        """Return the documents, and by reason the masks of those that are not trained on, whatever the caps."""
+        documents = self.readers[batch.file].read(batch)
+        empty, copies = documents.texts.lengths == 0, self.copies.get(batch.file, documents.hashes[:0])
+        held = self.holdouts[batch.file].takes(documents.keys, batch.lines) & ~empty
+        return documents, {"empty": empty, "held_out": held, "held_out_copy": among(documents.hashes, copies)}
 
     def __call__(self, batch: Batch, allowance: Allowance | None = None) -> Chunk:
         if allowance and allowance.is_last:
             batch = batch.first(len(allowance.under_cap))
-        reader = self.readers[batch.file.source]
-        documents = reader.read(batch)
-        empty = documents.texts.lengths == 0
-        held = documents.held_out(self.holdout, self.seed) & ~empty
-        trained = np.ones(len(batch), bool)
-        for reason, left_out in (
-            ("empty", empty),
-            ("held_out", held),
-            ("over_cap", ~allowance.under_cap if allowance else empty),
-            ("over_memory", ~within(draws(documents.hashes, self.seed, "memory"), self.trained_share)),
-        ):
+        reader, (documents, reasons) = self.readers[batch.file], self.left_out(batch)
+        reasons["over_cap"] = ~allowance.under_cap if allowance else reasons["empty"]
+        reasons["over_memory"] = ~within(draws(documents.hashes, self.seed, "memory"), self.trained_share)
+        trained, held = np.ones(len(batch), bool), reasons["held_out"]
+        for reason, left_out in reasons.items():
             batch.count(reason, trained & left_out)
             trained &= ~left_out
         batch.count("kept", trained)
 
         sources = source_rows(batch, reader.source_column)
-        drawn = documents.holdout_draws(self.seed)
+        drawn, aliases = self.holdouts[batch.file].draws(documents.keys), _aliases(reader, batch, documents)
+        sizes = documents.texts.lengths * (batch.file.split == "train")
         chunk: Chunk = {"sizes": {}, "counted": {}, "sampled": {}}
         for source, (rows, texts), (held_rows, held_texts) in zip(
             sources, _picked(documents.texts, sources, trained), _picked(documents.texts, sources, held), strict=True
@@ -87,16 +97,20 @@ class UnitCount:
             if self.sampled_share:
                 chunk["sampled"][name] = vars(passages(texts, hashes, self.seed, self.sampled_share))
             if self.splitter:
-                chunk["sizes"][name] = {"documents": len(texts), "bytes": len(texts.values)}
+                offered = {"train_bytes": int(sizes[sources[source]].sum()), "drawn_bytes": int(sizes[held_rows].sum())}
+                chunk["sizes"][name] = {"documents": len(texts), "bytes": len(texts.values)} | offered
+                known = {"trained": hashes, "held": documents.hashes[held_rows]}
+                for kind, picked in (("trained_aliases", rows), ("held_aliases", held_rows)):
+                    known[kind] = aliases[picked][aliases[picked] != documents.hashes[picked, None]]
                 heldout = Drawn(held_texts, drawn[held_rows])
-                chunk["counted"][name] = _counted(self.splitter.count(texts), hashes, heldout)
+                chunk["counted"][name] = _counted(self.splitter.count(texts), known, heldout)
         return chunk
 
 
 class Source:
     def __init__(self, heldout_max: int) -> None:
         self.table, self.heldout = WordTable(), Heldout(heldout_max)
-        self.hashes: list[Array] = []
+        self.hashes: dict[str, list[Array]] = defaultdict(list)  # by the kinds that `UnitCount` names
         self.sizes: Counter[str] = Counter()
 
 
@@ -115,7 +129,11 @@ class Bounds:
         return {
             "sizes": {name: dict(source.sizes) for name, source in sources},
             "counted": {
-                name: _counted(source.table.counted(), np.concatenate(source.hashes), source.heldout.candidates())
+                name: _counted(
+                    source.table.counted(),
+                    {kind: np.concatenate(hashes) for kind, hashes in source.hashes.items()},
+                    source.heldout.candidates(),
+                )
                 for name, source in sources
             },
             "sampled": {name: vars(drawn) for name, drawn in totals.sample.by_source().items()},
@@ -136,22 +154,44 @@ class Totals:
             self._memory -= _memory(source)
             source.table.join(WordCounts(counted["words"], counted["counts"]))
             source.heldout.add(Drawn(**counted["heldout"]))
-            source.hashes.append(counted["hashes"])
+            for kind, hashes in counted["hashes"].items():
+                source.hashes[kind].append(hashes)
             source.sizes.update(chunk["sizes"][name])
             self._memory += _memory(source)
         if self._max_memory and self._memory > self._max_memory:
             raise OverMemory
 
+    def hashes(self, *kinds: str) -> Array:
+        """Return the distinct hashes of these kinds in all sources, sorted."""
+        return sorted_once(each for source in self.sources.values() for kind in kinds for each in source.hashes[kind])
+
+    def has_copies(self) -> bool:
+        """Tell whether a text was both counted and held out."""
+        held = self.hashes("held")
+        return any(among(each, held).any() for source in self.sources.values() for each in source.hashes["trained"])
+
+    def seen(self) -> Array:
+        """Return the hashes of the counted texts, and those of their aliases that no held-out record has too."""
+        aliases = self.hashes("trained_aliases")
+        return sorted_once([self.hashes("trained"), aliases[~among(aliases, self.hashes("held", "held_aliases"))]])
+
+
+def _aliases(reader: DocumentReader, batch: Batch, documents: Documents) -> Array:
+    """Return a row for each document, of the hashes by which `shard` or `sft` may know it in another form."""
+    columns = TextTemplate(reader.text).columns
+    prompts = [batch.columns[columns[0]].hashes()] if len(columns) == 2 else []  # as in {prompt}{response}
+    return np.stack([documents.own_keys, *prompts], axis=1)
+
 
 def _picked(texts: Texts, sources: dict[str, Array], mask: Array) -> list[tuple[Array, Texts]]:
-    """Each source's rows within the mask, and their texts, in time that does not grow with the number of sources."""
+    """Return each source's rows within the mask, and their texts, in time that does not grow with the sources."""
     picks = [rows[mask[rows]] for rows in sources.values()]
     ordered = texts.take(np.concatenate(picks) if len(picks) > 1 else mask)
     bounds = pairwise(offsets_of(list(map(len, picks))).tolist())
     return [(rows, ordered.between(*span)) for rows, span in zip(picks, bounds, strict=True)]
 
 
-def _counted(table: WordCounts, hashes: Array, heldout: Drawn) -> dict[str, Texts | Array | Chunk]:
+def _counted(table: WordCounts, hashes: Chunk, heldout: Drawn) -> dict[str, Texts | Array | Chunk]:
     return {"words": table.words, "counts": table.counts, "hashes": hashes, "heldout": vars(heldout)}
 
 

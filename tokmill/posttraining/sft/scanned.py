@@ -1,6 +1,6 @@
-"""One split of the input as examples: a table in memory, and the tokens in stored parts."""
+"""The input as examples: a table in memory, and the tokens in stored parts."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
@@ -15,26 +15,29 @@ from tokmill.posttraining.sft.examples import mask_after
 from tokmill.posttraining.sft.scan import TABLE
 
 
-class InputSplit:
-    """The examples of one split of the input, numbered in input order."""
+class Scanned:
+    """The examples of all the files, numbered in the order of their parts. Each split's files must stand together."""
 
     def __init__(self, parts: Sequence[Part], dtype: np.dtype[Any]) -> None:
         self._parts, self.dtype = parts, dtype
-        self.rejected: list[dict[str, Any]] = []
+        self.rejected: dict[str | None, list[dict[str, Any]]] = defaultdict(list)  # by the split of their file
+        self.nothing_to_train: Counter[str | None] = Counter()
         self.met: Counter[str] = Counter()  # the layout's notes
-        self.nothing_to_train = 0
+        self.continued: dict[str, list[Array]] = defaultdict(list)  # by source, in train
         self._chunk_sizes: list[list[int]] = []
-        tables = [np.zeros(0, TABLE)]
+        tables, firsts = [np.zeros(0, TABLE)], dict[str | None, int]()
         for part in parts:
+            split, before = part.file.split, firsts.setdefault(part.file.split, part.first)
             self._chunk_sizes.append([])
-            for chunk in part.chunks("table", "too_long", "nothing_to_train", "met"):
-                first = part.first - parts[0].first + chunk["first"]
+            for chunk in part.chunks("table", "too_long", "nothing_to_train", "met", "continued"):
+                first = part.first - before + chunk["first"]
                 tables.append(chunk["table"])
                 tables[-1]["kept"] += first
                 self._chunk_sizes[-1].append(len(tables[-1]))
-                self.rejected += [{"id": id or first + at, "tokens": tokens} for id, at, tokens in chunk["too_long"]]
-                self.nothing_to_train += chunk["nothing_to_train"]
+                self.rejected[split] += [{"id": id or first + at, "tokens": size} for id, at, size in chunk["too_long"]]
+                self.nothing_to_train[split] += chunk["nothing_to_train"]
                 self.met.update(chunk["met"])
+                self.continued[part.file.source] += [chunk["continued"]] * (split == "train")
         self.table = np.concatenate(tables)
         self.files = [part.file for part in parts]
         self.file_starts = offsets_of([sum(sizes) for sizes in self._chunk_sizes])
@@ -56,11 +59,11 @@ class InputSplit:
 
     def origins(self, chosen: Array) -> Iterator[tuple[InputFile, Array, Texts]]:
         """Yield their files, lines and record ids."""
-        for file, _, picked, chunk in self._chunks(chosen, "lines", "record_ids"):
-            yield file, chunk["lines"][picked], chunk["record_ids"].take(picked)
+        for file, examples, picked, chunk in self._chunks(chosen, "record_ids"):
+            yield file, self.table["lines"][examples], chunk["record_ids"].take(picked)
 
     def _chunks(self, chosen: Array, *names: str) -> Iterator[tuple[InputFile, Array, Array, dict[str, Any]]]:
-        """Each chunk that holds some of `chosen`, with their numbers and its mask of them. An epoch is a pass."""
+        """Yield each chunk that holds some of `chosen`, with their numbers and their mask, once for each epoch."""
         for epoch in np.split(chosen, np.flatnonzero(np.diff(chosen) <= 0) + 1):
             cuts = np.searchsorted(epoch, self.file_starts)
             for number in np.flatnonzero(np.diff(cuts)).tolist():

@@ -1,0 +1,185 @@
+"""A record's *split key*: the hash by which every job draws it for validation or leaves it in train.
+
+It is the first of these that the record has:
+
+1. the value of the column `group`;
+2. the key that `clean`, `map_records` or `convert` stored with it, which is that of the raw record;
+3. its *opening*: the user's turns before the first reply, of a conversation, a prompt or a transcript;
+4. its text.
+"""
+
+import contextlib
+import functools
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import msgspec
+import numpy as np
+import xxhash
+
+from tokmill.core.base.errors import BadRecord
+from tokmill.core.base.fields import Row, pick
+from tokmill.core.base.kernel import Array
+from tokmill.core.base.ragged import Texts
+from tokmill.core.engine.lineage import stored_keys
+from tokmill.core.read.batch import Batch
+from tokmill.corpus.schema import chat_turns, row_functions, transcripts
+from tokmill.corpus.schema.columns import recognise
+from tokmill.corpus.schema.names import could_be, is_about, suggestion
+from tokmill.corpus.schema.profile import Profile
+from tokmill.corpus.schema.value_kinds import sketch
+
+_Named = tuple[tuple[str, str], ...]  # `map` as pairs of a part and its column
+_Turn = dict[str, Any]
+
+_HEAD = 512  # bytes within which a transcript has its first label: a page that quotes a chat further down is none
+_LABEL_ENDS = np.frombuffer(b"eranonemn>", "<u2")  # of user:, human:, instruction:, system: and <human>:
+
+
+def record_keys(
+    batch: Batch, texts: Texts | None = None, hashes: Array | None = None, named: Mapping[str, str] | None = None
+) -> Array:
+    """Return each record's key by rules 2 to 4.
+
+    A job that takes documents gives their `texts` and those texts' `hashes`, and has read `key_columns` too.
+    Any other has whole rows, and may give its `map` as `named`.
+    """
+    if (stored := stored_keys(batch.file, batch.lines)) is not None:
+        return stored
+    if texts is None:
+        parts = tuple(sorted((named or {}).items()))
+        return np.fromiter((_hash(_opening(row) or _rest(row, parts)) for row in batch.rows), np.uint64, len(batch))
+    keys = texts.hashes() if hashes is None else hashes.copy()
+    for at in _labelled(texts).tolist():
+        keys[at] = _hash(_text_or_opening(texts.row(at).tobytes().decode()))
+    for at, row in enumerate(batch.rows):
+        if opening := _opening(row):
+            keys[at] = _hash(opening)
+    return keys
+
+
+def with_groups(keys: Array, groups: Texts | None) -> Array:
+    """Return the keys by rule 1: a record that has a group takes that group's hash."""
+    return keys if groups is None else np.where(groups.lengths > 0, groups.hashes(), keys)
+
+
+@functools.lru_cache(256)
+def key_columns(names: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the columns that may hold an opening or a part of one: ('id', 'text') -> ()."""
+    parts = {name: (suggestion(name) or (could_be(name),))[0] for name in names}
+    has_opening = not {"messages", "prompt", "chosen"}.isdisjoint(parts.values())
+    return tuple(name for name in names if parts[name]) if has_opening else ()
+
+
+def _hash(text: str | bytes) -> int:
+    return xxhash.xxh3_64_intdigest(text.encode() if isinstance(text, str) else text)
+
+
+def _opening(row: Row, named: _Named | None = None) -> str:
+    """Return the opening that the columns hold, or "". No `map` is used unless given, as `train` takes none."""
+    names = key_columns(tuple(row)) if named is None else tuple(row)
+    with contextlib.suppress(ValueError, BadRecord):  # the job that reads such a record says what is wrong with it
+        columns = _parts(names, tuple([sketch(row[name]) for name in names]), named or ())
+        if "messages" in columns:
+            return _before_reply(itertools.chain(_history(row, columns), _turns(row[columns["messages"]])))
+        if "prompt" in columns or "chosen" in columns:
+            return _exchange_opening(row, columns)
+    return ""
+
+
+@functools.lru_cache(1024)
+def _parts(names: tuple[str, ...], kinds: tuple[tuple[str, ...], ...], named: _Named) -> dict[str, str]:
+    """Return the column of each part, for records with these columns and kinds of value."""
+    columns = recognise(Profile(1, dict(zip(names, map(Counter, kinds), strict=True))), dict(named)).columns
+    weak = [name for name, kind in zip(names, kinds, strict=True) if could_be(name) == "prompt" and "text" in kind]
+    if len(weak) == 1 and not columns.keys() & {"messages", "prompt", "text"}:  # such as `query`
+        return columns | {"prompt": weak[0]}
+    return columns
+
+
+def _exchange_opening(row: Row, columns: dict[str, str]) -> str:
+    prompt, reply = (row.get(columns.get(part, "")) for part in ("prompt", "chosen"))
+    reply = row.get(columns.get("completion", "")) if reply is None else reply
+    asked: list[_Turn] = []
+    if sketch(prompt)[:1] == ("turns",):
+        asked = chat_turns.turns(prompt)
+    elif "prompt" in columns:
+        text = pick(row, "text")
+        if text and isinstance(text, str) and not (reply and row_functions.text(prompt) in text):
+            return _text_or_opening(text)  # a document or a passage, where many may have one prompt
+        cells = (row_functions.text(row[columns[part]]) for part in ("prompt", "input", "context") if part in columns)
+        asked = _as_turns(row_functions.joined(*cells))
+    elif isinstance(reply, str) and sketch(reply)[:1] != ("turns",):  # each side of the pair starts with the prompt
+        asked = _as_turns(row_functions.shared_text(reply, row_functions.text(row[columns["rejected"]]))[0])
+    replied: Iterable[_Turn] = [{"role": "assistant", "content": str(reply)}]
+    if (kind := sketch(reply))[:1] == ("turns",) and not (isinstance(reply, str) and isinstance(prompt, str)):
+        replied = _turns(reply)
+        if "opens_with_reply" not in kind and not any(turn["role"] == "assistant" for turn in asked):
+            asked = []  # the reply is the whole conversation
+    return _before_reply(itertools.chain(_history(row, columns), asked, replied))
+
+
+def _history(row: Row, columns: dict[str, str]) -> list[_Turn]:
+    return chat_turns.history(row[columns["history"]]) if "history" in columns else []
+
+
+def _turns(value: Any) -> Iterator[_Turn]:
+    """Yield the turns one by one, as only the first few are needed."""
+    for some in ([message] for message in value) if isinstance(value, list) else [value]:
+        yield from chat_turns.turns(some)
+
+
+def _as_turns(prompt: str) -> list[_Turn]:
+    """Return a transcript's turns up to its first reply, or any other prompt as one turn of the user's."""
+    labels = transcripts.labels_in(prompt)
+    roles = [role for role, _, _ in labels]
+    if "user" not in roles or (prompt[: labels[0][1]].strip() and "assistant" not in roles[roles.index("user") :]):
+        return row_functions.said("user", prompt)
+    after = roles.index("assistant") + 1 if "assistant" in roles else len(roles)
+    return transcripts.transcript_turns(prompt[: labels[after][1] if labels[after:] else None])
+
+
+def _before_reply(turns: Iterable[_Turn]) -> str:
+    """Return the user's turns before the first reply. Where there are none, return all turns up to its end."""
+    said: list[_Turn] = []
+    for turn in turns:
+        said.append(turn)
+        if turn["role"] == "assistant":
+            break
+    asked = [turn for turn in said if turn["role"] == "user" and turn["content"].strip()]
+    return "\n".join(turn["content"].strip() for turn in asked or said).strip()
+
+
+def _text_or_opening(text: str) -> str:
+    """Return the opening of a transcript, and any other text as it is."""
+    labels = transcripts.labels_in(text[:_HEAD].encode()[:_HEAD].decode(errors="ignore"))
+    if all(role == "assistant" for role, _, _ in labels) or not transcripts.replies_in(text):
+        return text
+    return _before_reply(_as_turns(text)) or text
+
+
+def _rest(row: Row, named: _Named) -> str | bytes:
+    """Return what stands for a record with no opening: its text, or else all of it."""
+    with contextlib.suppress(BadRecord):
+        if isinstance(text := pick(row, "text"), str) and text and not dict(named).get("text"):
+            return _text_or_opening(text)
+        if named and (opening := _opening(row, named)):
+            return opening
+        texts = [text for name, text in row.items() if isinstance(text, str) and not is_about(name)]
+        texts = [str(pick(row, column))] if (column := dict(named).get("text")) else texts
+        if len(texts) == 1:  # such as `content`, which later jobs are given as `text`
+            return _text_or_opening(texts[0])
+    return msgspec.json.encode(row, enc_hook=str, order="sorted")
+
+
+def _labelled(texts: Texts) -> Array:
+    """Return the indexes of the texts that may start with a speaker's label, and of few others."""
+    heads = Texts.from_runs(texts.values, texts.offsets[:-1], np.minimum(texts.lengths, _HEAD))
+    data = np.concatenate([np.zeros(2, np.uint8), heads.values, np.zeros(2, np.uint8)])
+    colons, brackets = np.flatnonzero(data == ord(":")), np.flatnonzero((data == ord("<")) | (data == ord("[")))
+    before = (data[colons - 2] | data[colons - 1].astype(np.uint16) << 8) | 0x2020  # two letters, made small
+    markup = (data[brackets + 1, None] == list(b"|sI")).any(axis=1)  # <|user|>, <start_of_turn> and [INST]
+    found = np.concatenate([colons[(before[:, None] == _LABEL_ENDS).any(axis=1)], brackets[markup]]) - 2
+    return np.flatnonzero(np.bincount(np.searchsorted(heads.offsets, found, "right") - 1))

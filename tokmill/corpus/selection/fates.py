@@ -1,0 +1,168 @@
+"""Each record's fate, from hashes and sizes alone: its split, whether it is a copy, and how often it is drawn.
+
+    selection = Selection(settings, reading, tables)
+    for chunk, fates in zip(part.chunks(), selection.fates[part.file]):
+        write(chunk, fates > 0)
+
+A fate above 0 is the number of epochs in which the record comes in its file's own split.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tokmill.core.base.errors import DataError, warn
+from tokmill.core.base.kernel import Array
+from tokmill.core.base.metrics import Metrics, metric_key, records_line
+from tokmill.core.base.settings import setting
+from tokmill.core.engine.reading import Reading
+from tokmill.core.read.files import SPLITS, InputFile
+from tokmill.corpus.selection.copies import HashSet, among, sorted_once
+from tokmill.corpus.selection.evidence import Seen
+from tokmill.corpus.selection.holdout import HoldoutSettings, check_draw, holdouts
+from tokmill.corpus.selection.mixture import Mixture
+from tokmill.corpus.selection.shares import MixSettings
+
+NOT_DRAWN, HELD_OUT, HELD_OUT_COPY, DUPLICATE = 0, -1, -2, -3  # a record takes the highest fate of its examples
+_REASONS = {NOT_DRAWN: "not_drawn", HELD_OUT: "held_out", HELD_OUT_COPY: "held_out_copy", DUPLICATE: "duplicate"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class SelectionSettings(HoldoutSettings, MixSettings):
+    dedup: bool = setting(False, "drop exact copies")
+
+
+class Table(NamedTuple):
+    """Some examples of one file, in order. In a corpus of documents each record is one example."""
+
+    lines: Array  # of its record
+    keys: Array  # its record's split key
+    hashes: Array  # of its content
+    sizes: Array  # what it weighs in a mixture
+    aliases: tuple[Array, ...]  # further hashes by which a tokenizer's evidence may know it
+    variants: Array | None = None  # within a split, examples are copies only if these are equal too
+    records: Array | None = None  # equal for the examples of one record
+
+
+class Selection:
+    """Decides, and enters the result in the reading's account. `tables` yields the same for a file at each call."""
+
+    def __init__(
+        self, settings: SelectionSettings, reading: Reading, tables: Callable[[InputFile], Iterable[Table]]
+    ) -> None:
+        self._settings, self._tables, self._files = settings, tables, reading.listing.with_train()
+        self.sources = sorted({metric_key(file.source) for file in self._files["train"]})
+        self.splits = [name for name in SPLITS if name in self._files or (name == "validation" and settings.holdout)]
+        self.fates: dict[InputFile, list[Array]] = {}  # for each of the file's tables
+        self.mixture: Mixture | None = None
+        self._hold_out(reading.files)
+        self._drop_copies()
+        self._count(reading, HELD_OUT, HELD_OUT_COPY, DUPLICATE)
+        if not any(fates.max(initial=0) for file in self._files["train"] for fates in self.fates[file]):
+            raise DataError(
+                f"{reading.settings.input}: no record is left to train on ({records_line(reading.records())}); "
+                "check the columns, and that holdout and the copies of held-out records leave some"
+            )
+        if settings.is_mixed:
+            self._mix()
+            self._count(reading, NOT_DRAWN)
+
+    def of_split(self, split: str) -> Iterator[tuple[Table, Array, Array]]:
+        """Yield each table that may have examples in this split, with their mask, and with all of its fates."""
+        drawn = self._drawing if split == "validation" else []
+        for file in (*drawn, *self._files.get(split, ())):
+            for table, fates in zip(self._tables(file), self.fates[file], strict=True):
+                yield table, (fates > 0) if file.split == split else (fates == HELD_OUT), fates
+
+    def overlaps(self, split: str, seen: Seen | None) -> Metrics:
+        """Return how many examples of a held-out split train has too, and how many the tokenizer saw. Warn of both."""
+        hashes, known = [np.zeros(0, np.uint64)], 0
+        for table, mask, _ in self.of_split(split):
+            hashes.append(table.hashes[mask])
+            if seen is not None:
+                known += int(np.any([seen.holds(each[mask]) for each in (table.hashes, *table.aliases)], axis=0).sum())
+        held, copies = np.concatenate(hashes), 0
+        if self._settings.held_out_copies == "keep":
+            distinct = sorted_once([held])
+            copied = (table.hashes[mask & among(table.hashes, distinct)] for table, mask, _ in self.of_split("train"))
+            copies = int(among(held, sorted_once(copied)).sum())
+        if not len(held):
+            warn(f"the {split} split is empty; raise holdout, or check its input")
+        if copies:
+            warn(f"{copies:,} {split} record(s) are also in train, so a loss on them says little")
+        if known:
+            warn(
+                f"the tokenizer saw {known:,} of the {len(held):,} {split} record(s), so they look cheaper than new "
+                "text; train it on the same input, with the same holdout, seed and group"
+            )
+        return {"copies_in_train": copies} | ({} if seen is None else {"seen_by_tokenizer": known})
+
+    def _hold_out(self, files: list[InputFile]) -> None:
+        settings, by_file = self._settings, holdouts(files, self._settings)
+        self._drawing = [file for file in self._files["train"] if by_file[file].share]
+        if settings.holdout and not self._drawing:
+            warn("each source has its own validation split, so holdout is not used")
+        drawn, left = Counter[str](), Counter[str]()
+        for file in files:
+            self.fates[file] = []
+            for table in self._tables(file):
+                taken = by_file[file].takes(table.keys, table.lines) & (file.split == "train")
+                self.fates[file].append(np.where(taken, HELD_OUT, 1).astype(np.int16))
+                if file.split == "train":
+                    drawn[metric_key(file.source)] += int(table.sizes[taken].sum())
+                    left[metric_key(file.source)] += int(table.sizes[~taken].sum())
+        check_draw(drawn, left, settings.holdout, settings.sources_with_a_share(self.sources))
+
+    def _drop_copies(self) -> None:
+        """Of several copies, test's stays before validation's, and that before train's."""
+        settings, earlier = self._settings, np.zeros(0, np.uint64)
+        for split in reversed(self.splits):
+            is_dropping = split == "train" and settings.held_out_copies == "drop"
+            if split == "train" and not (settings.dedup or (is_dropping and len(earlier))):
+                return
+            hashes, met = [earlier], HashSet()
+            for table, mask, fates in self.of_split(split):
+                copied = mask & among(table.hashes, earlier)
+                if is_dropping or settings.dedup:
+                    fates[copied] = HELD_OUT_COPY if is_dropping else DUPLICATE
+                if settings.dedup:
+                    rows = np.flatnonzero(mask & ~copied)
+                    fates[rows[~met.add(_variants(table)[rows])]] = DUPLICATE
+                if split != "train":
+                    hashes.append(table.hashes[mask])
+            earlier = sorted_once(hashes)
+
+    def _mix(self) -> None:
+        """A mixture draws records whole, by the hashes and sizes of the examples that they have left in train."""
+
+        def records() -> Iterator[tuple[str, Array, Array, Array, Array]]:
+            for file in self._files["train"]:
+                for table, fates in zip(self._tables(file), self.fates[file], strict=True):
+                    starts = _record_starts(table, rows := np.flatnonzero(fates > 0))
+                    hashes, sizes = (np.add.reduceat(each[rows], starts) for each in (_variants(table), table.sizes))
+                    yield metric_key(file.source), hashes, sizes, np.diff(starts, append=len(rows)), fates
+
+        self.mixture = Mixture(self._settings, self.sources, lambda: (r[:3] for r in records()), self._settings.seed)
+        for source, hashes, _, examples, fates in records():
+            fates[fates > 0] = np.repeat(self.mixture.epochs_of(source, hashes), examples)
+
+    def _count(self, reading: Reading, *fates: int) -> None:
+        """Move the records with these fates from `kept` to their reasons."""
+        for file, its_fates in self.fates.items():
+            if any(each.min(initial=1) <= 0 for each in its_fates):
+                for table, each in zip(self._tables(file), its_fates, strict=True):
+                    best = np.maximum.reduceat(each, _record_starts(table, np.arange(len(each))))
+                    for fate in fates:
+                        reading.recount(int(np.count_nonzero(best == fate)), "kept", _REASONS[fate])
+
+
+def _variants(table: Table) -> Array:
+    return table.hashes if table.variants is None else table.variants
+
+
+def _record_starts(table: Table, rows: Array) -> Array:
+    """Return where among these examples each record starts."""
+    return np.arange(len(rows)) if table.records is None else np.flatnonzero(np.diff(table.records[rows], prepend=-1))

@@ -1,0 +1,102 @@
+"""The examples of each split of the output, as the selection has chosen them."""
+
+from collections import Counter
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from tokmill.core.base.errors import DataError
+from tokmill.core.base.kernel import Array
+from tokmill.core.base.metrics import Metrics, source_keys
+from tokmill.core.engine.reading import Reading
+from tokmill.core.read.files import SPLITS, InputFile
+from tokmill.corpus.selection.fates import HELD_OUT, NOT_DRAWN, Selection, Table
+from tokmill.corpus.selection.holdout import holdouts
+from tokmill.corpus.selection.shares import source_metrics
+from tokmill.posttraining.sft.dialogues import check_openings
+from tokmill.posttraining.sft.scanned import Scanned
+from tokmill.posttraining.sft.settings import Settings
+
+
+class Chosen(NamedTuple):
+    """A split of the output."""
+
+    input: Scanned
+    examples: Array  # their numbers in `input`, epoch after epoch
+
+    def column(self, name: str) -> Array:
+        values: Array = self.input.table[name][self.examples]
+        return values
+
+    def take(self, picked: Array) -> "Chosen":
+        return Chosen(self.input, self.examples[picked])
+
+    @property
+    def file_numbers(self) -> Array:
+        return np.searchsorted(self.input.file_starts, self.examples, "right") - 1
+
+
+def choose(scanned: Scanned, settings: Settings, reading: Reading) -> tuple[dict[str, Chosen], Selection, Metrics]:
+    """Return the splits, the selection that made them, and what each source gave to train."""
+    spans = pairwise(scanned.file_starts.tolist())
+    by_file = {file: scanned.table[start:end] for file, (start, end) in zip(scanned.files, spans, strict=True)}
+    if not settings.group:
+        _check_openings(scanned, by_file, settings)
+
+    def tables(file: InputFile) -> list[Table]:
+        table = by_file[file]
+        aliases = (table["prompt_hashes"], *([table["own_keys"]] if settings.holdout else []))
+        lines, keys, hashes, sizes = (table[name] for name in ("lines", "keys", "hashes", "trained"))
+        return [Table(lines, keys, hashes, sizes, aliases, table["copy_hashes"], table["kept"])]
+
+    selection = Selection(settings, reading, tables)
+    fates = np.concatenate([selection.fates[file][0] for file in scanned.files])
+    read_from = np.repeat([SPLITS.index(str(file.split)) for file in scanned.files], np.diff(scanned.file_starts))
+    splits = {}
+    for name in selection.splits:
+        times = np.where(read_from == SPLITS.index(name), fates, (fates == HELD_OUT) & (name == "validation"))
+        epochs = [np.flatnonzero(times > epoch) for epoch in range(max(1, times.max(initial=0)))]
+        splits[name] = Chosen(scanned, np.concatenate(epochs))
+    if not len(splits["train"].examples):
+        raise DataError(f"the budget is too small for one record of {settings.input}; raise tokens, or max_epochs")
+    available = Chosen(scanned, np.flatnonzero((read_from == 0) & (fates >= NOT_DRAWN)))
+    return splits, selection, _sources(splits["train"], available)
+
+
+def source_names(files: list[InputFile]) -> list[str]:
+    keys = source_keys(file.source for file in files)
+    return [keys[file.source] for file in files]
+
+
+def _check_openings(scanned: Scanned, by_file: dict[InputFile, Array], settings: Settings) -> None:
+    sources: dict[str, list[tuple[Array, Array]]] = {}
+    for file, holdout in holdouts(scanned.files, settings).items():
+        if file.split == "train" and holdout.share:
+            table = by_file[file]
+            sources.setdefault(file.source, []).append((table, holdout.takes(table["keys"], table["lines"])))
+    for source, files in sources.items():
+        table, is_held_out = map(np.concatenate, zip(*files, strict=True))
+        check_openings(source, table, is_held_out, np.concatenate([np.zeros((0, 2), "u8"), *scanned.continued[source]]))
+
+
+def _sources(train: Chosen, available: Chosen) -> Metrics:
+    """Return each source's metrics. Shares and epochs are those of the trained tokens."""
+    documents, tokens, trained = _totals(train)
+    _, all_tokens, all_trained = _totals(available)
+    return {
+        source: each
+        | {"tokens": tokens[source], "available_tokens": all_tokens[source]}
+        | {"response_tokens": trained[source], "available_response_tokens": all_trained[source]}
+        for source, each in source_metrics(documents, trained, all_trained).items()
+    }
+
+
+def _totals(chosen: Chosen) -> list[Counter[str]]:
+    """Return each source's examples, tokens and trained tokens, for examples of train's files."""
+    names, totals = source_names([file for file in chosen.input.files if file.split == "train"]), []
+    for weights in (None, chosen.column("lengths"), chosen.column("trained")):
+        totals.append(Counter[str]())
+        for name, total in zip(names, np.bincount(chosen.file_numbers, weights, len(names)).tolist(), strict=True):
+            totals[-1][name] += int(total)
+    return totals
