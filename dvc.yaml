@@ -596,6 +596,7 @@ stages:
       - tokmill/core/store
       - tokmill/corpus/clean/advice.py
       - tokmill/corpus/clean/card.py
+      - tokmill/corpus/clean/data_card.py
       - tokmill/corpus/clean/dedup.py
       - tokmill/corpus/clean/editing.py
       - tokmill/corpus/clean/job.py

@@ -60,5 +60,13 @@ def load(entry: Entry) -> "Job[Any]":
     return job
 
 
+def job_of(manifest: dict[str, Any]) -> "Job[Any]":
+    """Return the job that wrote a manifest. One that is not listed, such as `map_records`, has only the defaults."""
+    from tokmill.core.base.job import Job
+
+    entry = ENTRIES.get(name := manifest["job"])
+    return load(entry) if entry else Job(name=name, about="", settings=dict, run=dict, summary=str)
+
+
 def stage_model(section: str) -> Any:
     return load(SECTIONS[section]).as_stage.settings

@@ -45,7 +45,7 @@ def read_params(root: Path = Path()) -> dict[str, Any]:
 
 
 def pipeline_paths(root: Path) -> Iterator[Path]:
-    """Each dvc.yaml of the repository, the root's first. `data/`, hidden folders and other repositories are skipped."""
+    """Yield each dvc.yaml, the root's first. `data/`, hidden folders and other repositories are skipped."""
     for folder, inner, files in os.walk(root):
         here = Path(folder).relative_to(root)
         inner[:] = sorted(name for name in inner if name[0] != "." and here / name != Path("data"))
@@ -60,6 +60,7 @@ def read_pipeline(root: Path, file: Path = Path(PIPELINE)) -> dict[str, Any]:
 
 
 def job_settings(params: dict[str, Any], section: str, name: str, root: Path = Path()) -> Any:
+    """Return the checked settings of one job of params.yaml. A fault is named with its line."""
     jobs = params.get(section) or {}
     if name not in jobs:
         raise SettingsError(f"{PARAMS}: {section} has no job {name!r}" + (f"; {suggest(name, jobs)}" if jobs else ""))
@@ -151,7 +152,7 @@ def _is_the_users(root: Path, key: str) -> bool:
 
 
 def _in_order(value: Any) -> Any:
-    """DVC sees no change in a reordered mapping, so its order must not reach an output."""
+    """Sort the keys of nested mappings. DVC sees no change in their order, so it must not reach an output."""
     return {key: _in_order(value[key]) for key in sorted(value, key=str)} if isinstance(value, dict) else value
 
 

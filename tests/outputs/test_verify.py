@@ -37,6 +37,16 @@ def test_a_file_that_was_added_to_the_input_fails_unless_the_job_would_not_read_
     assert failed(tmp_path / "head", input=corpus)
 
 
+def test_planes_of_folds_miss_only_an_added_train_file(tmp_path):
+    folds = shutil.copytree(FORMATS / "v1/folds", tmp_path / "folds", ignore=shutil.ignore_patterns("manifest.json"))
+    tokmill.planes(folds, out=tmp_path / "planes")
+    assert failed(tmp_path / "planes", input=folds) == {}
+    shutil.copytree(folds / "fold_0", folds / "fold_9")
+    assert failed(tmp_path / "planes", input=folds) == {
+        str(tmp_path / "planes"): [f"the input {folds}/fold_9/train.jsonl.zst: was added"]
+    }
+
+
 @pytest.mark.full
 def test_in_a_repository_the_outputs_must_be_those_of_the_lock(tmp_path, monkeypatch):
     root = tmp_path / "data"

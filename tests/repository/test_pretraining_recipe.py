@@ -13,6 +13,7 @@ from huggingface_hub import DatasetCard
 from markdown_it import MarkdownIt
 
 import tokmill
+from tests.every_job import FORMATS
 from tests.repository.helpers import commit, edit, stages_run
 from tests.support import ROOT, SENTENCES, cli, folder_bytes, read_json, run, write_jsonl
 from tokmill.cli import main
@@ -78,6 +79,14 @@ def test_a_share_reruns_one_stage_and_a_fixed_tokenizer_one_file(tmp_path, monke
     assert (done.stdout + done.stderr).count("parts: 2 of 3 files reused") == 2
     with pytest.raises(tokmill.DataError, match="data/corpora/main: is not the result of"):
         card_of()
+
+
+@pytest.mark.parametrize("stored", sorted(FORMATS.glob("v*")), ids=lambda folder: folder.name)
+def test_every_stored_output_has_a_card_with_its_account(stored, tmp_path):
+    for folder in shutil.copytree(stored, tmp_path / "stored").iterdir():
+        text, records = card_of(folder), read_json(folder / "manifest.json")["metrics"].get("records")
+        assert DatasetCard(text).data.pretty_name == folder.name
+        assert not records or f"| `{folder.name}` | {records['read']} | {records['kept']} |" in text
 
 
 def test_the_card_of_a_lone_output_has_a_command_that_rebuilds_it(small_tokenizer, tmp_path, monkeypatch):

@@ -23,7 +23,7 @@ from tokmill.core.store.manifest import MANIFEST, is_ours, open_output, read_man
 from tokmill.greek.encode import to_planes
 from tokmill.greek.settings import Settings, Tier
 from tokmill.greek.stats import EMPTY, NON_GREEK
-from tokmill.greek.verify import faults, unexpected_files
+from tokmill.greek.verify import faults, is_other_part_of_a_fold, unexpected_files
 from tokmill.greek.writer import Piece, Shard
 
 _OWN_REASONS = ("read", "kept", "empty", "non_greek", "unparseable")
@@ -162,4 +162,6 @@ JOB = Job(
     verify=faults,
     unexpected_files=unexpected_files,
     headline=headline,
+    own_files=("provenance.json",),
+    skips_input=is_other_part_of_a_fold,
 )

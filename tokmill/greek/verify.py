@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
+from tokmill.core.read.files import InputFile
 from tokmill.core.store.arrays import read_blocks
 from tokmill.core.store.manifest import Manifest
 from tokmill.greek.tables import ALPHABET, PLANES
@@ -30,6 +31,11 @@ def faults(folder: Path, manifest: Manifest) -> Iterator[str]:
         shard = name.removesuffix("/index.parquet")
         if shard != name and (fault := _fault(folder / shard)):
             yield f"{shard}: {fault}"
+
+
+def is_other_part_of_a_fold(file: InputFile, read: list[InputFile], manifest: Manifest) -> bool:
+    """Whether the input was folds, and this file is of a split that was not converted."""
+    return all(each.name.startswith("fold_") and each.split != file.split for each in read)
 
 
 def unexpected_files(names: set[str], manifest: Manifest) -> set[str]:

@@ -43,7 +43,7 @@ def summary(metrics: Metrics) -> str:
 
 
 def _needed(store: PartStore, entries: list[Entry]) -> set[str]:
-    """What the last run for each output used, while that output and the input file are still there."""
+    """Return the entries that the last run for each output used, while that output and its input are there."""
     needed = set()
     for name in (entry.name for entry in entries if entry.name.endswith(USE)):
         if (use := store.read_note(name)) and os.path.isdir(use["out"]):

@@ -5,11 +5,13 @@ import shutil
 import sys
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 from rich.cells import cell_len
 
-from tokmill.core.base.errors import DataError, SettingsError
+from tokmill import catalog
+from tokmill.core.base.errors import DataError, SettingsError, printable
 from tokmill.core.base.filesystem import local_path
 from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics
@@ -17,14 +19,34 @@ from tokmill.core.base.settings import path_setting, setting
 from tokmill.core.encode.spelling import bytes_of, decode
 from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.core.encode.tokenizer_copy import read_tokenizer_copy
+from tokmill.core.store.batches import Order
 from tokmill.core.store.manifest import open_output
-from tokmill.outputs.training_step import StepSettings, origin_text, step_of, step_summary
 from tokmill.posttraining.sft.loader import Supervised
 from tokmill.pretraining.loader import Tokens
 
 _BAR = "│"
 _PIPE_WIDTH = 100
 _COLOURS = {True: "\x1b[1;32m", False: "\x1b[2m"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepSettings:
+    step: int | None = setting(None, "list what this step of `batches` holds, from 0; it may lie epochs ahead", least=0)
+    batch_size: int | None = setting(None, "with step: of each rank", least=1)
+    context: int | None = setting(None, "with step: as given to Tokens (default: whole documents)", least=1)
+    seed: int = setting(0, "with step: as given to `batches`", least=0)
+    epoch: int = setting(0, "with step: the epoch from whose start it counts", least=0)
+    rank: int | None = setting(None, "with step: one rank (default: all)", least=0)
+    world_size: int = setting(1, "with step: the number of ranks", least=1, most=2**20)
+    shuffle: bool = setting(True, "with step: as given to `batches`")
+    drop_last: bool = setting(False, "with step: as given to `batches`")
+
+    def check_step(self) -> None:
+        if self.step is not None and self.batch_size is None:
+            raise SettingsError("step needs batch_size, and any other argument that the run gave to `batches`")
+        given = [field.name for field in fields(StepSettings) if getattr(self, field.name) != field.default]
+        if self.step is None and given:
+            raise SettingsError(f"{given[0]} only describes a step; add --step S")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,15 +64,16 @@ class Settings(StepSettings):
 
 def run(settings: Settings) -> Metrics:
     folder = local_path(settings.folder)
-    data: Tokens | Supervised
-    if open_output(folder, "sft", "shard")["job"] == "shard":
+    if (loader := catalog.job_of(manifest := open_output(folder)).loader) is None:
+        choices = " or ".join(f"`tokmill {name}`" for name, entry in catalog.JOBS.items() if catalog.load(entry).loader)
+        raise DataError(f"{folder}: was written by `tokmill {manifest['job']}`; give one of {choices}")
+    data: Tokens | Supervised = loader(folder, settings.split)
+    if settings.context is not None:
+        if not isinstance(data, Tokens):
+            raise SettingsError(f"{folder}: has rows, which have their own length; leave out context")
         data = Tokens(folder, settings.split, settings.context)
-    elif settings.context is not None:
-        raise SettingsError(f"{folder}: was written by `sft`, whose rows have their own length; leave out context")
-    else:
-        data = Supervised(folder, settings.split)
     if settings.step is not None:
-        return {"kind": "step", "split": settings.split} | step_of(data, settings, settings.step)
+        return {"kind": "step", "split": settings.split} | _step_contents(data, settings, settings.step)
 
     index = settings.index
     if settings.token is not None:
@@ -78,9 +101,9 @@ def run(settings: Settings) -> Metrics:
 
 def summary(shown: Metrics) -> str:
     if shown["kind"] == "step":
-        return step_summary(shown)
+        return _step_summary(shown)
     title = f"{shown['split']} {shown['kind']} {shown['index']}: {len(shown['ids']):,} tokens"
-    origin = [f"from {origin_text(shown['origin'])}"] if shown["origin"] else []
+    origin = [f"from {_origin_text(shown['origin'])}"] if shown["origin"] else []
     terminal = sys.stdout.isatty()
     lines = _lines(shown["tokens"], shown["trained"], shutil.get_terminal_size().columns if terminal else _PIPE_WIDTH)
     if shown["kind"] == "document":
@@ -99,13 +122,13 @@ def _check_index(settings: Settings, index: int, count: int, kind: str) -> None:
 
 
 def _spellings(tokenizer: Tokenizer, ids: list[int]) -> list[str]:
-    r"""Each token's text. A byte that is only part of a character is `\xc5`, and so a backslash is doubled."""
+    """Return each token's text. A byte that is part of a character is escaped, and so a backslash is doubled."""
     spelled = bytes_of(tokenizer)
     return [spelled(id).replace(b"\\", b"\\\\").decode(errors="backslashreplace") for id in ids]
 
 
 def _lines(tokens: list[str], trained: list[bool], width: int) -> Iterator[tuple[bool, str]]:
-    """Tokens between bars. A line is trained or not as a whole, so no text can pass for a mark."""
+    """Yield lines of tokens between bars. A line is trained or not as a whole, so no text can pass for a mark."""
     line, cells = "", 0
     for at, token in enumerate(tokens):
         piece = _visible(token).replace(_BAR, r"\u2502") + _BAR
@@ -118,11 +141,51 @@ def _lines(tokens: list[str], trained: list[bool], width: int) -> Iterator[tuple
 
 
 def _visible(text: str) -> str:
-    """With escapes for whatever a terminal would obey or hide: controls, direction marks and line breaks."""
+    """Escape whatever a terminal would obey or hide: controls, direction marks and line breaks."""
     if text.isprintable():
         return text
     hidden = ("Cc", "Cf", "Zl", "Zp")
     return "".join(c.encode("unicode_escape").decode() if unicodedata.category(c) in hidden else c for c in text)
+
+
+def _step_contents(data: Tokens | Supervised, asked: StepSettings, step: int) -> Metrics:
+    """List the documents or records that a training run saw in one step of `batches`."""
+    order = Order(
+        len(data), asked.batch_size or 1, asked.seed, 0, 0, asked.world_size, 0, asked.shuffle, asked.drop_last
+    )
+    if not order.steps:
+        raise DataError(f"{data.folder}: {data.split} has {len(data):,} item(s), too few for a step; check batch_size")
+    epochs, within = divmod(step, order.steps)
+    documents = [
+        {"rank": rank, "item": item, "index": index, "origin": data.origin(index)}
+        for rank in (range(asked.world_size) if asked.rank is None else [asked.rank])
+        for item in replace(order, epoch=asked.epoch + epochs, rank=rank)[within]
+        for index in _held_by(data, item)
+    ]
+    return {"step": within, "epoch": asked.epoch + epochs, "documents": documents}
+
+
+def _step_summary(shown: Metrics) -> str:
+    lines = [
+        f"  rank {each['rank']}, item {each['item']}, --index {each['index']}"
+        + (f": {_origin_text(each['origin'])}" if each["origin"] else "")
+        for each in shown["documents"]
+    ]
+    return "\n".join([f"{shown['split']}, epoch {shown['epoch']}, step {shown['step']}:", *lines])
+
+
+def _origin_text(origin: dict[str, Any]) -> str:
+    id = "" if origin["id"] is None else f", id {origin['id']}"
+    return printable(f"{origin['file']}:{origin['row']} (source {origin['source']}{id})")
+
+
+def _held_by(data: Tokens | Supervised, item: int) -> list[int]:
+    """Return the indexes of the documents or records that one item of a loader holds."""
+    if isinstance(data, Supervised):
+        return data.records_of(item)
+    if data.context is None:
+        return [item]
+    return list(range(data.document_at(item * data.context), data.document_at((item + 1) * data.context - 1) + 1))
 
 
 JOB = Job(name="show", about=__doc__, settings=Settings, run=run, summary=summary)

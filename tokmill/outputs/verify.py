@@ -1,7 +1,7 @@
 """Check output folders: each file's hash, that none is missing or extra, each format's own rules, and dvc.lock."""
 
+import fnmatch
 import os
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,21 +11,15 @@ from tokmill import catalog
 from tokmill.core.base.errors import DataError, first_line
 from tokmill.core.base.filesystem import local_path, sha256_of, url_within
 from tokmill.core.base.job import Job
-from tokmill.core.base.metrics import Metrics, metric_key
+from tokmill.core.base.metrics import Metrics
 from tokmill.core.base.settings import setting
 from tokmill.core.engine.ordered import thread_map
 from tokmill.core.read.listing import list_input
 from tokmill.core.read.settings import ReadSettings
-from tokmill.core.store.manifest import MANIFEST, Manifest, is_ours, read_manifest
+from tokmill.core.store.manifest import MANIFEST, REJECTS, Manifest, is_ours, read_manifest
 from tokmill.core.store.swap import files_within, owned_files
 from tokmill.outputs.lock import LOCK, dvc_hash, hash_files, locked_outputs
 from tokmill.versioning.git import folder_with
-
-# Only our jobs write these, so a folder with one and no manifest is an output that has lost it.
-_TELLTALES = re.compile(
-    r"seen\.npy|lengths\.csv|tokenization\.json|provenance\.json|removed\.parquet|rejects\.jsonl|fold_0"
-    r"|\w+-meta\.npz|tokenizer\.tiktoken\.json"
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,14 +64,14 @@ def summary(metrics: Metrics) -> str:
 
 
 def _outputs_in(folder: Path) -> set[Path]:
-    """The outputs at or below a folder, relative to it, also those whose manifest is damaged or gone."""
+    """Return the outputs at or below a folder, relative to it, also those whose manifest is damaged or gone."""
     found: set[Path] = set()
     for parent, folders, files in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".")]
         here, manifest = Path(parent).relative_to(folder), Path(parent, MANIFEST)
         is_cut = MANIFEST in files and manifest.is_file() and manifest.stat().st_size < 24  # too short for its mark
         is_within = any(outer in found for outer in here.parents)
-        if is_ours(manifest) or (not is_within and (is_cut or any(map(_TELLTALES.fullmatch, [*files, *folders])))):
+        if is_ours(manifest) or (not is_within and (is_cut or _has_a_jobs_file([*files, *folders]))):
             found.add(here)
     if folder.name == "data":  # in a repository, an output is also known by its place
         sections = {out.parent for out in found if len(out.parts) == 2 and out.parts[0] in catalog.SECTIONS}
@@ -85,15 +79,23 @@ def _outputs_in(folder: Path) -> set[Path]:
     return found
 
 
+def _has_a_jobs_file(names: list[str]) -> bool:
+    patterns = [REJECTS, *(pattern for entry in catalog.JOBS.values() for pattern in catalog.load(entry).own_files)]
+    return any(fnmatch.filter(names, pattern) for pattern in patterns)
+
+
 def _faults(folder: Path, locked: str | None, tokenizer: dict[str, Any] | None, settings: Settings) -> list[str]:
     if locked and not folder.exists():
         return [f"it is in {LOCK} but not here; run `dvc checkout`, `dvc pull` or `tokmill repro`"]
+    faults: list[str] = []
     try:
         manifest = read_manifest(folder)
-        job = catalog.load(entry) if (entry := catalog.ENTRIES.get(manifest["job"])) else None
-        faults = [*_file_faults(folder, manifest, job)] or [*_format_faults(folder, manifest, job)]
+        faults += _file_faults(folder, manifest)
+        faults += () if faults else catalog.job_of(manifest).verify(folder, manifest)
     except DataError as error:
         return [str(error)]
+    except (OSError, ValueError, KeyError, IndexError) as error:
+        return [*faults, f"its files cannot be read as their format: {first_line(error)}"]
     if locked and not faults and dvc_hash(hash_files(folder, [MANIFEST, *manifest["outputs"]])) != locked:
         faults.append(f"it is not the output that {LOCK} names, but maybe another commit's; run `dvc checkout`")
     made_with = manifest["tokenizer"] or manifest["outputs"].get("tokenizer.json") or {}
@@ -105,7 +107,7 @@ def _faults(folder: Path, locked: str | None, tokenizer: dict[str, Any] | None, 
     return faults
 
 
-def _file_faults(folder: Path, manifest: Manifest, job: Job[Any] | None) -> Iterator[str]:
+def _file_faults(folder: Path, manifest: Manifest) -> Iterator[str]:
     def fault(name: str) -> str | None:
         path, written = folder / name, manifest["outputs"][name]
         if not path.is_file():
@@ -120,18 +122,12 @@ def _file_faults(folder: Path, manifest: Manifest, job: Job[Any] | None) -> Iter
     for name in present - known:  # another output may lie within this one
         if Path(name).name == MANIFEST:
             known |= {(Path(name).parent / own).as_posix() for own in owned_files((folder / name).parent)}
-    extra = job.unexpected_files(present - known, manifest) if job else present - known
+    extra = catalog.job_of(manifest).unexpected_files(present - known, manifest)
     yield from (f"{name}: is extra" for name in sorted(extra))
 
 
-def _format_faults(folder: Path, manifest: Manifest, job: Job[Any] | None) -> Iterator[str]:
-    try:
-        yield from job.verify(folder, manifest) if job else ()
-    except (OSError, ValueError, KeyError, IndexError) as error:
-        yield f"its files cannot be read as their format: {first_line(error)}"
-
-
 def _input_faults(location: str, folder: Path, manifest: Manifest) -> Iterator[str]:
+    """Yield each file of the input at `location` that is missing, changed or added since the job read it."""
     settings, read = manifest["settings"], manifest["inputs"]
     options = {name: settings[name] for name in ("whole_files", "splits", "config") if settings.get(name)}
     try:
@@ -147,17 +143,11 @@ def _input_faults(location: str, folder: Path, manifest: Manifest) -> Iterator[s
             yield f"the input {path}: is missing"
         elif sha256_of(path) != digest:
             yield f"the input {path}: has changed"
-    # Some jobs read only one split, each fold's train, or a source up to its cap.
-    wanted = [file for name, file in files.items() if name not in read]
-    if settings.get("split") or all(name.startswith("fold_") for name in read):
-        splits = {files[name].split for name in read if name in files}
-        wanted = [file for file in wanted if file.split in splits]
-    if settings.get("cap_per_source") and settings.get("sampling") == "head":
-        last = {files[name].source: name for name in read if name in files}
-        sizes = {name: each["bytes"] for name, each in manifest["metrics"]["sources"].items()}
-        full = {source for source in last if sizes.get(metric_key(source), 0) >= settings["cap_per_source"]}
-        wanted = [file for file in wanted if file.source not in full or file.name < last[file.source]]
-    yield from (f"the input {file.location}: was added" for file in wanted)
+    was_read, job = [files[name] for name in read if name in files], catalog.job_of(manifest)
+    for file in (file for name, file in files.items() if read and name not in read):
+        is_other_split = settings.get("split") and all(each.split != file.split for each in was_read)
+        if not is_other_split and not job.skips_input(file, was_read, manifest):
+            yield f"the input {file.location}: was added"
 
 
 JOB = Job(name="verify", about=__doc__, settings=Settings, run=run, summary=summary, failed=failed)

@@ -18,10 +18,12 @@ from tokmill.core.read.files import SPLITS
 from tokmill.core.store.arrays import write_csv
 from tokmill.core.store.folder import output_folder
 from tokmill.corpus.records.documents import DocumentReader
+from tokmill.corpus.selection.data_card import mixture_card_part
 from tokmill.corpus.selection.evidence import seen_by
 from tokmill.corpus.selection.shares import SHARES_PLOT, share_headline, share_lines, source_metrics, write_shares
 from tokmill.pretraining.encode import Encoder
 from tokmill.pretraining.formats import LAYOUTS
+from tokmill.pretraining.loader import Tokens
 from tokmill.pretraining.settings import Settings
 from tokmill.pretraining.split import Written
 from tokmill.pretraining.token_files import ShardFormat
@@ -146,4 +148,7 @@ JOB = Job(
     plots=PLOTS,
     verify=faults,
     headline=headline,
+    own_files=("lengths.csv",),
+    card=mixture_card_part,
+    loader=Tokens,
 )

@@ -1,20 +1,23 @@
 """Print a data card in Markdown, for the repository or for one output, from what the manifests record."""
 
+import json
 import os
+import shlex
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from tokmill import catalog
 from tokmill.core.base.errors import DataError, warn
 from tokmill.core.base.filesystem import local_path
 from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics
-from tokmill.core.base.settings import setting
-from tokmill.core.store.manifest import read_manifest
+from tokmill.core.base.settings import REQUIRED, Nested, Setting, describe, nested_pairs, setting
+from tokmill.core.store.manifest import Manifest, read_manifest
 from tokmill.outputs.lock import LOCK
 from tokmill.repository.card_text import card_text
-from tokmill.repository.command_line import command_of
 from tokmill.repository.graph import DvcStage
-from tokmill.repository.remeasure import COMPARISONS
 from tokmill.repository.state import State
 from tokmill.stage import PARAMS, PIPELINE
 from tokmill.versioning.git import committed, folder_with, git, repository_root
@@ -34,7 +37,7 @@ def run(settings: Settings) -> Metrics:
         now = State.of(Path(os.path.relpath(above)))
         if target := next((each for each in now.stages if each.section and above / each.outs[0] == folder), None):
             return _of_stages(now, target)
-    rebuild = {"commands": command_of(manifest, folder.name), "commit": None, "own_stages": []}
+    rebuild = {"commands": _commands(manifest, folder.name), "commit": None, "own_stages": []}
     return {"name": folder.name, "manifests": {folder.name: manifest}, "rebuild": rebuild}
 
 
@@ -44,7 +47,9 @@ def _behind(target: DvcStage, stages: list[DvcStage]) -> list[DvcStage]:
     for stage in reversed(stages):
         if any(other.reads_from(stage) for other in needed):
             needed.add(stage)
-    return [s for s in stages if s in needed or (s.section == COMPARISONS and any(map(s.reads_from, needed)))]
+    readers = (stage for stage in stages if stage.section and any(map(stage.reads_from, needed)))
+    needed |= {stage for stage in readers if catalog.load(catalog.SECTIONS[str(stage.section)]).is_measurement}
+    return [stage for stage in stages if stage in needed]
 
 
 def _of_stages(now: State, target: DvcStage | None) -> Metrics:
@@ -76,6 +81,33 @@ def _of_stages(now: State, target: DvcStage | None) -> Metrics:
         "manifests": manifests,
         "rebuild": {"commands": commands, "commit": commit, "own_stages": own},
     }
+
+
+def _commands(manifest: Manifest, out: str) -> list[str]:
+    """Return the command that makes an output again, if there is one. Words such as INPUT stand for its paths."""
+    if manifest["job"] not in catalog.JOBS:
+        return []
+    values = manifest["settings"] | {"max_bad": manifest["metrics"].get("records", {}).get("bad", 0), "out": out}
+    values |= (job := catalog.job_of(manifest)).card(out, manifest).settings
+    words = ["tokmill", job.name]
+    for field in sorted(describe(job.settings).values(), key=lambda field: not field.about.positional):
+        value = values.get(field.name, field.name.upper() if field.default is REQUIRED else field.default)
+        if field.default is REQUIRED or json.dumps(value) != json.dumps(field.default):
+            words += _flag_words(field, value)
+    return [shlex.join(words)]
+
+
+def _flag_words(field: Setting, value: Any) -> Iterator[str]:
+    flag = "--" + field.name.replace("_", "-")
+    if isinstance(value, bool):
+        yield flag if value else f"--no-{flag[2:]}"
+    elif isinstance(value, dict) or (field.kind is Nested and isinstance(value, list)):
+        for key, item in nested_pairs(value).items():
+            text = item if isinstance(item, str) else json.dumps(item)
+            yield from (flag, f"{key}={text}" if key else text)
+    else:
+        for item in map(str, value if isinstance(value, list) else [value]):
+            yield from [item] if field.about.positional else [f"{flag}={item}"] if item[:1] == "-" else [flag, item]
 
 
 JOB = Job(name="card", about=__doc__, settings=Settings, run=run, summary=card_text)

@@ -7,9 +7,9 @@ from typing import Any
 
 from rich.cells import cell_len, set_cell_size
 
+from tokmill.core.base import markdown
 from tokmill.core.base.errors import printable
 from tokmill.core.base.metrics import Metrics
-from tokmill.repository import markdown
 from tokmill.repository.changes import value_text
 from tokmill.tokenizer.compare.bootstrap import FEW_DOCUMENTS
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from tokmill.core.base.job import Job
+from tokmill.core.base.markdown import code, table
 from tokmill.core.base.metrics import Metrics
 from tokmill.core.base.settings import setting
 from tokmill.repository.changes import changed_inputs, changed_versions, differing, value_text
 from tokmill.repository.gate_rules import Judge
-from tokmill.repository.markdown import code, table
 from tokmill.repository.remeasure import COMPARISONS, Pair
 from tokmill.repository.state import State, headline
 from tokmill.stage import GATES, PARAMS

@@ -72,4 +72,12 @@ def _has_mark(path: Path) -> bool:
     return path.is_file() and _MARK in path.read_bytes()
 
 
-JOB = Job(name="export", about=__doc__, settings=Settings, run=run, summary=summary, section="exports")
+JOB = Job(
+    name="export",
+    about=__doc__,
+    settings=Settings,
+    run=run,
+    summary=summary,
+    section="exports",
+    own_files=("tokenizer.tiktoken.json",),
+)

@@ -15,6 +15,7 @@ from tokmill.core.store.arrays import write_csv
 from tokmill.core.store.folder import Folder, output_folder
 from tokmill.tokenizer.compare.evaluation import Evaluation
 from tokmill.tokenizer.count.corpus import read_corpus, write_evidence
+from tokmill.tokenizer.count.verify import is_past_the_cap
 from tokmill.tokenizer.learn_settings import LearnSettings
 from tokmill.tokenizer.learning import Learned, learn, start_of
 from tokmill.tokenizer.report.page import REPORT, report_html
@@ -115,4 +116,5 @@ JOB = Job(
     stage=Stage(StageSettings, run_stage, summary),
     plots=PLOTS,
     headline=headline,
+    skips_input=is_past_the_cap,
 )

@@ -6,6 +6,7 @@ from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics
 from tokmill.core.base.settings import out_setting
 from tokmill.core.store.folder import output_folder
+from tokmill.tokenizer.count.verify import is_past_the_cap
 from tokmill.tokenizer.learn_settings import SizeSettings
 from tokmill.tokenizer.learning import tokenizer_summary
 from tokmill.tokenizer.training import VariantSettings, train
@@ -23,4 +24,6 @@ def run(settings: Settings) -> Metrics:
         return folder.finish(learned.write(folder, settings.vocab_size), reading, details=details)
 
 
-JOB = Job(name="train", about=__doc__, settings=Settings, run=run, summary=tokenizer_summary)
+JOB = Job(
+    name="train", about=__doc__, settings=Settings, run=run, summary=tokenizer_summary, skips_input=is_past_the_cap
+)

@@ -1,7 +1,7 @@
-"""A job as one value. The command, the Python call, the DVC stage and `verify` all work from it."""
+"""A job as one value. The command, the Python call, the DVC stage, `verify` and the card all work from it."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -29,6 +29,17 @@ class Stage(Generic[Settings]):
 
 
 @dataclass(frozen=True, kw_only=True)
+class CardPart:
+    """What a job adds to the data card, beyond what every manifest records."""
+
+    sections: dict[str, list[str]] = field(default_factory=dict)  # paragraphs of Markdown, by their section's title
+    languages: Sequence[str] = ()
+    task: str | None = None  # the Hub's task category, if a model is trained on this output
+    measured: Sequence[str] = ()  # the SHA-256 of each tokenizer that it measured
+    settings: dict[str, Any] = field(default_factory=dict)  # for its command, where `settings` lacks them
+
+
+@dataclass(frozen=True, kw_only=True)
 class Job(Generic[Settings]):
     name: str
     about: str  # its first paragraph is the command's help
@@ -49,6 +60,14 @@ class Job(Generic[Settings]):
     verify: Callable[[Path, dict[str, Any]], Iterator[str]] = lambda folder, manifest: iter(())
     # Of the files in a folder that its manifest does not name, those that should not be there.
     unexpected_files: Callable[[set[str], dict[str, Any]], set[str]] = lambda names, manifest: names
+    # Patterns of names that no other program writes, by which `verify` knows an output that has lost its manifest.
+    own_files: tuple[str, ...] = ()
+    # Whether it would not read this input file, given the files that it did read and its manifest.
+    skips_input: Callable[[Any, list[Any], dict[str, Any]], bool] = lambda file, read, manifest: False
+
+    card: Callable[[str, dict[str, Any]], CardPart] = lambda folder, manifest: CardPart()
+    is_measurement: bool = False  # its output describes what it reads, and so belongs in the card of that
+    loader: Callable[[Path, str], Any] | None = None  # opens a split of its output for `show`
 
     @property
     def as_stage(self) -> Stage[Any]:

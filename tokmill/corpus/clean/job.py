@@ -25,6 +25,7 @@ from tokmill.core.store.manifest import MANIFEST, is_ours, read_manifest
 from tokmill.corpus.clean import verify
 from tokmill.corpus.clean.advice import warnings_of
 from tokmill.corpus.clean.card import cards_of
+from tokmill.corpus.clean.data_card import card_part
 from tokmill.corpus.clean.editing import EDITS, Editor
 from tokmill.corpus.clean.ledger import Ledger
 from tokmill.corpus.clean.quality_rules import PRESETS, rules_by_source
@@ -204,4 +205,6 @@ JOB = Job(
     headline=picked("records.kept", "kept_share"),
     shared_folder=FOLDER,
     verify=verify.faults,
+    own_files=("removed.parquet",),
+    card=card_part,
 )

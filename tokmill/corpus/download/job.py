@@ -7,12 +7,13 @@ from pathlib import Path
 from tokmill.core.base import hub
 from tokmill.core.base.errors import warn
 from tokmill.core.base.filesystem import is_url, local_path
-from tokmill.core.base.job import Job, Stage
+from tokmill.core.base.job import CardPart, Job, Stage
+from tokmill.core.base.markdown import code, hash_table
 from tokmill.core.base.metrics import Metrics, picked
 from tokmill.core.base.settings import size_text
 from tokmill.core.engine.progress import progress
 from tokmill.core.store.folder import output_folder
-from tokmill.core.store.manifest import MANIFEST
+from tokmill.core.store.manifest import MANIFEST, Manifest
 from tokmill.corpus.download.listing import Remote, hub_files, url_files
 from tokmill.corpus.download.settings import Settings, StageSettings
 from tokmill.corpus.download.transfer import fetch, mismatch, partial_name
@@ -65,6 +66,15 @@ def _fetch_all(files: list[Remote], partials: Path, out: Path) -> None:
             fetch(file, partial, advance)
 
 
+def card_part(folder: str, manifest: Manifest) -> CardPart:
+    if commit := manifest["details"].get("commit"):
+        source = [f"{code(folder)} is {code(manifest['details']['source'])} on the Hub, at commit {code(commit)}."]
+    else:
+        hashes = {name: entry["sha256"] for name, entry in manifest["outputs"].items()}
+        source = [f"{code(folder)} was fetched from a URL:", hash_table(hashes)]
+    return CardPart(sections={"Sources": source})
+
+
 JOB = Job(
     name="download",
     about=__doc__,
@@ -74,4 +84,5 @@ JOB = Job(
     section="downloads",
     stage=Stage(StageSettings, run, summary),
     headline=picked("bytes"),
+    card=card_part,
 )

@@ -220,4 +220,5 @@ JOB = Job(
     section="folds",
     verify=faults,
     headline=headline,
+    own_files=("fold_0",),
 )

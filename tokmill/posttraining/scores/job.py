@@ -156,4 +156,5 @@ JOB = Job(
     section="scores",
     verify=faults,
     headline=picked("records.kept"),
+    own_files=("*-meta.npz",),
 )

@@ -1,6 +1,7 @@
 """Tokenize prompts and responses, or conversations, for supervised training."""
 
 import dataclasses
+import functools
 import operator
 from itertools import chain
 from typing import Any
@@ -18,10 +19,12 @@ from tokmill.core.engine.reading import Reading
 from tokmill.core.store.arrays import id_dtype, write_csv
 from tokmill.core.store.folder import output_folder
 from tokmill.core.text.chat_template import TEMPLATES, read_template
+from tokmill.corpus.selection.data_card import mixture_card_part
 from tokmill.corpus.selection.evidence import seen_by
 from tokmill.corpus.selection.shares import SHARES_PLOT, write_shares
 from tokmill.posttraining.sft.chosen import choose, source_names
 from tokmill.posttraining.sft.layout import layout_of
+from tokmill.posttraining.sft.loader import Supervised
 from tokmill.posttraining.sft.notes import is_note
 from tokmill.posttraining.sft.page import MASKS, masks_page
 from tokmill.posttraining.sft.report import figures_of, headline, histogram, summary, warn_of
@@ -112,4 +115,7 @@ JOB = Job(
     shared_folder=TEMPLATES,
     verify=faults,
     headline=headline,
+    own_files=("tokenization.json",),
+    card=functools.partial(mixture_card_part, share_of="trained tokens"),
+    loader=Supervised,
 )

@@ -10,6 +10,7 @@ from tokmill.core.base.metrics import Metrics, picked, records_line
 from tokmill.core.engine.reading import Reading
 from tokmill.core.store.arrays import write_csv
 from tokmill.core.store.folder import output_folder
+from tokmill.tokenizer.compare.data_card import card_part
 from tokmill.tokenizer.compare.evaluation import Evaluation
 from tokmill.tokenizer.compare.naming import load_named
 from tokmill.tokenizer.compare.settings import Settings, StageSettings
@@ -95,4 +96,6 @@ JOB = Job(
     stage=Stage(StageSettings, run_stage, summary),
     plots=PLOTS,
     headline=headline,
+    card=card_part,
+    is_measurement=True,
 )

@@ -9,6 +9,7 @@ from tokmill.core.store.folder import output_folder
 from tokmill.tokenizer.count.corpus import corpus_summary, write_corpus
 from tokmill.tokenizer.count.counting import count_corpus
 from tokmill.tokenizer.count.settings import CountSettings
+from tokmill.tokenizer.count.verify import is_past_the_cap
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,4 +31,6 @@ JOB = Job(
     summary=corpus_summary,
     section="corpora",
     headline=picked("records.kept"),
+    own_files=("seen.npy",),
+    skips_input=is_past_the_cap,
 )
