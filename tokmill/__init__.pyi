@@ -366,7 +366,7 @@ def sweep(
     Train at several vocabulary sizes, and measure each on the held-out text.
 
     A smaller BPE is a prefix of a larger one, so the corpus is counted once and the merges are learned once. Only
-    superwords are learned again for each size.
+    superwords are learned again for each size. Given a folder that `count` wrote, it learns from those counts.
 
     Args:
         input: a file, a folder or an fsspec URL

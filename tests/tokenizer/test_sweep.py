@@ -40,6 +40,18 @@ def test_each_tokenizer_equals_one_trained_at_that_size_alone(tmp_path, small_to
         assert folder_bytes(tmp_path / f"sweep/{size}") == folder_bytes(tmp_path / "alone", EVIDENCE)
 
 
+def test_a_counted_folder_is_swept_from_its_counts_alone(tmp_path):
+    counting, learning = {"holdout": 0.1, "special": ["<|end|>"]}, {"vocab_sizes": "300,400", "weights": "english=3"}
+    tokmill.count(SAMPLES, out=tmp_path / "counts", **counting)
+    expected = tokmill.sweep(SAMPLES, out=tmp_path / "text", **counting, **learning)
+    for repeated in ({}, counting):
+        assert tokmill.sweep(tmp_path / "counts", out=tmp_path / "out", workers=1, **repeated, **learning) == expected
+        assert folder_bytes(tmp_path / "out", ["manifest.json"]) == folder_bytes(tmp_path / "text", ["manifest.json"])
+    for name, value in {"holdout": 0.5, "pattern": "o200k", "splits": "none", "extend": tmp_path / "out/300"}.items():
+        with pytest.raises(tokmill.SettingsError, match=f"is counted already, so {name} cannot apply"):
+            tokmill.sweep(tmp_path / "counts", out=tmp_path / "refused", **{name: value}, **learning)
+
+
 @pytest.mark.corpora
 def test_on_the_polish_corpus_too(corpora, polish_tokenizer, tmp_path):
     shutil.copytree(corpora / "polish", tmp_path / "in/train")

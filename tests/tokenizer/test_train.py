@@ -175,7 +175,7 @@ def test_a_tokenizer_written_among_its_corpus_adds_no_document_to_it(tmp_path):
     held = tokmill.train(tmp_path / "mine", out=tmp_path / "mine", holdout=0.3)["records"]["held_out"]
     assert tokmill.count(tmp_path / "mine", out=tmp_path / "out")["records"]["read"] == 50
     (tmp_path / "mine/a.jsonl").unlink()
-    assert tokmill.count(tmp_path / "mine", out=tmp_path / "out")["records"]["read"] == held
+    assert tokmill.compare(tmp_path / "mine", tokenizer=tmp_path / "mine")["records"]["read"] == held
 
 
 def test_choices_that_would_spoil_a_tokenizer_are_pointed_out(tmp_path, caplog):

@@ -1,18 +1,23 @@
 """Train at several vocabulary sizes, and measure each on the held-out text.
 
 A smaller BPE is a prefix of a larger one, so the corpus is counted once and the merges are learned once.
-Only superwords are learned again for each size.
+Only superwords are learned again for each size. Given a folder that `count` wrote, it learns from those counts.
 """
 
+import json
+import os
 from dataclasses import dataclass
+from typing import Any
 
 from tokmill.core.base.errors import DataError, SettingsError
+from tokmill.core.base.filesystem import local_path
 from tokmill.core.base.job import Job, Plot, Stage
 from tokmill.core.base.metrics import Metrics, input_lines, picked
-from tokmill.core.base.settings import REQUIRED, out_setting, path_setting, setting
+from tokmill.core.base.settings import REQUIRED, describe, out_setting, path_setting, setting
 from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.core.store.arrays import write_csv
 from tokmill.core.store.folder import Folder, output_folder
+from tokmill.core.store.manifest import MANIFEST, is_ours, read_manifest
 from tokmill.tokenizer.compare.evaluation import Evaluation
 from tokmill.tokenizer.count.corpus import read_corpus, write_evidence
 from tokmill.tokenizer.count.verify import is_past_the_cap
@@ -51,23 +56,29 @@ class Settings(_Sizes, VariantSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class StageSettings(_Sizes, LearnSettings):
+class _FromCounts(_Sizes, LearnSettings):
     corpus: str = path_setting("a folder that `count` wrote")
     out: str = out_setting()
 
+
+@dataclass(frozen=True, kw_only=True)
+class StageSettings(_FromCounts):
     def __post_init__(self) -> None:
         self.check_sizes()
         self.check_for_stage()
 
 
 def run(settings: Settings) -> Metrics:
+    counts = local_path(settings.input)
+    if is_ours(counts / MANIFEST) and (manifest := read_manifest(counts))["job"] == "count":
+        return run_stage(_from_counts(settings, manifest["settings"]))
     with output_folder("sweep", settings) as folder:
         learned, reading, details = train(settings, folder.scratch, settings.sizes, settings.extend, settings.parallel)
         metrics = _write(folder, learned, settings.sizes, settings.input, settings.workers)
         return folder.finish(metrics, reading, details=details)
 
 
-def run_stage(settings: StageSettings) -> Metrics:
+def run_stage(settings: _FromCounts) -> Metrics:
     with output_folder("sweep", settings) as folder:
         corpus, inputs = read_corpus(settings.corpus, with_sample=settings.superwords > 0)
         start = start_of(corpus, settings)
@@ -78,6 +89,19 @@ def run_stage(settings: StageSettings) -> Metrics:
 
 def summary(metrics: Metrics) -> str:
     return f"{input_lines(metrics)}\n{size_table(metrics)}"
+
+
+def _from_counts(settings: Settings, counted: dict[str, Any]) -> _FromCounts:
+    """Return the settings of learning. Refuse any other that asks for more than the stored counts are."""
+    learning = {name: getattr(settings, name) for name in describe(_FromCounts) if name != "corpus"}
+    for name, field in describe(Settings).items():
+        value = getattr(settings, name)
+        is_met = value == field.default or json.loads(json.dumps(value)) == counted.get(name, field.default)
+        if not is_met and name not in (*learning, "input", "workers"):
+            raise SettingsError(
+                f"{settings.input}: is counted already, so {name} cannot apply; leave it out, or sweep the text itself"
+            )
+    return _FromCounts(corpus=os.fspath(local_path(settings.input)), **learning)
 
 
 def _write(folder: Folder, learned: Learned, sizes: tuple[int, ...], named: str, workers: int | None) -> Metrics:

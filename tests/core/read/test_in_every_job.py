@@ -1,9 +1,11 @@
 """What the reader finds reaches each job: its splits, its sources and their texts."""
 
+import re
+
 import pytest
 
 import tokmill
-from tests.support import SENTENCES, cli, write_jsonl
+from tests.support import ROOT, SENTENCES, cli, write_jsonl
 from tokmill import DataError
 
 SHARD = "-00000-of-00001.jsonl"
@@ -30,6 +32,45 @@ def test_a_job_refuses_splits_in_doubt_and_counts_those_that_are_chosen(tmp_path
     metrics = run(job, tmp_path / "in", splits="train=train_sft,test=test_sft")
     assert (metrics["input_files"], metrics["records"]["read"]) == ({"train": 1, "test": 1, "left_out": 2}, 2)
     assert tokmill.verify(tmp_path / job, input=tmp_path / "in")["ok"]
+
+
+@pytest.mark.parametrize("job", ["count", "train", "shard", "sft", "scores", "convert", "clean", "folds", "planes"])
+@pytest.mark.parametrize("held", ["test/a.jsonl", "Held_Out.jsonl"])
+def test_a_job_stops_at_what_sounds_held_out(tmp_path, run, job, held):
+    for name, text in zip(("wiki/a.jsonl", "law/a.jsonl", held), SENTENCES, strict=False):
+        write_jsonl(tmp_path / "in" / name, [{"text": text}])
+    with pytest.raises(DataError, match="--splits"):
+        run(job, tmp_path / "in")
+
+
+@pytest.mark.parametrize("held", ["test/a.jsonl", "dev/a.jsonl", "benchmark/a.jsonl", "Held_Out.jsonl"])
+def test_both_remedies_last_through_clean_and_map_records_to_the_shards(tmp_path, run, held):
+    names = ["law/a.jsonl", "wiki/a.jsonl", held]
+    for name, text in zip(names, SENTENCES, strict=False):
+        write_jsonl(tmp_path / "in" / name, [{"text": text}])
+    with pytest.raises(DataError) as refused:
+        run("clean", tmp_path / "in")
+    for remedy, trained in ((re.search("--splits '(.*?)'", str(refused.value))[1], 2), ("none", 3)):
+        run("clean", tmp_path / "in", splits=remedy)
+        tokmill.map_records(dict, tmp_path / "clean", out=tmp_path / "mapped")
+        for folder in ("clean", "mapped"):
+            assert run("shard", tmp_path / folder)["records"]["kept"] == 3
+            tokens = tokmill.Tokens(tmp_path / "shard")
+            assert {tokens.origin(at)["file"] for at in range(len(tokens))} == set(names[:trained])
+
+
+@pytest.mark.parametrize("made_by", ["count", "train", "sweep"])
+@pytest.mark.parametrize("is_old", [False, True])
+def test_a_folders_held_out_text_is_measured_and_never_trained_on(tmp_path, run, made_by, is_old):
+    folder = ROOT / "tests/formats/v1" / made_by if is_old else tmp_path / "made"
+    if not is_old:
+        sizes = {"train": {"vocab_size": 300}, "sweep": {"vocab_sizes": [300]}}.get(made_by, {})
+        getattr(tokmill, made_by)(ROOT / "data/samples/text", out=folder, holdout=0.1, **sizes)
+    assert run("compare", folder) == run("compare", folder / "heldout.parquet")
+    run("clean", folder)
+    for job, input in (("count", folder), ("train", folder), ("shard", folder), ("shard", tmp_path / "clean")):
+        with pytest.raises(DataError, match="has validation but no train split"):
+            run(job, input)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,6 @@ import tokmill
 from tests.core.read.reading import folder_of, listing, splits
 from tokmill import DataError, SettingsError
 from tokmill.core.base.metrics import input_lines
-from tokmill.core.read.settings import ReadSettings
 
 SHARD = "-00000-of-00001-9f3a1c2b.jsonl"
 # Train | validation | test. `datasets` gives just these splits.
@@ -37,7 +36,9 @@ BEYOND_DATASETS = [
     "Wiki_Train.jsonl | Dev/a.jsonl | TEST.jsonl",
     f"data/train_sft{SHARD} | | data/test_sft{SHARD}",
     f"data/law{SHARD} data/wiki{SHARD} | |",
-    "Test_cricket.jsonl Turing-Test.jsonl Zebra.jsonl | |",
+    "Test_cricket.txt Turing-Test.txt Zebra.txt | |",
+    "benchmark/train.jsonl wiki/a.jsonl | | benchmark/test.jsonl",
+    "benches.jsonl strongholdout/a.jsonl | |",
     "news.jsonl train_times.jsonl | |",
 ]
 CHATS = [f"{split}_{use}{SHARD}" for split in ("train", "test") for use in ("sft", "gen")]
@@ -136,11 +137,99 @@ def test_a_mistaken_splits_is_refused(tmp_path, chosen, message):
         splits(folder_of(tmp_path, "train.jsonl test.jsonl"), splits=chosen)
 
 
+HELD_OUT = [
+    *("test", "Test", "TESTS", "testing", "TestSet", "Test_Set", "devtest", "validation", "Valid", "val", "dev", "DEV"),
+    *("heldout", "held_out", "Held-Out", "Held Out", "holdout", "HoldOut", "hold_out_2", "benchmark", "Benchmarks"),
+    *(
+        "eval",
+        "Eval",
+        "evals",
+        "Evaluation",
+        "eval set",
+        "law_heldout",
+        "LAW_TEST",
+        "law_Eval",
+        "mt_bench",
+        "a+b,holdout",
+    ),
+]
+
+
+def by_remedy(root, **settings):
+    """The splits that result from the `--splits` which the refusal names."""
+    with pytest.raises(DataError, match="--splits none") as refused:
+        splits(root, **settings)
+    return splits(root, splits=re.search("--splits '(.*?)'", str(refused.value))[1])
+
+
+@pytest.mark.parametrize("form", ["{}/a.jsonl", "{}.jsonl", "wiki/{}-00003.jsonl.gz", "law/{}/2024/a.txt"])
+def test_what_sounds_held_out_stops_the_job_and_the_remedy_holds_it_out(tmp_path, form):
+    for at, name in enumerate(map(form.format, HELD_OUT)):
+        root = folder_of(tmp_path / str(at), ["law/a.jsonl", "wiki/a.jsonl", name])
+        found = by_remedy(root)
+        assert found.pop("train") == ["law/a.jsonl", "wiki/a.jsonl"] and list(found.values()) == [[name]]
+        assert len(splits(root, splits="none")["train"]) == 3
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "wiki/a.jsonl | dev/a.jsonl val/a.jsonl | benchmark/a.jsonl eval/a.jsonl heldout.jsonl test/a.jsonl",
+        "law/train.jsonl | | heldout/a.jsonl law/test.jsonl",
+        "train/a.jsonl | | test/a.jsonl train/holdout.jsonl train/test.jsonl",
+        "training_data/a.jsonl | | training_data/wiki_heldout.jsonl",
+        f"wiki/a.jsonl | | benchmark/data/train{SHARD}",
+        f"data/wiki{SHARD} | | data/heldout{SHARD}",
+        f"data/train_sft{SHARD} | | data/test_sft{SHARD} holdout/a.jsonl",
+        "Wiki.txt | | Wiki_Test.txt",
+    ],
+)
+def test_one_remedy_holds_out_all_that_is_in_doubt(tmp_path, layout):
+    expected = laid_out(tmp_path, layout)
+    assert by_remedy(tmp_path) == expected
+
+
+def test_a_remedy_keeps_what_was_chosen_already(tmp_path):
+    expected = laid_out(tmp_path, "wiki/a.jsonl | quiz/a.jsonl | benchmark/a.jsonl")
+    assert by_remedy(tmp_path, splits="validation=quiz") == expected
+
+
+def test_a_cards_only_split_may_sound_held_out(tmp_path):
+    card = "configs: [{config_name: default, data_files: [{split: holdout, path: a.jsonl}]}]"
+    folder_of(folder_of(tmp_path, "wiki/a.jsonl") / "quiz", "a.jsonl", card)
+    assert by_remedy(tmp_path) == {"train": ["wiki/a.jsonl"], "test": ["quiz/a.jsonl"]}
+
+
+@pytest.mark.parametrize("name", ["test/a.jsonl", "heldout.jsonl", f"data/test{SHARD}"])
+def test_a_folder_with_one_held_out_file_is_not_train_but_that_file_by_name_is(tmp_path, name):
+    with pytest.raises(DataError, match="--splits none"):
+        listing(folder_of(tmp_path, name)).with_train()
+    assert list(splits(tmp_path / name)) == ["train"]
+
+
+def test_titles_stay_documents(tmp_path, caplog):
+    titles = ["Turing Test.txt", "Turing.txt", "Japanese holdout.txt", "The Benchmark Years/1.md", "Val_Kilmer.txt"]
+    assert splits(folder_of(tmp_path, titles), whole_files=True) == {"train": sorted(titles)} and not caplog.text
+
+
+@pytest.mark.parametrize(
+    "card", [None, "configs: [{config_name: default, data_files: [{split: train, path: 'data/**'}]}]"]
+)
+@pytest.mark.parametrize(
+    ("names", "sources"),
+    [
+        ("data/pol/test/0.jsonl data/pol/train/0.jsonl data/szl/train/0.jsonl", "pol pol szl"),
+        (f"data/de/train{SHARD} data/en/train{SHARD}", "de en"),
+        (f"data/test{SHARD} data/train{SHARD}", "data data"),
+        ("data/test/de/0.jsonl data/train/de/0.jsonl", "data data"),
+        ("data/2023/a.jsonl data/2024/a.jsonl", "data data"),
+    ],
+)
+def test_each_language_of_the_hubs_layout_is_a_source(tmp_path, names, sources, card):
+    assert [file.source for file in listing(folder_of(tmp_path, names, card)).files] == sources.split()
+
+
 def test_what_may_be_a_chance_word_brings_a_warning(tmp_path, caplog):
-    folder_of(tmp_path / "a", "wiki/a.jsonl dev/a.jsonl")
-    assert list(splits(tmp_path / "a")) == ["train"] and "dev/ is taken as one more source" in caplog.text
-    with pytest.raises(DataError, match="cannot tell"):
-        listing(tmp_path / "a", ReadSettings).by_split()
     folder_of(tmp_path / "b", "news.jsonl unit_test_docs.jsonl")
     assert splits(tmp_path / "b")["test"] == ["unit_test_docs.jsonl"]
     assert "unit_test_docs.jsonl is held out by its name" in caplog.text

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 from tokmill.core.base.errors import some_of
 from tokmill.core.read.chosen_splits import choose, own_splits, parse_splits
-from tokmill.core.read.files import SPLITS
+from tokmill.core.read.files import SPLITS, stem_of
 from tokmill.core.read.settings import ReadSettings
-from tokmill.core.read.split_words import SEPARATORS, Found, hub_splits, role_of
+from tokmill.core.read.split_words import SEPARATORS, Found, held_out_step, hub_splits, role_of, without_split_word
 from tokmill.core.read.walk import folders_above
 
 _ALL_TRAIN = "--splits none makes all of it train"
@@ -19,17 +19,20 @@ _ALL_TRAIN = "--splits none makes all of it train"
 class Assignment:
     splits: dict[str, str | None] = field(default_factory=dict)  # of each file to read; None where it is in doubt
     doubts: list[str] = field(default_factory=list)  # errors, for a job that keeps splits apart
+    suspected: dict[str, str] = field(default_factory=dict)  # the name that puts a file in doubt, such as `heldout`
     notes: list[str] = field(default_factory=list)  # warnings, for such a job
 
 
-def assign(found: Mapping[str, Found | None], settings: ReadSettings) -> Assignment:
+def assign(found: Mapping[str, Found | None], settings: ReadSettings, *, is_folder: bool) -> Assignment:
+    """Give each file its split: the one that `settings.splits` names, or else the one that was found."""
     chosen = parse_splits(settings.splits)
-    if chosen == {} or (chosen is None and len(found) == 1):
+    if chosen == {} or (chosen is None and not is_folder):
         return Assignment(dict.fromkeys(found, "train"))
     if chosen is None:
-        return _as_found(found, settings)
+        return _as_found(found, settings.input, _holding_out(found, {}))
     splits = choose(chosen, found, settings.input)
     others = {name: each for name, each in found.items() if name not in splits}
+    remedy = _holding_out(others, chosen)
     if "train" not in chosen:  # it is what it would be without the others
         roles = {name: set(map(role_of, each.splits)) if each else {"train"} for name, each in others.items()}
         others = {name: each for name, each in others.items() if roles[name].isdisjoint(chosen)}
@@ -38,27 +41,21 @@ def assign(found: Mapping[str, Found | None], settings: ReadSettings) -> Assignm
         others = {name: each for name, each in others.items() if _top_folder(name) not in touched}
     else:
         others = {}
-    assignment = _as_found(others, settings)
+    assignment = _as_found(others, settings.input, remedy)
     assignment.splits |= splits
     return assignment
 
 
-def _as_found(found: Mapping[str, Found | None], settings: ReadSettings) -> Assignment:
-    result, where = Assignment(), settings.input
+def _as_found(found: Mapping[str, Found | None], where: str, remedy: str) -> Assignment:
+    result = Assignment()
     named = {name: each for name, each in found.items() if each}
     unnamed = [name for name in found if name not in named]
-    has_train = any(role_of(split) == "train" for each in named.values() for split in each.splits)
-    sources = [name for name, each in named.items() if each.is_bare and not each.family and "/" in name]
-    if sources and unnamed and not has_train and settings.reads_documents:
-        folders = some_of(dict.fromkeys(map(_top_folder, sources)))
-        result.notes.append(
-            f"{where}: has no train split, so {folders} is taken as one more source and is trained on; "
-            f"--splits test={_top_folder(sources[0])} holds it out"
-        )
-        result.splits |= dict.fromkeys(sources, "train")
-        named = {name: each for name, each in named.items() if name not in result.splits}
     _place_named(named, result, where)
-    _place_unnamed(unnamed, named, has_train, result, where)
+    _place_unnamed(unnamed, named, result, where, remedy)
+    for name, step in _sounding_held_out(found).items():
+        if result.splits[name] == "train":
+            result.splits[name], result.suspected[name] = None, step
+            result.doubts.append(f"{where}: {name} sounds held out, and would be trained on; {remedy}")
     if not named and len(own := hub_splits(unnamed)) > 1:
         result.notes.append(f"{where}: its splits {some_of(own, 20)} are all read as train; --splits can choose")
     if len(folds := {fold[0] for name in named if (fold := re.match(r"fold_\d+/", name))}) > 1:
@@ -90,10 +87,9 @@ def _place_named(named: Mapping[str, Found], result: Assignment, where: str) -> 
             )
 
 
-def _place_unnamed(
-    unnamed: list[str], named: Mapping[str, Found], has_train: bool, result: Assignment, where: str
-) -> None:
-    """A source with no splits is train. A file that stands among the splits of one could be any of them."""
+def _place_unnamed(unnamed: list[str], named: Mapping[str, Found], result: Assignment, where: str, remedy: str) -> None:
+    """Make train of each source that names no split. Doubt a file that stands among splits: it could be any."""
+    has_train = any(role_of(split) == "train" for each in named.values() for split in each.splits)
     held = [name for name in named if result.splits[name] != "train"]
     families = {each.family: name for name, each in named.items() if held or each.is_bare or each.is_declared}
     sources = set(map(_top_folder, named)) if held else set()
@@ -104,8 +100,7 @@ def _place_unnamed(
         result.splits[name] = None if kin else "train"
         if kin:
             result.doubts.append(
-                f"{where.rstrip('/')}/{name}: cannot tell its split, while {kin} is {named[kin].splits[0]}; name it "
-                f"train, validation or test, or say which it is: --splits 'train=*,test=PATTERN'. {_ALL_TRAIN}"
+                f"{where.rstrip('/')}/{name}: cannot tell its split, while {kin} is {named[kin].splits[0]}; {remedy}"
             )
         elif held and (not has_train or "/" not in name or _top_folder(name) in sources or "data/" in families):
             unsure.append(name)
@@ -114,6 +109,50 @@ def _place_unnamed(
             f"{where}: no split is named for {some_of(unsure, 3)}, which is read as train, while {some_of(held, 3)} "
             f"is held out by its name; --splits can say otherwise, and {_ALL_TRAIN}"
         )
+
+
+def _sounding_held_out(found: Mapping[str, Found | None]) -> dict[str, str]:
+    """Return the folder or file that sounds held out, for each path that has one and is in no held-out split."""
+    held = {name: each.family for name, each in found.items() if each and _held_out_splits(each)}
+    with_splits, stems, steps = set(held.values()), set(map(stem_of, found)), {}
+    for name, each in found.items():
+        if each is None:
+            step, stem = held_out_step(name), stem_of(name)
+            if not step and " " not in stem and stem != without_split_word(stem) in stems:
+                step = held_out_step(f"{stem}/")  # beside `Wiki.txt`, `Wiki_Test.txt` is no title
+        else:
+            # A dataset with splits of its own may have any name. Within it, a card outweighs the files' names.
+            above = "" if each.family in with_splits else each.family
+            within = f"{each.splits[0]}/" if each.is_declared else name[len(each.family) :]
+            step = held_out_step(above + within, whole_steps=each.is_bare)
+        if step and name not in held:
+            steps[name] = step
+    return steps
+
+
+def _holding_out(found: Mapping[str, Found | None], chosen: Mapping[str, list[str]]) -> str:
+    """Word the remedy for a doubt: a `--splits` that adds to `chosen` all that is or sounds held out."""
+    names = {"train": ["*"]} | {split: list(names) for split, names in chosen.items()}
+    for name, each in found.items():
+        for role, own in _held_out_splits(each) if each else ():
+            word = each and each.is_bare and held_out_step(name[len(each.family) :])
+            names.setdefault(role, []).append(word or own)
+    for name, step in _sounding_held_out(found).items():
+        # In `--splits`, a bare `test` means the split of that name, if there is one.
+        names.setdefault("validation" if role_of(step) == "validation" else "test", []).append(
+            name if step in SPLITS else step
+        )
+    if list(names) == ["train"]:
+        names["test"] = ["PATTERN"]
+    # A pattern's `?` stands for the signs that the setting itself uses.
+    listed = {split: dict.fromkeys(re.sub("[+,']", "?", name) for name in names[split]) for split in names}
+    value = ",".join(f"{split}={'+'.join(listed[split])}" for split in SPLITS if split in listed)
+    return f"say which files are held out, as with --splits '{value}', or rename them. {_ALL_TRAIN}"
+
+
+def _held_out_splits(found: Found) -> list[tuple[str, str]]:
+    """Return the role and the own name of each of a file's splits that is validation or test."""
+    return [(role, own) for own in found.splits if (role := role_of(own)) and role != "train"]
 
 
 def _example(roles: Mapping[str, str | None]) -> str:

@@ -37,7 +37,9 @@ class _Config(msgspec.Struct):
 
 
 def find_splits(tree: Tree, names: Sequence[str], config: str) -> Declared:
-    """The files to read, and what is said of each. A card speaks for its own folder, and names for the rest."""
+    """Return the files to read, with each one's splits. A card speaks for its own folder, and names for the rest."""
+    if tree.held_out_text in names:
+        return dict.fromkeys(names, Found(("validation",), "", is_declared=True))
     cards: dict[str, list[_Config]] = {}
     within: dict[str | None, list[str]] = defaultdict(list)
     for name in names:
@@ -121,7 +123,7 @@ def _files_of(config: _Config, folder: str, names: list[str], where: str) -> Dec
 
 
 def _configs(tree: Tree, folder: str) -> list[_Config]:
-    """Our own manifest knows more than the card beside it, which can only list what `datasets` reads."""
+    """Return a folder's configs. Our manifest gives the default one, as a card lists only what `datasets` reads."""
     configs = _card(tree, folder)
     if noted := [_Split(origin["split"], glob.escape(name)) for name, origin in tree.origins(folder).items()]:
         return [_Config("default", [*noted]), *(replace(c, default="") for c in configs if c.config_name != "default")]

@@ -32,7 +32,7 @@ def parse_splits(value: object) -> dict[str, list[str]] | None:
 
 
 def choose(chosen: dict[str, list[str]], found: Mapping[str, Found | None], where: str) -> dict[str, str]:
-    """The split of each file that `chosen` names: by the dataset's own split, or by a name or pattern in its path."""
+    """Return the split of each file that `chosen` names: by its own split, or by a name or pattern in its path."""
     own = own_splits(found)
     splits: dict[str, str] = {}
     for split, wanted in ((split, name) for split, names in chosen.items() for name in names if name != _REST):
@@ -52,7 +52,7 @@ def choose(chosen: dict[str, list[str]], found: Mapping[str, Found | None], wher
 
 
 def own_splits(found: Mapping[str, Found | None]) -> dict[str, list[str]]:
-    """The files of each split, by the dataset's own name for it."""
+    """Return the files of each split, by the dataset's own name for it."""
     own: dict[str, list[str]] = {}
     for name, each in found.items():
         for split in each.splits if each and (each.is_declared or len(each.splits) == 1) else ():

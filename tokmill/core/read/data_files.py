@@ -40,11 +40,10 @@ _NOTE = re.compile(
 _IGNORED_BY_DATASETS = re.compile(r"(^|/)(__[^/]*/|config\.json$)")
 # What is no document though it may hold no NUL: backups, unfinished downloads, pointers, checksums and PDF.
 _NO_DOCUMENT = re.compile(r"(~|\._COPYING_|\.(bak|orig|tmp|part|incomplete|dvc|lock|crc|md5|sha\d+|pdf))$", re.I)
-_HELD_RECORDS_UNSAID = ("convert", "download", "folds", "unpack")  # in manifests that lack the key `holds_records`
 
 
 def data_files(tree: Tree, options: ReadOptions, out: str | None) -> dict[str, str]:
-    """The format of each data file, by name, in sorted order. What is left out and could be data brings a warning."""
+    """Return the format of each data file, by name, in sorted order. Warn of what is left out and could be data."""
     _check_delta_logs(tree)
     ours = _our_own(tree, out)
     spark = {folder for folder, base in map(folder_and_base, tree.sizes) if base.startswith(("part-", "_SUCCESS"))}
@@ -72,7 +71,7 @@ def data_files(tree: Tree, options: ReadOptions, out: str | None) -> dict[str, s
 
 
 def warn_of_likely_mistakes(tree: Tree, files: Sequence[InputFile], options: ReadOptions) -> None:
-    """Files that are read as they are asked to be, though that may not be what is meant."""
+    """Warn of files that are read as asked, but probably not as meant: twice, as data, or line by line."""
     forms: dict[object, list[str]] = defaultdict(list)
     for file in files:
         if kind_of(file.name)[0]:
@@ -102,13 +101,13 @@ def warn_of_likely_mistakes(tree: Tree, files: Sequence[InputFile], options: Rea
 
 
 def _is_hidden_from_spark(name: str, spark_folders: set[str]) -> bool:
-    """In a folder that it wrote, Spark reads nothing that starts with `_`, unless that is a partition: `_day=1`."""
+    """Tell whether Spark would skip a file: in its folders, all that starts with `_`, but a partition: `_day=1`."""
     steps = zip(folders_above(name), name.split("/"), strict=True)
     return any(step.startswith("_") and "=" not in step and folder in spark_folders for folder, step in steps)
 
 
 def _is_text(tree: Tree, name: str, encoding: str | None) -> bool:
-    """As Git tells it: no NUL in the first 8,000 bytes."""
+    """Tell whether a file is text, as Git does: it has no NUL in the first 8,000 bytes."""
     if _NO_DOCUMENT.search(name) or kind_of(name)[1]:
         return False
     head = tree.read(name, 8000)
@@ -116,7 +115,7 @@ def _is_text(tree: Tree, name: str, encoding: str | None) -> bool:
 
 
 def _check_delta_logs(tree: Tree) -> None:
-    """A Delta table keeps the files of its old versions, and only its log tells them from the present ones."""
+    """Refuse a Delta table that keeps files of old versions, which only its log tells from the present ones."""
     for name in sorted(tree.sizes):
         table, is_log, base = f"/{name}".partition("/_delta_log/")
         if is_log and re.fullmatch(r"\d{20}\.json", base):
@@ -129,16 +128,16 @@ def _check_delta_logs(tree: Tree) -> None:
 
 
 def _our_own(tree: Tree, out: str | None) -> set[str]:
-    """What tokmill wrote there that is no data: a second run must read what the first one read."""
+    """Return the files that tokmill wrote there and that are no data, so a second run reads what the first did."""
     left_out: set[str] = set()
     for folder, manifest in tree.manifests.items():
         not_data = ["manifest.json", "rejects.jsonl", *manifest.get("details", {}).get("not_data", [])]
         left_out |= {folder + name for name in not_data}
         here = None if is_url(tree.root) else Path(tree.root, folder).resolve()
         is_out = out is not None and here == local_path(out).resolve()
-        if is_out or not manifest.get("holds_records", manifest["job"] in _HELD_RECORDS_UNSAID):
+        if is_out or not manifest["holds_records"]:
             left_out |= {folder + output for output in manifest["outputs"]}
-            # Pointed straight at a tokenizer's folder with no other data, a job reads its held-out text.
+            # Pointed straight at a folder with held-out text and no other data, a job reads that, as validation.
             if not is_out and not folder and not any(kind_of(other)[0] for other in tree.sizes.keys() - left_out):
-                left_out -= {"heldout.parquet"}
+                left_out -= {tree.held_out_text}
     return left_out

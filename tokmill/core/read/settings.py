@@ -11,7 +11,7 @@ from tokmill.core.read.chosen_splits import parse_splits
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    reads_documents: ClassVar[bool] = False  # its input is a corpus of sources, one of which may be called `dev`
+    reads_documents: ClassVar[bool] = False  # its input is a corpus, whose sources are keys of its metrics
 
     splits: Nested | None = setting(
         None, "which files are which split, such as train=train_sft,test=test_sft; `none` makes all train"
@@ -43,7 +43,7 @@ class ReadOptions:
 
     @property
     def separator(self) -> str | None:
-        """The delimiter as a character: a tab is hard to type in a shell."""
+        """Return the delimiter as a character: a tab is hard to type in a shell."""
         return "\t" if self.delimiter in ("\\t", "tab") else self.delimiter
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from tokmill.core.read.files import stem_of
+from tokmill.core.read.files import kind_of, stem_of
 from tokmill.core.read.walk import folder_and_base
 
 WORDS = {
@@ -17,6 +17,9 @@ SEPARATORS = "-._ 0123456789="  # with the `=` of Spark's `split=train`
 
 _WORD = re.compile(rf"(?<![^{SEPARATORS}/])({'|'.join(WORDS)})(?![^{SEPARATORS}/])", re.IGNORECASE | re.ASCII)
 _BARE = re.compile(r"(train|validation|valid|dev|val|test)", re.IGNORECASE | re.ASCII)
+# Words that `datasets` takes for no split, and its own in any letter case. They place no file, but raise a doubt.
+_HELD_OUT = "h[eo]ld[-_ ]?outs?|bench(marks?)?|(dev|val)?tests?|testing|evals?|evaluations?|val|valid|validations?|dev"
+_HELD_OUT_WORD = re.compile(rf"(?<![^\W\d_])({_HELD_OUT})([-_ ]?(sets?|splits?|data))?(?![^\W\d_])", re.IGNORECASE)
 _SHARDED = re.compile(r"(\w+(?:\.\w+)*)-\d{5}-of-\d{5}.*")
 _SHARD_NUMBER = re.compile(
     r"(-\d{5}-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}.*"  # Spark's part-00000-<job's id>-c000.snappy
@@ -38,14 +41,29 @@ def names_a_split(name: str) -> bool:
     return _WORD.search(name) is not None
 
 
+def held_out_step(name: str, *, whole_steps: bool = False) -> str | None:
+    """Return the first folder or file in a path that sounds held out: 'wiki/Held_Out-01.jsonl' -> 'Held_Out'.
+
+    A title such as 'Turing Test.txt' does not. With `whole_steps`, nor does any name with further words.
+    """
+    *folders, base = stem_of(name).split("/")
+    for step in (*folders, without_shard_number(base)):
+        is_text = step not in folders and kind_of(name)[0] in ("text", None)
+        for word in _HELD_OUT_WORD.finditer(step):
+            is_title = (is_text or word[0].istitle()) if " " in step else (is_text and word[0].istitle())
+            if word[0] == step.strip(SEPARATORS) or not (is_title or whole_steps):
+                return step
+    return None
+
+
 def role_of(split: str) -> str | None:
-    """Which of train, validation and test a dataset's own name stands for: 'test_sft' -> 'test'."""
+    """Return which of train, validation and test a dataset's own name stands for: 'test_sft' -> 'test'."""
     roles = _roles(_WORD.finditer(split))
     return roles[0] if len(roles) == 1 else None
 
 
 def hub_splits(names: Iterable[str]) -> list[str]:
-    """What `datasets` would call the splits of the files that are laid out as on the Hub."""
+    """Return what `datasets` would call the splits of the files that are laid out as on the Hub."""
     sharded = (_SHARDED.fullmatch(base) for folder, base in map(folder_and_base, names) if folder == "data/")
     return list(dict.fromkeys(found[1] for found in sharded if found))
 
@@ -62,7 +80,7 @@ def without_split_word(source: str) -> str:
 
 
 def by_names(names: Sequence[str]) -> dict[str, Found]:
-    """For each file whose path tells a split."""
+    """Return the splits that each file's path names. Files that name none are left out."""
     words = {name: list(_WORD.finditer(stem_of(name))) for name in names}
     if "train" not in _roles(word for each in words.values() for word in each):  # `Turing Test.txt` is a title
         words = {name: [word for word in each if word[0].islower() or _is_bare(word)] for name, each in words.items()}
@@ -80,7 +98,7 @@ def by_names(names: Sequence[str]) -> dict[str, Found]:
 
 
 def _by_shard_names(names: Iterable[str]) -> dict[str, Found]:
-    """The Hub's `data/train_sft-00000-of-00003.parquet`, where all before the number is the split's name."""
+    """Return the splits of files named as on the Hub: 'data/train_sft-00000-of-00003.parquet' is in 'train_sft'."""
     folders: dict[str, dict[str, str]] = defaultdict(dict)
     for name in names:
         folder, base = folder_and_base(name)

@@ -33,19 +33,25 @@ class Tree:
 
     @functools.cached_property
     def manifests(self) -> dict[str, dict[str, Any]]:
-        """The manifest of each folder that tokmill wrote."""
+        """Return the manifest of each folder that tokmill wrote."""
         manifests = {}
         for name in self.sizes if self.is_folder else ():
             folder, base = folder_and_base(name)
             if base == "manifest.json" and b'"tokmill_format"' in self.read(name, 64):
                 try:
-                    manifests[folder] = json.loads(self.read(name))
+                    manifests[folder] = _completed(json.loads(self.read(name)))
                 except ValueError:
                     raise DataError(f"{self.location(name)}: the manifest is damaged; make this folder again") from None
         return manifests
 
+    @property
+    def held_out_text(self) -> str | None:
+        """Return the name of the held-out text that the folder's own manifest lists, as a tokenizer's does."""
+        name: str | None = self.manifests.get("", {}).get("details", {}).get("held_out_text")
+        return name
+
     def origins(self, folder: str) -> dict[str, dict[str, Any]]:
-        """The `source` and `split` that each file had, where a job that writes a file for each has noted them."""
+        """Return the `source` and `split` that each file had, where the job that wrote them has noted that."""
         details = self.manifests.get(folder, {}).get("details", {})
         noted = details.get("origins") or details.get("declared", {})  # the name in 0.1.0's `map_records`
         return {name: origin for name, origin in noted.items() if "split" in origin}
@@ -58,6 +64,7 @@ class Tree:
 
 
 def walk(location: str) -> Tree:
+    """List the files under a path or URL, with their sizes."""
     if is_url(location):
         is_folder, found = list_url(location)
         shown = (name for name in found if not (is_folder and any(map(_is_hidden, name.split("/")))))
@@ -81,6 +88,14 @@ def folder_and_base(name: str) -> tuple[str, str]:
 def folders_above(name: str) -> list[str]:
     """'a/b/c.txt' -> ['', 'a/', 'a/b/']."""
     return ["", *(name[: at + 1] for at, sign in enumerate(name) if sign == "/")]
+
+
+def _completed(manifest: dict[str, Any]) -> dict[str, Any]:
+    """Add to a manifest what earlier releases left to be told from the names of its job and files."""
+    manifest.setdefault("holds_records", manifest["job"] in ("convert", "download", "folds", "unpack"))
+    if not manifest["holds_records"] and "heldout.parquet" in manifest["outputs"]:
+        manifest.setdefault("details", {}).setdefault("held_out_text", "heldout.parquet")
+    return manifest
 
 
 def _walk_folder(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[tuple[str, int]]:

@@ -117,6 +117,7 @@ class Folder(Files):
         self._job, self._settings = job, settings
         self._owned = swap.owned_files(out)
         self._adopted: dict[str, str] = {}
+        self.details: dict[str, Any] = {}  # for the manifest, from what writes a file that several jobs have
 
     def path(self, name: str) -> Path:
         if name not in self._owned and os.path.lexists(self._out / name):
@@ -159,7 +160,7 @@ class Folder(Files):
             "inputs": (reading.inputs() if reading else {}) | (inputs or {}),
             "tokenizer": tokenizer,
             "outputs": {name: {"sha256": hashes[name], "bytes": (new / name).stat().st_size} for name in names},
-            "details": details or {},
+            "details": (details or {}) | self.details,
             "metrics": metrics,
         }
         self.write_bytes(MANIFEST, sealed(manifest))

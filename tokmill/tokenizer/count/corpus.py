@@ -40,6 +40,7 @@ def check_holdout(sources: Mapping[str, Mapping[str, int]], holdout: float, name
 def write_evidence(folder: Folder, corpus: Corpus) -> None:
     """Write what an honest evaluation needs: text that was not seen, and a way to tell text that was."""
     folder.write_bytes(HELDOUT, corpus.heldout_parquet)
+    folder.details["held_out_text"] = HELDOUT
     write_npy(folder, SEEN, "<u8", corpus.seen.shape, [corpus.seen])
 
 
