@@ -390,6 +390,7 @@ stages:
       - tokmill/core/store
       - tokmill/core/text
       - tokmill/corpus/download
+      - tokmill/corpus/records
       - tokmill/corpus/schema
       - tokmill/posttraining/chat
       - tokmill/posttraining/convert
@@ -599,6 +600,7 @@ stages:
       - tokmill/corpus/clean/data_card.py
       - tokmill/corpus/clean/dedup.py
       - tokmill/corpus/clean/editing.py
+      - tokmill/corpus/clean/filtering.py
       - tokmill/corpus/clean/job.py
       - tokmill/corpus/clean/ledger.py
       - tokmill/corpus/clean/pii.py

@@ -23,7 +23,7 @@ _HOMES = {
     "Supervised": "posttraining.sft.loader",
     "Tokens": "pretraining.loader",
     "map_records": "corpus.records.map_records",
-    "Drop": "corpus.records.map_records",
+    "Drop": "corpus.records.function",
     "read_records": "corpus.records.read_records",
     "run_stage": "stage",
 }

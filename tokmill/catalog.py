@@ -47,6 +47,7 @@ _REPOSITORY_COMMANDS = (
     Entry("card", "repository.card", None, "print a data card for the repository, or for one output"),
     Entry("upgrade", "repository.upgrade", None, "renew a repository's pins and stages"),
 )
+_MAP_RECORDS = Entry("map_records", "corpus.records.map_records", None)  # only a function, as it takes one
 
 ENTRIES = {entry.name: entry for entry in (*_JOBS, *_REPOSITORY_COMMANDS)}
 JOBS = {entry.name: entry for entry in _JOBS if entry.help}
@@ -61,10 +62,10 @@ def load(entry: Entry) -> "Job[Any]":
 
 
 def job_of(manifest: dict[str, Any]) -> "Job[Any]":
-    """Return the job that wrote a manifest. One that is not listed, such as `map_records`, has only the defaults."""
+    """Return the job that wrote a manifest. One that is not listed, as of a later release, has only the defaults."""
     from tokmill.core.base.job import Job
 
-    entry = ENTRIES.get(name := manifest["job"])
+    entry = (ENTRIES | {_MAP_RECORDS.name: _MAP_RECORDS}).get(name := manifest["job"])
     return load(entry) if entry else Job(name=name, about="", settings=dict, run=dict, summary=str)
 
 

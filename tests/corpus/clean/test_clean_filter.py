@@ -4,7 +4,7 @@ import pytest
 
 from tests.corpus.clean.cleaning import clean, prose
 from tests.support import write_jsonl
-from tokmill.core.base.errors import DataError, SettingsError, TokmillError
+from tokmill.core.base.errors import SettingsError, TokmillError
 from tokmill.core.base.settings import build
 from tokmill.corpus.clean.job import JOB
 
@@ -60,18 +60,16 @@ def test_a_table_keeps_its_types(tmp_path):
     assert pyarrow.parquet.read_table(done.out / "in.parquet") == table.take([0, 2]).set_column(
         0, "text", pa.array(["a", "ccc"])
     )
-    for body, message in (
-        ('return {**record, "new": 1}', "cannot add 'new'"),
-        ('return {**record, "n": 1.5}', "keep to its type"),
-    ):
-        with pytest.raises(DataError, match=message):
-            clean(tmp_path, tmp_path / "in.parquet", filter=written(tmp_path, body))
+    done = clean(
+        tmp_path, tmp_path / "in.parquet", filter=written(tmp_path, 'return {**record, "new": record["n"] / 2}')
+    )
+    assert pyarrow.parquet.read_table(done.out / "in.parquet") == table.append_column("new", [[0.5, 1.0, 1.5]])
 
 
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ('return record["url"]', r"in.jsonl:1 \(id 'first'\): the filter raised KeyError: 'url', at .*mine.py:4"),
+        ('return record["url"]', r"in.jsonl:1 \(id 'first'\): the function raised KeyError: 'url', at .*mine.py:4"),
         ("pass", "in.jsonl:1 .* returned None; return True"),
         ('return "too_short"', "returned 'too_short'; return True"),
         ('return {"text": 5}', "in.jsonl:1 .*must be text"),

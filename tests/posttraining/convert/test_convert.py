@@ -102,7 +102,8 @@ def test_a_split_with_nothing_usable_gets_no_file(tmp_path, caplog):
     write_jsonl(tmp_path / "in/train.jsonl", [{"question": "Why?", "answer": "So."}])
     write_jsonl(tmp_path / "in/test.jsonl", [{"question": "Why?"}])
     assert tokmill.convert(tmp_path / "in", to="sft", out=tmp_path / "out")["rows"] == {"train": 1, "test": 0}
-    assert set(folder_bytes(tmp_path / "out")) == {"train.parquet", "manifest.json"} and "no file" in caplog.text
+    written = {name for name in folder_bytes(tmp_path / "out") if not name.startswith(".origins/train.")}
+    assert written == {"train.parquet", "manifest.json"} and "no file" in caplog.text
 
 
 def test_map_names_the_columns(tmp_path):

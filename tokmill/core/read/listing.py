@@ -26,6 +26,10 @@ class Listing:
     _doubts: list[str] = field(default_factory=list)
     _notes: list[str] = field(default_factory=list)
 
+    @property
+    def has_doubts(self) -> bool:
+        return bool(self._doubts)
+
     def by_split(self) -> dict[str, list[InputFile]]:
         """Return the files of each split that is there, train first. Stop if any file's split is in doubt."""
         if self._doubts:

@@ -35,7 +35,7 @@ class TextUnit(Unit):
             lines, texts = filled + self.line, Texts.from_runs(data, starts[filled], (ends - starts)[filled])
         if (over := texts.lengths > self.settings.max_record).any():
             raise too_large(self.file, lines[over][0], self.settings.max_record)
-        if isinstance(want, Columns) and utf8.is_valid(data):
+        if isinstance(want, Columns) and not (want.further and want.further(("text",))) and utf8.is_valid(data):
             nothing = Texts(data[:0], np.zeros(len(texts) + 1, np.int64))
             columns = {name: texts if plain_name(name) == "text" else nothing for name in want.names}
             return of_columns(self.file, lines, columns, ["text"], nothing)

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from tokmill.core.base import yaml_files
 from tokmill.core.read.files import SPLITS
+from tokmill.corpus.records.tables import common_type
 
 CARD = "README.md"
 
@@ -106,7 +107,7 @@ def _features(files: Sequence[Written]) -> list[dict[str, Any]]:
 
 def _unified(types: list[Any]) -> Any:
     try:
-        return pa.unify_schemas([pa.schema({"": kind}) for kind in types], promote_options="permissive")[0].type
+        return common_type(types)
     except pa.ArrowException:  # such as an id that is a number in one file
         return pa.string()
 

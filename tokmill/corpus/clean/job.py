@@ -4,10 +4,9 @@ Each file is measured once, to a stored part. The verdicts are decided from thos
 written again with the records that stay.
 """
 
-import contextlib
 import dataclasses
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +14,11 @@ import numpy as np
 from tokmill.core.base.errors import DataError, printable, warn
 from tokmill.core.base.filesystem import local_path, sha256_of
 from tokmill.core.base.job import Job, Stage
-from tokmill.core.base.metrics import Metrics, input_lines, metric_key, picked
+from tokmill.core.base.metrics import Metrics, input_lines, metric_key, picked, records_line
 from tokmill.core.engine.ordered import thread_map
 from tokmill.core.engine.parts import scan
 from tokmill.core.engine.reading import Reading
+from tokmill.core.read.files import InputFile
 from tokmill.core.store.arrays import ParquetFile
 from tokmill.core.store.folder import Folder, output_folder
 from tokmill.core.store.manifest import MANIFEST, is_ours, read_manifest
@@ -27,18 +27,18 @@ from tokmill.corpus.clean.advice import warnings_of
 from tokmill.corpus.clean.card import cards_of
 from tokmill.corpus.clean.data_card import card_part
 from tokmill.corpus.clean.editing import EDITS, Editor
+from tokmill.corpus.clean.filtering import run_filter
 from tokmill.corpus.clean.ledger import Ledger
 from tokmill.corpus.clean.quality_rules import PRESETS, rules_by_source
 from tokmill.corpus.clean.repeated_lines import find_repeated
 from tokmill.corpus.clean.report.page import REPORT, report_html, shown_records
 from tokmill.corpus.clean.scanning import Scanner
 from tokmill.corpus.clean.settings import FOLDER, Settings, StageSettings
-from tokmill.corpus.clean.shapes import Documents, shape_of
+from tokmill.corpus.clean.shapes import DocumentKind, shape_of
 from tokmill.corpus.clean.survey import REMOVED, Survey
-from tokmill.corpus.clean.verdicts import Verdicts, step_of
+from tokmill.corpus.clean.verdicts import Verdicts
 from tokmill.corpus.clean.writing import write_outputs
-from tokmill.corpus.records.function import Filtered, run_filter
-from tokmill.corpus.records.writer import rereading
+from tokmill.corpus.records.function import Applied
 from tokmill.corpus.signals import language
 from tokmill.corpus.signals.decontamination import read_benchmarks
 
@@ -59,12 +59,12 @@ def run(settings: Settings) -> Metrics:
         shapes = list(
             thread_map(lambda file: shape_of(file, settings, texts.get(file.source)), files, settings.workers)
         )
-        source, filtered = reading, list[Filtered]()
+        source, filtered = reading, dict[InputFile, Applied]()
         if settings.filter:
             filtered = run_filter(reading, settings, dict(zip(files, shapes, strict=True)), folder.scratch)
-            source = Reading(dataclasses.replace(settings, encoding=None), [each.file for each in filtered])
+            source = Reading(dataclasses.replace(settings, encoding=None), list(filtered))
             source.store = None
-        read = [each.file for each in filtered] or files
+        read = list(filtered) or files
         scanner = Scanner(
             shapes=dict(zip(read, shapes, strict=True)),
             stop_words={file: by_source[metric_key(file.source)].stop_words for file in read},
@@ -74,14 +74,13 @@ def run(settings: Settings) -> Metrics:
         )
         if settings.repeated_lines:
             scanner = _with_repeated_lines(scanner, source.again(), settings, filtered, folder)
-        with rereading() if filtered else contextlib.nullcontext():
-            parts = scan(source, scanner.measuring(), folder.scratch, read, label="measuring")
+        parts = scan(source, scanner.measuring(), folder.scratch, read, label="measuring")
         ledger = _ledger(Ledger(parts), filtered)
         if not len(ledger.reasons):
             reading.require_kept()
         verdicts = Verdicts(ledger, files, by_source, benchmarks)
         verdicts.decide(settings, languages, folder.scratch)
-        return _finish(settings, reading, source, scanner, verdicts, folder)
+        return _finish(settings, reading, source, scanner, verdicts, filtered, folder)
 
 
 def _spare_earlier_data(settings: Settings) -> None:
@@ -90,25 +89,23 @@ def _spare_earlier_data(settings: Settings) -> None:
         raise DataError(f"{settings.out}: holds data, which a dry run would replace by a report; choose another --out")
 
 
-def _ledger(ledger: Ledger, filtered: Sequence[Filtered]) -> Ledger:
-    """With the filter's verdicts, and the rows of the raw files."""
-    for file, each in enumerate(filtered):
-        for name in each.names[1:]:
-            if step_of(name) != "filter" and name != "empty":
-                raise DataError(f"filter: {name!r} is a reason of tokmill's own; name yours otherwise, as my_{name}")
-        ledger.lines[ledger.span(file)] = each.lines
-        ledger.reasons[ledger.span(file)] = np.array(list(map(ledger.code, each.names)))[each.reasons]
+def _ledger(ledger: Ledger, filtered: Mapping[InputFile, Applied]) -> Ledger:
+    """Enter the filter's verdicts and the rows of the input files in the ledger, and return it."""
+    for file, part in enumerate(ledger.parts):
+        if applied := filtered.get(part.file):
+            ledger.lines[ledger.span(file)] = applied.lines
+            ledger.reasons[ledger.span(file)] = np.array(list(map(ledger.code, applied.names)))[applied.reasons]
     return ledger
 
 
 def _with_repeated_lines(
-    scanner: Scanner, reading: Reading, settings: Settings, filtered: Sequence[Filtered], folder: Folder
+    scanner: Scanner, reading: Reading, settings: Settings, filtered: Mapping[InputFile, Applied], folder: Folder
 ) -> Scanner:
-    files = [file for file, shape in scanner.shapes.items() if isinstance(shape, Documents)]
+    files = [file for file, shape in scanner.shapes.items() if isinstance(shape, DocumentKind)]
     if not files:
         return scanner
     parts = scan(reading, scanner.listing_lines(), folder.scratch, files, label="counting lines")
-    ledger = _ledger(Ledger(parts), [each for each in filtered if isinstance(scanner.shapes[each.file], Documents)])
+    ledger = _ledger(Ledger(parts), filtered)
     similarity = settings.similarity if settings.dedup == "near" else None
     lines = find_repeated(ledger, settings.repeated_lines or 0, similarity, folder.scratch)
     return dataclasses.replace(scanner, editor=dataclasses.replace(scanner.editor, lines=lines))
@@ -120,18 +117,17 @@ def _finish(
     source: Reading,
     scanner: Scanner,
     verdicts: Verdicts,
+    filtered: Mapping[InputFile, Applied],
     folder: Folder,
 ) -> Metrics:
     removed = None if settings.dry_run else ParquetFile(folder.path(REMOVED))
     survey = Survey.of(verdicts, removed)
     if removed:
         removed.close()
-    metrics = (
-        reading.listing.metrics() | survey.metrics(reading) | _further_metrics(settings, scanner, verdicts, survey)
-    )
-    shown = shown_records(verdicts, survey)
-    with rereading():
-        output = write_outputs(verdicts, scanner, source.settings, folder, shown, dry_run=settings.dry_run)
+    metrics = reading.listing.metrics() | survey.metrics(reading, verdicts)
+    metrics |= _further_metrics(settings, scanner, verdicts, survey)
+    shown, keys = shown_records(verdicts, survey), [applied.keys for applied in filtered.values()]
+    output = write_outputs(verdicts, scanner, source.settings, folder, shown, keys, dry_run=settings.dry_run)
 
     chats = [name for name, each in metrics["sources"].items() if each.get("conversations")]
     unjudged = [
@@ -177,6 +173,8 @@ def _further_metrics(settings: Settings, scanner: Scanner, verdicts: Verdicts, s
 def summary(metrics: Metrics) -> str:
     sizes, sources = metrics["bytes"], metrics["sources"]
     lines = [input_lines(metrics), f"text: {sizes['read']:,} bytes read, {metrics['written_bytes']:,} kept"]
+    if results := metrics.get("results"):
+        lines.append(records_line(results).replace("records:", "the filter's results:"))
     for name, each in list(sources.items())[:_SOURCES_SHOWN]:
         records = each["records"]
         kind = f", {each['conversations']:,} read as conversations" if "conversations" in each else ""

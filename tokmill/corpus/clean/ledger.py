@@ -9,19 +9,15 @@ from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import offsets_of
 from tokmill.core.engine.part_file import Chunk
 from tokmill.core.engine.parts import Part
+from tokmill.corpus.records.writer import row_numbers
 
 KEPT = 0
 _MOST_REASONS = 1000
 
 
-def rows_of(lines: Array, places: Array) -> Array:
-    """Each record's line or, where several share one as in a JSON array, its number."""
-    return lines if (np.diff(lines) > 0).all() else places + 1
-
-
 def _rows_in(part: Part) -> Array:
     found = [np.stack([chunk["lines"], chunk["first"] + chunk["places"]]) for chunk in part.chunks("lines", "places")]
-    return rows_of(*np.hstack([np.zeros((2, 0), np.int64), *found])).copy()
+    return row_numbers(*np.hstack([np.zeros((2, 0), np.int64), *found])).copy()
 
 
 class Ledger:
@@ -44,7 +40,7 @@ class Ledger:
         return int(np.searchsorted(self.starts, record, "right")) - 1
 
     def chunks(self, *names: str, files: Sequence[int] | None = None) -> Iterator[tuple[int, slice, Chunk]]:
-        """Each unit's file, its records, and these of its entries."""
+        """Yield each unit's file, its records, and these of its entries."""
         for file in range(len(self.parts)) if files is None else files:
             start = int(self.starts[file])
             for chunk in self.parts[file].chunks("empty", *names):
@@ -56,6 +52,12 @@ class Ledger:
         kept: Array = self.reasons[records] == KEPT
         return kept
 
+    def record_reasons(self, file: int) -> Array:
+        """Return each record's reason. One that a filter made several of is kept if any is, and else as its first."""
+        reasons = self.reasons[self.span(file)]
+        starts = np.flatnonzero(np.diff(self.lines[self.span(file)], prepend=0))
+        return np.where(np.minimum.reduceat(reasons, starts) == KEPT, KEPT, reasons[starts])
+
     def code(self, reason: str) -> int:
         if reason not in self.names:
             if len(self.names) == _MOST_REASONS:
@@ -64,5 +66,5 @@ class Ledger:
         return self.names.index(reason)
 
     def drop(self, reason: str, records: slice, mask: Array) -> None:
-        """A record keeps the first reason that it is given."""
+        """Drop the records of the mask, unless they have been dropped for another reason."""
         self.reasons[records][mask & self.kept(records)] = self.code(reason)

@@ -10,12 +10,13 @@ import xxhash
 
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Ragged, Texts
+from tokmill.core.engine.lineage import keys_identity
 from tokmill.core.engine.part_file import Chunk
 from tokmill.core.engine.parts import Step
 from tokmill.core.read.batch import Batch, Want
 from tokmill.core.read.files import InputFile
 from tokmill.corpus.clean.editing import Editor
-from tokmill.corpus.clean.shapes import Documents, Shape, View
+from tokmill.corpus.clean.shapes import DocumentKind, RecordKind, View
 from tokmill.corpus.signals import language
 from tokmill.corpus.signals.decontamination import Index
 from tokmill.corpus.signals.lines import lines_of
@@ -28,7 +29,7 @@ FIRST_ROWS, ONE_IN = 32, 32
 
 @dataclass(frozen=True)
 class Scanner:
-    shapes: dict[InputFile, Shape]
+    shapes: dict[InputFile, RecordKind]
     stop_words: dict[InputFile, tuple[str, ...]]
     editor: Editor
     all_languages: bool
@@ -47,7 +48,7 @@ class Scanner:
         return self.shapes[file].want
 
     def _key(self, shared: list[Any], file: InputFile) -> Any:
-        return [dataclasses.asdict(self.shapes[file]), self.stop_words[file], shared]
+        return [dataclasses.asdict(self.shapes[file]), self.stop_words[file], keys_identity(file), shared]
 
     def _measure(self, batch: Batch) -> Chunk:
         shape = self.shapes[batch.file]
@@ -59,8 +60,9 @@ class Scanner:
             "edited_sizes": view.whole.lengths,
             "edits": view.edits,
             "ids": batch.record_ids(),
+            "keys": view.keys,
         }
-        if isinstance(shape, Documents):
+        if isinstance(shape, DocumentKind):
             chunk["signals"] = signals_of(texts, self.stop_words[batch.file])[slots]
         else:
             chunk["edited_sizes"] = view.whole.lengths - len("\n\n\n\n")

@@ -19,6 +19,7 @@ from tokmill.core.read.files import InputFile
 from tokmill.core.read.settings import ReadSettings
 from tokmill.core.read.template import TextTemplate
 from tokmill.corpus.clean.editing import EDITS, Editor
+from tokmill.corpus.records.keys import key_columns, record_keys
 from tokmill.corpus.schema import row_functions
 from tokmill.corpus.schema.chat_turns import turns
 from tokmill.corpus.schema.columns import REPLIES, recognise
@@ -41,15 +42,16 @@ class View:
     contexts: Array  # and if these hashes are equal
     sizes: Array  # the bytes of the text before its edits
     edits: Array
+    keys: Array  # their split keys, from before the edits
 
 
 @dataclass(frozen=True)
-class Documents:
+class DocumentKind:
     text: str
 
     @property
     def want(self) -> Columns:
-        return Columns(TextTemplate(self.text).columns, text_setting=True, with_ids=True)
+        return Columns(TextTemplate(self.text).columns, text_setting=True, with_ids=True, further=key_columns)
 
     @property
     def whole_rows(self) -> Rows:
@@ -57,12 +59,12 @@ class Documents:
 
     def view(self, batch: Batch, editor: Editor) -> View:
         template = TextTemplate(self.text)
-        sizes, edits = template.render(batch).lengths, np.zeros((len(batch), len(EDITS)), np.int32)
+        raw, edits = template.render(batch), np.zeros((len(batch), len(EDITS)), np.int32)
         for name in template.columns:
             batch.columns[name], counts = editor.texts(batch.columns[name])
             edits += counts
         texts = template.render(batch)
-        return View(texts, (texts,), np.zeros(len(batch), np.uint64), sizes, edits)
+        return View(texts, (texts,), np.zeros(len(batch), np.uint64), raw.lengths, edits, record_keys(batch, raw))
 
     def edited(self, rows: list[Row], editor: Editor, file: InputFile) -> list[Row]:
         for name in self.want.text:
@@ -81,7 +83,7 @@ class Documents:
 
 
 @dataclass(frozen=True)
-class Conversations:
+class ConversationKind:
     """Also prompts with their responses, and preference pairs."""
 
     columns: dict[str, str]  # by part, as `recognise` names them
@@ -105,9 +107,8 @@ class Conversations:
                 records[at] = self._sides(edited)
         contexts, asked, replied = (Texts.of(record[side] for record in records) for side in range(3))
         apart = np.frombuffer(b"\n\n", np.uint8)
-        return View(
-            Texts.join([contexts, apart, asked, apart, replied]), (asked, replied), contexts.hashes(), sizes, edits
-        )
+        whole = Texts.join([contexts, apart, asked, apart, replied])
+        return View(whole, (asked, replied), contexts.hashes(), sizes, edits, record_keys(batch))
 
     def edited(self, rows: list[Row], editor: Editor, file: InputFile) -> list[Row]:
         return [self._edited(row, editor, file, np.zeros(len(EDITS), np.int32)) for row in rows]
@@ -120,32 +121,32 @@ class Conversations:
 
     def _edited(self, row: Row, editor: Editor, file: InputFile, counts: Array) -> Row:
         """Every field but the id, as any may be trained on: reasoning, tool calls, a text made of the turns."""
-        typed = is_table(file)
+        typed = file.is_table
         return {key: held if key == "id" else editor.value(held, counts, is_typed=typed) for key, held in row.items()}
 
     def _sides(self, row: Row) -> tuple[str, str, str]:
         """The system prompt, tools and label; what was asked; and what was replied."""
         sides = _sides(row, self.columns, self.with_turns)
         if not any(sides[1:]):  # it may be of another shape than the file's first records
-            own = _recognised([row]) or Conversations({"prompt": "text"}, ())
+            own = _recognised([row]) or ConversationKind({"prompt": "text"}, ())
             sides = _sides(row, own.columns, own.with_turns)
         return sides
 
 
-Shape = Documents | Conversations
+RecordKind = DocumentKind | ConversationKind
 
 
-def shape_of(file: InputFile, settings: ReadSettings, text: str | None) -> Shape:
+def shape_of(file: InputFile, settings: ReadSettings, text: str | None) -> RecordKind:
     """With no `text` named, a file holds documents unless its first records are conversations."""
     if text is not None or file.format == "text":
-        return Documents(text or "text")
+        return DocumentKind(text or "text")
     names = ("text", "messages", "conversations", "prompt", "instruction", "question", "chosen")
     batches = Reading(settings, [file], unit_records=FIRST_RECORDS).batches(Rows(names=names))
     rows = itertools.islice((row for batch in batches for row in batch.rows), FIRST_RECORDS)
-    return _recognised(rows) or Documents("text")
+    return _recognised(rows) or DocumentKind("text")
 
 
-def _recognised(rows: Iterable[Row]) -> Conversations | None:
+def _recognised(rows: Iterable[Row]) -> ConversationKind | None:
     # The start of a text tells its kind, unless it is JSON.
     starts = (
         {k: v[:99] if isinstance(v, str) and v.lstrip()[:1] not in "[{" else v for k, v in row.items()} for row in rows
@@ -157,7 +158,7 @@ def _recognised(rows: Iterable[Row]) -> Conversations | None:
         return None  # its prompts alone would make copies of records with different replies
     # A system prompt or tools may first come after these records.
     columns = {"system": "system", "tools": "tools"} | dict(sorted(shape.columns.items()))
-    return Conversations(columns, tuple(filter(shape.holds_turns, columns)))
+    return ConversationKind(columns, tuple(filter(shape.holds_turns, columns)))
 
 
 def _sides(row: Row, columns: dict[str, str], with_turns: tuple[str, ...]) -> tuple[str, str, str]:
@@ -211,10 +212,6 @@ def _apart(
     pairs = zip(chosen[:-1], rejected[:-1], strict=False)
     shared = [one for one, _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)]
     return shared, chosen[len(shared) :], rejected[len(shared) :]
-
-
-def is_table(file: InputFile) -> bool:
-    return file.format in ("parquet", "arrow")
 
 
 def _written(value: Any) -> str:

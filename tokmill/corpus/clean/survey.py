@@ -66,21 +66,29 @@ class Survey:
                 removed.append(_removed(verdicts.files[file].name, rows, ids, names, Texts.of(details)))
         return survey
 
-    def metrics(self, reading: Reading) -> Metrics:
-        """The reading has counted every good record as kept. This moves the others to their reasons."""
-        for reason, records in sum(self.records.values(), Counter[str]()).items():
-            reading.recount(records, "kept", reason)
+    def metrics(self, reading: Reading, verdicts: Verdicts) -> Metrics:
+        """Return the account, by source too. The reading has counted every good record as kept, which this mends."""
+        ledger, records = verdicts.ledger, _by_source()
+        for file in range(len(verdicts.files)):
+            records[verdicts.source(file)].update(_totals(ledger.names, ledger.record_reasons(file), None))
+        results, good = (sum(each.values(), Counter[str]()) for each in (self.records, records))
+        for reason, count in good.items():
+            reading.recount(count, "kept", reason)
         source_of = {file.name: metric_key(file.source) for file in reading.files}
         for reject in reading.rejects:
-            self.records[source_of[reject["file"]]]["bad"] += 1
-        sources = {name: _account(self.records[name], self.sizes[name]) for name in sorted(set(source_of.values()))}
+            for counts in (records, self.records):
+                counts[source_of[reject["file"]]]["bad"] += 1
+        sources = {name: _account(records[name], self.sizes[name]) for name in sorted(set(source_of.values()))}
         for name, count in (+self.conversations).items():
             sources[name]["conversations"] = count
-        total = _account(sum(self.records.values(), Counter()), sum(self.sizes.values(), Counter()))
-        return total | {"records": reading.records(), "written_bytes": self.written_bytes, "sources": sources}
+        metrics = _account(sum(records.values(), Counter()), sum(self.sizes.values(), Counter()))
+        metrics |= {"records": reading.records(), "written": results["kept"], "written_bytes": self.written_bytes}
+        if results != good:  # a filter made several records of one
+            metrics["results"] = _account(results, Counter())["records"]
+        return metrics | {"sources": sources}
 
     def chosen(self, reason: str) -> list[Example]:
-        """From as many sources as have one."""
+        """Return the examples to show of a reason, from as many sources as have one."""
         lists = list(self.examples[reason].values())
         return [each[turn] for turn in range(EXAMPLES) for each in lists if turn < len(each)][:EXAMPLES]
 
@@ -112,7 +120,7 @@ class Survey:
 
 
 def left_after_steps(records: Counter[str], steps: list[str]) -> list[int]:
-    """The good records, and those that are left after each step."""
+    """Return how many records are good, and then how many are left after each step."""
     left = [records.total() - records["bad"]]
     for step in steps:
         gone = (count for reason, count in records.items() if reason not in ("kept", "bad") and step_of(reason) == step)

@@ -62,7 +62,7 @@ class Verdicts:
                 ledger.drop(LANGUAGE, records, foreign[chunk["languages"]])
             if "signals" in chunk:
                 self._apply_rules(self.source(file), records, chunk["signals"])
-            if "items" in chunk:
+            if "items" in chunk and self.files[file].split == "train":  # the benchmark may be the input's own test
                 self.leaked[chunk["items"].values] = True
                 ledger.drop(BENCHMARK, records, chunk["items"].lengths > 0)
         if settings.dedup != "none":
@@ -75,7 +75,7 @@ class Verdicts:
         return f"{self.files[self.ledger.file_of(record)].name}:{self.ledger.lines[record]}"
 
     def details(self, file: int, records: slice, chunk: Chunk, indexes: Array) -> Iterator[str]:
-        """Why each of these records of a unit was dropped: the value and its limit, or what it copies or holds."""
+        """Yield why each of these records was dropped: the value and its limit, or what it copies or holds."""
         limits = self.rules[self.source(file)].limits
         for at, code in zip(indexes.tolist(), self.ledger.reasons[records][indexes].tolist(), strict=True):
             reason, record = self.ledger.names[code], records.start + at
@@ -102,6 +102,6 @@ class Verdicts:
 
 
 def _distinct(value: float, limit: float) -> str:
-    """With as few digits as tell it from the limit."""
+    """Write the value with as few digits as tell it from the limit."""
     written = (f"{round(float(value), digits):.15g}" for digits in range(3, 12))
     return next((text for text in written if float(text) != limit), str(value))

@@ -10,20 +10,19 @@ import numpy as np
 
 from tokmill.core.base.kernel import Array
 from tokmill.core.engine.input_hashes import check_unchanged
-from tokmill.core.engine.lineage import raw_files, raw_rows
+from tokmill.core.engine.lineage import write_lineage
 from tokmill.core.engine.ordered import map_on_files
 from tokmill.core.engine.parts import Part
-from tokmill.core.read.files import InputFile
 from tokmill.core.read.settings import ReadSettings
 from tokmill.core.read.split_words import role_of
 from tokmill.core.store.folder import Files, Folder
 from tokmill.corpus.clean.card import Written
 from tokmill.corpus.clean.editing import Editor
 from tokmill.corpus.clean.scanning import Scanner
-from tokmill.corpus.clean.shapes import Shape
+from tokmill.corpus.clean.shapes import RecordKind
 from tokmill.corpus.clean.survey import REMOVED
 from tokmill.corpus.clean.verdicts import Verdicts
-from tokmill.corpus.records.writer import Plan, Rewritten, rewrite, suffix_of
+from tokmill.corpus.records.writer import Plan, Rewritten, output_names, rewrite
 
 
 @dataclass
@@ -36,7 +35,7 @@ class Output:
 @dataclass(frozen=True)
 class _Task:
     part: Part
-    shape: Shape
+    shape: RecordKind
     name: str | None  # with none, nothing is written
     kept: Array
     shown: list[int]
@@ -48,10 +47,16 @@ def write_outputs(
     settings: ReadSettings,
     folder: Folder,
     shown: Collection[int],
+    keys: Sequence[Array],
     *,
     dry_run: bool,
 ) -> Output:
-    ledger, output, names = verdicts.ledger, Output(), output_names(verdicts.files)
+    """Write the data files and their lineage. `keys` has each file's split keys, where a filter has changed it."""
+    ledger, output, names = (
+        verdicts.ledger,
+        Output(),
+        list(output_names(verdicts.files, ".jsonl.zst", [REMOVED]).values()),
+    )
     shown_in: dict[int, list[int]] = {}
     for record in shown:
         shown_in.setdefault(file := ledger.file_of(record), []).append(record - ledger.span(file).start)
@@ -73,32 +78,17 @@ def write_outputs(
         raw, span, read = verdicts.files[file], ledger.span(file), ledger.parts[file].file
         output.texts |= {span.start + at: scanner.shapes[read].shown(row, read) for at, row in result.shown.items()}
         if not dry_run:
-            lines = ledger.lines[span][ledger.kept(span)]
-            split, rows = raw.split or "train", f".origins/{names[file]}.npy"
-            np.save(folder.path(rows), np.asarray(raw_rows(raw, lines), "<i8"))
-            output.origins[names[file]] = {
-                "file": raw_files(raw, lines)[0][0][1],
-                "rows": rows,
-                "source": raw.source,
-                "split": split,
-            }
+            kept, split = ledger.kept(span), raw.split or "train"
+            lines, its_keys = ledger.lines[span][kept], keys[file] if keys else _keys_in(ledger.parts[file])
+            origin = write_lineage(folder, names[file], [(raw, lines)], its_keys[kept])
+            output.origins[names[file]] = origin | {"source": raw.source, "split": split}
             source = None if role_of(raw.source) == split else raw.source
             output.files.append(Written(names[file], source, split, len(lines), result.types))
     return output
 
 
-def output_names(files: Sequence[InputFile]) -> list[str]:
-    """Where two would have one name, a shard's number tells them apart: it changes neither source nor split."""
-    plain = {file: file.stem + suffix_of(file) for file in files}
-    wished, taken, names = {name.casefold() for name in plain.values()}, {REMOVED}, {}
-    for file in sorted(files, key=lambda file: file.name):
-        name, number = plain[file], 1
-        while name.casefold() in taken or (number > 1 and name.casefold() in wished):
-            number += 1
-            name = f"{file.stem}-{number}{suffix_of(file)}"
-        taken.add(name.casefold())
-        names[file] = name
-    return [names[file] for file in files]
+def _keys_in(part: Part) -> Array:
+    return np.concatenate([np.zeros(0, np.uint64), *(chunk["keys"] for chunk in part.chunks("keys"))])
 
 
 def _write(base: Files, settings: ReadSettings, editor: Editor, task: _Task) -> tuple[dict[str, str], Rewritten]:
@@ -114,7 +104,7 @@ def _write(base: Files, settings: ReadSettings, editor: Editor, task: _Task) -> 
         task.name and files.path(task.name),
     )
     result = rewrite(
-        file, settings, task.shape, plan, lambda rows, _: task.shape.edited(rows, editor, file), path or None
+        file, settings, task.shape.whole_rows, plan, lambda rows: task.shape.edited(rows, editor, file), path or None
     )
     check_unchanged(file, task.part.stamp)
     return files.sealed(), result

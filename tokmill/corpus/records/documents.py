@@ -1,7 +1,7 @@
 """A corpus as documents: the text of each record, its split key and its source."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -50,6 +50,15 @@ class DocumentReader:
         hashes = texts.hashes()
         keys = record_keys(batch, texts, hashes) if self.finds_keys or self.stored_keys else hashes
         return Documents(texts, hashes, keys, with_groups(keys, batch.columns[self.group] if self.group else None))
+
+
+def with_rows(want: Columns) -> Columns:
+    """Return the same want, with each whole record in `batch.rows` too."""
+    return replace(want, further=_all_columns)
+
+
+def _all_columns(names: tuple[str, ...]) -> tuple[str, ...]:
+    return (*names, "text")  # never none, as a record may be {}
 
 
 def rows_by_source(names: Sequence[str]) -> dict[str, Array]:

@@ -1,106 +1,76 @@
 """A user's own step: a function of each record, with tokmill's reader, account and whole-or-nothing output."""
 
+import functools
 import os
-import re
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-import msgspec
+import numpy as np
 
-from tokmill.core.base.errors import DataError, SettingsError, excerpt, first_line
-from tokmill.core.base.fields import Row
+from tokmill.core.base.job import Job
+from tokmill.core.base.kernel import Array
 from tokmill.core.base.metrics import Metrics
-from tokmill.core.base.settings import build, out_setting
+from tokmill.core.base.settings import Nested, build, out_setting, setting
+from tokmill.core.engine.lineage import write_lineage
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Batch, Rows
 from tokmill.core.read.files import InputFile
-from tokmill.core.read.listing import list_input
 from tokmill.core.read.settings import ReadSettings
 from tokmill.core.store.folder import output_folder
-from tokmill.core.store.manifest import REJECTS
-
-
-@dataclass(frozen=True)
-class Drop:
-    """What a function returns to leave a record out. The metrics count it under `reason`."""
-
-    reason: str
-
-    def __post_init__(self) -> None:
-        if not re.fullmatch(r"[\w-]+", self.reason) or self.reason in ("read", "kept", "bad"):
-            raise SettingsError(f"a reason must be one word other than read, kept and bad, not {excerpt(self.reason)}")
+from tokmill.core.store.manifest import REJECTS, Manifest
+from tokmill.corpus.records.documents import DocumentReader, with_rows
+from tokmill.corpus.records.function import Function, apply
+from tokmill.corpus.records.keys import record_keys
+from tokmill.corpus.records.verify import record_faults
+from tokmill.corpus.records.writer import output_names
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Settings(ReadSettings):
     out: str = out_setting()
+    text: Nested | None = setting(None, "the column or template that decides a document's split, as in other jobs")
 
 
 def map_records(
-    function: Callable[[Row], Row | list[Row] | Drop],
-    input: str | os.PathLike[str],
-    *,
-    out: str | os.PathLike[str],
-    **options: Any,
+    function: Function, input: str | os.PathLike[str], *, out: str | os.PathLike[str], **options: Any
 ) -> Metrics:
     """Write `function(record)` for each record of `input` to a new dataset, and return its metrics.
 
-    The function returns a dict, a list of dicts, or `Drop("reason")`. It is called in input order, on this thread.
-    `out` gets a JSON Lines file for each input file, so sources and splits carry over. `options` are the reading
-    settings, such as `encoding` and `max_bad`.
+    The function returns True, a dict, a list of dicts, False or `Drop("reason")`. It is called in input order, on this
+    thread. `out` gets a file for each input file, and each result keeps its record's source, split and origin.
+    `options` are the reading settings, such as `encoding` and `max_bad`, and `text`.
     """
     settings = build(_Settings, {"input": input, "out": out, **options})
-    listing = list_input(settings, settings.out)
-    reading, written, names = Reading(settings, listing.files), 0, _output_names(listing.files)
+    reading, origins, written = Reading(settings, traced=True), {}, 0
+    readers = DocumentReader.by_file(reading.files, settings.text) if settings.text else {}
+    wants = {file: with_rows(readers[file].want) if readers else Rows() for file in reading.files}
+    names, listing = output_names(reading.files, ".jsonl", [REJECTS]), reading.listing
+    # Where a split is in doubt, the files' names must raise that doubt in the next job too.
+    splits = listing.declared if listing.has_doubts else {file: file.split for file in reading.files}
     with output_folder("map_records", settings) as folder:
-        for done in reading.map(_numbered_rows, Rows()):
-            lines: list[bytes] = []
-            dropped: Counter[str] = Counter()
-            for line, row in done.value:
-                result = _applied(function, row, f"{done.file.location}:{line}")
-                if isinstance(result, Drop):
-                    dropped[result.reason] += 1
-                else:
-                    lines += result
-            for reason, records in dropped.items():
+        paths = {file: folder.path(name) for file, name in names.items()}
+        results = apply(function, reading, paths, wants.__getitem__, functools.partial(_keys, readers))
+        for file, applied in zip(paths, results, strict=True):
+            kept = applied.reasons == 0
+            for reason, records in zip(applied.names[1:], np.bincount(applied.reasons)[1:].tolist(), strict=True):
                 reading.recount(records, "kept", reason)
-            if lines:
-                with folder.path(names[done.file]).open("ab") as file:
-                    file.writelines(lines)
-            written += len(lines)
+            origin = write_lineage(folder, names[file], [(file, applied.lines[kept])], applied.keys[kept])
+            origins[names[file]] = origin | ({"source": file.source, "split": splits[file]} if file in splits else {})
+            written += int(kept.sum())
         reading.require_kept("the function dropped every one")
-        declared = {names[file]: {"source": file.source, "split": split} for file, split in listing.declared.items()}
         metrics = {"records": reading.records(), "written": written}
-        return folder.finish(metrics, reading, details=declared and {"declared": declared}, holds_records=True)
+        return folder.finish(metrics, reading, details={"origins": origins}, holds_records=True)
 
 
-def _output_names(files: list[InputFile]) -> dict[InputFile, str]:
-    """Files that differ only in their suffix share an output, unless they are of different splits."""
-    splits: dict[str, str | None] = {}
-    for file in files:
-        if f"{file.stem}.jsonl" == REJECTS or splits.setdefault(file.stem, file.split) != file.split:
-            raise DataError(f"{file.location}: its output's name, {file.stem}.jsonl, is taken; rename it")
-    return {file: f"{file.stem}.jsonl" for file in files}
+def _keys(readers: Mapping[InputFile, DocumentReader], batch: Batch) -> Array:
+    return readers[batch.file].read(batch).keys if readers else record_keys(batch)
 
 
-def _numbered_rows(batch: Batch) -> list[tuple[int, Row]]:
-    batch.count("kept", len(batch))
-    return list(zip(batch.lines.tolist(), batch.rows, strict=True))
+def _faults(folder: Path, manifest: Manifest) -> Iterator[str]:
+    if "origins" in manifest["details"]:  # 0.1.0 stored none
+        yield from record_faults(folder, manifest, manifest["metrics"]["written"])
 
 
-def _applied(function: Callable[[Row], Any], row: Row, where: str) -> list[bytes] | Drop:
-    try:
-        result = function(row)
-    except Exception as error:  # the traceback of the user's own code stays attached
-        raise DataError(f"{where}: the function raised {type(error).__name__}: {first_line(error)}") from error
-    if isinstance(result, Drop):
-        return result
-    rows = result if isinstance(result, list) else [result]
-    if not all(isinstance(each, dict) for each in rows):  # None is most often a forgotten `return`
-        raise DataError(f"{where}: the function returned {excerpt(result)}; return a dict, a list of them, or a Drop")
-    try:
-        return [msgspec.json.encode(each) + b"\n" for each in rows] or Drop("empty")
-    except (TypeError, ValueError, RecursionError) as error:
-        raise DataError(f"{where}: the function returned what JSON cannot hold ({first_line(error)})") from None
+JOB = Job(name="map_records", about=__doc__, settings=dict, run=dict, summary=str, verify=_faults)

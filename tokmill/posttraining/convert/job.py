@@ -6,18 +6,22 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from tokmill.core.base.errors import DataError, SettingsError, warn
 from tokmill.core.base.fields import plain_name
 from tokmill.core.base.job import Job, Stage
+from tokmill.core.base.kernel import Array
 from tokmill.core.base.metrics import Metrics, input_lines, metric_key, picked
+from tokmill.core.engine.lineage import write_lineage
 from tokmill.core.engine.reading import Done, Reading
 from tokmill.core.read.batch import Rows
-from tokmill.core.read.files import SPLITS
+from tokmill.core.read.files import SPLITS, InputFile
 from tokmill.core.store.arrays import ParquetFile
 from tokmill.core.store.folder import Folder, output_folder
 from tokmill.posttraining.convert.settings import Converting, Settings, StageSettings
 from tokmill.posttraining.convert.sources import hub_splits, local_splits
-from tokmill.posttraining.convert.table import mapped_table
+from tokmill.posttraining.convert.table import Mapped, mapped_table
 from tokmill.posttraining.convert.verify import faults
 from tokmill.posttraining.inspect.verdicts import cautions
 from tokmill.posttraining.profiling import read_shapes
@@ -45,22 +49,24 @@ def run(settings: Converting) -> Metrics:
             splits, metrics = hub_splits(settings, folder.scratch), {}
         else:
             splits, metrics = local_splits(settings)
-        first_pass = Reading(settings.for_reader(), [file for files in splits.values() for file in files])
+        first_pass = Reading(settings.for_reader(), [file for files in splits.values() for file in files], traced=True)
+        traced = {file: file for file in first_pass.files}
         conversion, reading, measurer = _conversion(settings, first_pass), first_pass.again(), None
         if tokenizer:
             from tokmill.posttraining.convert.pairs import Measurer
 
             measurer = Measurer(tokenizer, settings.max_length, conversion.mapped[0][1].is_chat)
         work, longer = (
-            functools.partial(mapped_table, conversion, measurer),
+            functools.partial(mapped_table, conversion, measurer, settings.map),
             Counter(chosen_longer=0, rejected_longer=0, same_length=0),
         )
         # `load_dataset` knows any other split only by the longer name.
         pattern = "{}.parquet" if splits.keys() <= set(SPLITS) else "data/{}-00000-of-00001.parquet"
-        rows = {
-            split: _write(folder, pattern.format(split), reading.map(work, Rows(), files, label="converting"), longer)
-            for split, files in splits.items()
-        }
+        rows, origins = dict.fromkeys(splits, 0), {}
+        for split, files in splits.items():
+            results = reading.map(work, Rows(), [traced[file] for file in files], label="converting")
+            if origin := _write(folder, name := pattern.format(split), results, longer):
+                rows[split], origins[name] = sum(records for *_, records in origin["files"]), origin
         reading.require_kept(_advice(reading, conversion))
         for split in (split for split, count in rows.items() if not count):
             warn(f"the split {split} has no usable record, and gets no file")
@@ -75,6 +81,7 @@ def run(settings: Converting) -> Metrics:
             "mapping": conversion.sources,
             "columns": list(conversion.kinds),
             "rows": {pattern.format(split): count for split, count in rows.items() if count},
+            "origins": origins,
         }
         identity = tokenizer.identity if tokenizer else None
         return folder.finish(metrics, reading, tokenizer=identity, holds_records=True, details=details)
@@ -133,18 +140,21 @@ def _conversion(settings: Converting, reading: Reading) -> Conversion:
     return conversion
 
 
-def _write(folder: Folder, name: str, results: Iterable[Done[tuple[Any, Counter[str]]]], longer: Counter[str]) -> int:
-    """Write a split, add its pairs to `longer`, and count its rows. `load_dataset` fails on a file with none."""
-    parquet, rows = None, 0
-    for table, counts in (done.value for done in results):
-        longer.update(counts)
-        if len(table):
+def _write(folder: Folder, name: str, results: Iterable[Done[Mapped]], longer: Counter[str]) -> dict[str, Any] | None:
+    """Write a split, add its pairs to `longer`, and return its origins. `load_dataset` fails on a file with no row."""
+    parquet, keys, lines = None, [], dict[InputFile, list[Array]]()
+    for done in results:
+        longer.update(done.value.longer)
+        keys.append(done.value.keys)
+        lines.setdefault(done.file, []).append(done.value.lines)
+        if len(done.value.table):
             parquet = parquet or ParquetFile(folder.path(name), _GROUP_ROWS)
-            parquet.append_table(table)
-            rows += len(table)
-    if parquet:
-        parquet.close()
-    return rows
+            parquet.append_table(done.value.table)
+    if parquet is None:
+        return None
+    parquet.close()
+    inputs = [(file, np.concatenate(its_lines)) for file, its_lines in lines.items()]
+    return write_lineage(folder, name, inputs, np.concatenate(keys), merged=True)
 
 
 def _listed(names: list[str]) -> str:

@@ -1,14 +1,16 @@
 """A batch of records as the table that a trainer takes."""
 
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 
 from tokmill.core.base.errors import DataError, first_line
 from tokmill.core.base.fields import Row
+from tokmill.core.base.kernel import Array
 from tokmill.core.read.arrow_values import SPARSE
 from tokmill.core.read.batch import Batch
+from tokmill.corpus.records.keys import record_keys
 from tokmill.corpus.schema.row_functions import each_as_json, usable
 from tokmill.corpus.schema.value_kinds import Type
 from tokmill.posttraining.features import untabled
@@ -26,8 +28,16 @@ _TYPES = {
 }
 
 
-def mapped_table(conversion: Conversion, measurer: "Measurer | None", batch: Batch) -> tuple[Any, Counter[str]]:
-    """The table, and how many of its pairs have each side the longer."""
+class Mapped(NamedTuple):
+    table: Any
+    longer: Counter[str]  # how many of its pairs have each side the longer
+    lines: Array  # of each row's record
+    keys: Array  # that record's split key
+
+
+def mapped_table(conversion: Conversion, measurer: "Measurer | None", named: dict[str, str], batch: Batch) -> Mapped:
+    """Return the batch's rows as the trainer takes them. `named` is the setting `map`."""
+    keys = record_keys(batch, named=named)
     classes, longer = untabled(batch), Counter[str]()
 
     def mapped(row: Row) -> tuple[str, list[Row], list[str]]:
@@ -36,18 +46,21 @@ def mapped_table(conversion: Conversion, measurer: "Measurer | None", batch: Bat
         return "empty" if new else "undesirable", kept, measurer.sides(kept) if measurer else []
 
     records = []
-    for _, (reason, kept, sides) in batch.parse(mapped):
+    for index, (reason, kept, sides) in batch.parse(mapped):
         if kept:
-            records.append((kept, sides))
+            records.append((index, kept, sides))
         else:
             batch.count(reason)
     reasons = ["kept"] * len(records)
     if measurer:
-        reasons, longer = measurer.judge([sides for _, sides in records])
+        reasons, longer = measurer.judge([sides for _, _, sides in records])
     for reason, count in Counter(reasons).items():
         batch.count(reason, count)
-    rows = [row for (kept, _), reason in zip(records, reasons, strict=True) if reason == "kept" for row in kept]
-    return _table(conversion, rows, batch), longer
+    rows = [
+        (at, row) for (at, kept, _), reason in zip(records, reasons, strict=True) if reason == "kept" for row in kept
+    ]
+    indexes = [at for at, _ in rows]
+    return Mapped(_table(conversion, [row for _, row in rows], batch), longer, batch.lines[indexes], keys[indexes])
 
 
 def _table(conversion: Conversion, rows: list[Row], batch: Batch) -> Any:

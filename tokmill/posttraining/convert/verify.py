@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow.parquet
 
+from tokmill.core.engine.lineage import lineage_faults
 from tokmill.core.store.manifest import Manifest
 from tokmill.corpus.schema.row_functions import usable
 
@@ -13,6 +14,7 @@ from tokmill.corpus.schema.row_functions import usable
 def faults(folder: Path, manifest: Manifest) -> Iterator[str]:
     details = manifest["details"]
     for name, rows in details["rows"].items():
+        yield from lineage_faults(folder, manifest, name, rows)
         with pyarrow.parquet.ParquetFile(folder / name) as file:
             if file.schema_arrow.names != details["columns"] or file.metadata.num_rows != rows:
                 yield f"{name}: does not hold the columns and the {rows:,} rows that the manifest names"

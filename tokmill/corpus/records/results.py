@@ -1,0 +1,178 @@
+"""The file of a function's results. JSON Lines takes them as they come. A table waits until their types are known."""
+
+import contextlib
+import pickle
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, Any, Protocol
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from tokmill.core.base.errors import BadRecord, DataError, first_line
+from tokmill.core.base.fields import Row
+from tokmill.core.read.files import InputFile
+from tokmill.core.read.settings import ReadSettings
+from tokmill.corpus.records.tables import CANNOT_HOLD, Table, column_of, common_type, parquet_writer, take, with_cells
+from tokmill.corpus.records.writer import json_lines_writer
+
+
+class Results(Protocol):
+    def add(self, place: int, record: Row, result: Row | None) -> None:
+        """Take one result of the record at this index of the file. With None, the record is written as it was."""
+
+    def flush(self) -> None: ...
+
+
+@contextlib.contextmanager
+def results_file(file: InputFile, settings: ReadSettings, path: Path) -> Iterator[Results]:
+    """Yield what takes the results of this file's records, in order. The file at `path` is whole afterwards."""
+    if file.is_table:
+        with tempfile.TemporaryFile(dir=path.parent) as spool:
+            yield (results := _TableResults(Table(file), spool))
+            results.write(path)
+    else:
+        with json_lines_writer(path, settings) as write:
+            yield _JsonResults(write)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    raise TypeError(f"it has a {type(value).__name__}")
+
+
+class _JsonResults:
+    def __init__(self, write: Callable[[bytes], object]) -> None:
+        self._write, self._encode, self._lines = write, msgspec.json.Encoder(enc_hook=_plain).encode, [b""]
+
+    def add(self, place: int, record: Row, result: Row | None) -> None:
+        try:
+            self._lines.insert(-1, self._encode(record if result is None else result))
+        except (TypeError, ValueError, RecursionError) as error:
+            raise BadRecord(f"the function returned what JSON cannot hold ({first_line(error)})") from None
+
+    def flush(self) -> None:
+        self._write(b"\n".join(self._lines))
+        self._lines = [b""]
+
+
+class _TableResults:
+    """Keeps only the cells that differ from their record's, so that all others go through as Arrow holds them."""
+
+    def __init__(self, table: Table, spool: IO[bytes]) -> None:
+        self._table, self._spool = table, spool
+        self._types = {column.name: column.type for column in table.schema}
+        self._waiting: list[tuple[int, Row | None]] = []  # each result's place, and its changed cells
+        self._named: dict[str, None] = {}  # the columns that any result has
+        self._unchanged: set[str] = set()  # those in which any result keeps its record's value
+        self._nulled: set[str] = set()  # those in which any result has no value
+        self._untyped: set[str] = set()  # those that are new, or whose type cannot hold a new value
+
+    def add(self, place: int, record: Row, result: Row | None) -> None:
+        changed = None
+        if result is not None:
+            if odd := [name for name in result if not isinstance(name, str)]:
+                raise BadRecord(f"the function returned the key {odd[0]!r}, and a column's name must be text")
+            self._named.update(dict.fromkeys(result))
+            changed = {
+                name: result.get(name) for name in record | result if _differs(result.get(name), record.get(name))
+            }
+            self._unchanged.update(name for name in record if name not in changed and record[name] is not None)
+            try:  # the function may use these objects again
+                changed = pickle.loads(pickle.dumps(changed)) if changed else changed
+            except (pickle.PickleError, TypeError, AttributeError) as error:
+                raise BadRecord(f"the function returned what a table cannot hold ({first_line(error)})") from None
+        self._waiting.append((place, changed))
+
+    def flush(self) -> None:
+        for name, cells in _by_column(self._waiting).items():
+            if any(value is None for value in cells.values()):
+                self._nulled.add(name)
+            try:
+                if name not in self._untyped:
+                    column_of(list(cells.values()), self._types[name])
+            except (KeyError, *CANNOT_HOLD):
+                self._untyped.add(name)
+        pickle.dump(self._waiting, self._spool)
+        self._waiting = []
+
+    def write(self, path: Path) -> None:
+        schema, results = self._schema(), (result for unit in self._units() for result in unit)
+        following = next(results, None)
+        with self._naming_faults("a column"), parquet_writer(path, schema) as write:
+            for places, piece in self._table.pieces():
+                some = []
+                while following and following[0] <= places[-1]:
+                    some.append(following)
+                    following = next(results, None)
+                if some:
+                    write(self._joined(take(piece, np.array([place for place, _ in some]) - places[0]), some, schema))
+
+    def _joined(self, records: Any, results: list[tuple[int, Row | None]], schema: Any) -> Any:
+        """Return the table of these results, given that of each one's record."""
+        columns, changed = [], _by_column(results)
+        for name, kind in zip(schema.names, schema.types, strict=True):
+            with self._naming_faults(f"the column {name!r}"):
+                if self._types.get(name) == kind:
+                    columns.append(with_cells(records[name], changed[name]))
+                    continue
+                rows = self._table.rows(records.select([name] if name in self._types else []))
+                old = [None if cells is None else row.get(name) for row, (_, cells) in zip(rows, results, strict=True)]
+                columns.append(column_of([changed[name].get(at, value) for at, value in enumerate(old)], kind))
+        return pa.Table.from_arrays(columns, schema=schema)
+
+    def _schema(self) -> Any:
+        """Return the output's columns: those that any result has, each with a type that holds all of its values."""
+        old = self._table.schema
+        found = {name: [_plain_type(self._types[name])] * (name in self._unchanged) for name in self._types}
+        for unit in self._units() if self._untyped else ():
+            for name, cells in _by_column(unit).items():
+                with self._naming_faults(f"the column {name!r}"):
+                    if name in self._untyped:
+                        found[name] = [common_type([*found.get(name, ()), pa.array(list(cells.values())).type])]
+        names = [name for name in self._types | self._named if name in self._named] or old.names
+        fields = [old.field(name) if name in self._types else pa.field(name, pa.null()) for name in names]
+        fields = [each.with_nullable(each.nullable or each.name in self._nulled) for each in fields]
+        fields = [pa.field(each.name, found[each.name][0]) if each.name in self._untyped else each for each in fields]
+        is_same = [(each.name, each.type) for each in fields] == list(self._types.items())
+        return pa.schema(fields, {k: v for k, v in (old.metadata or {}).items() if is_same or k != b"pandas"})
+
+    def _units(self) -> Iterator[list[tuple[int, Row | None]]]:
+        self._spool.seek(0)
+        with contextlib.suppress(EOFError):
+            while True:
+                yield pickle.load(self._spool)
+
+    @contextlib.contextmanager
+    def _naming_faults(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except CANNOT_HOLD as error:
+            raise DataError(
+                f"{self._table.file.location}: {what} of the function's results fits no type of a table "
+                f"({first_line(error)}); give it plain values of one kind"
+            ) from None
+
+
+def _differs(new: Any, old: Any) -> bool:
+    """Tell whether a cell has changed. True is not 1 here, and NumPy's arrays give no plain answer."""
+    with contextlib.suppress(ValueError):
+        return type(new) is not type(old) or bool(new != old)
+    return True
+
+
+def _by_column(results: list[tuple[int, Row | None]]) -> dict[str, dict[int, Any]]:
+    """Return each column's changed cells, by the index of their result."""
+    columns: dict[str, dict[int, Any]] = defaultdict(dict)
+    for at, (_, changed) in enumerate(results):
+        for name, value in (changed or {}).items():
+            columns[name][at] = value
+    return columns
+
+
+def _plain_type(kind: Any) -> Any:
+    return kind.value_type if pa.types.is_dictionary(kind) else kind

@@ -1,0 +1,141 @@
+"""A Parquet or Arrow file written again as Parquet. Arrow's own values go through, so every type stays as it is."""
+
+import contextlib
+import json
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tokmill.core.base.errors import DataError, first_line
+from tokmill.core.base.fields import Row
+from tokmill.core.base.kernel import Array
+from tokmill.core.read.arrow_values import rows_of
+from tokmill.core.read.files import InputFile
+from tokmill.core.read.stream import naming_faults, open_arrow
+from tokmill.core.store.arrays import arrow_column
+
+CANNOT_HOLD = (pa.ArrowException, OverflowError, TypeError, ValueError)  # what Arrow raises for a value of another type
+
+_GROUP_BYTES, _PIECE_ROWS = 2**23, 256  # the pieces' bounds show in the output's, so no unit size may set them
+
+
+class Table:
+    """An input file that is a table."""
+
+    def __init__(self, file: InputFile) -> None:
+        self.file = file
+        with contextlib.closing(self._batches()) as batches:
+            self.schema = next(batches)
+
+    def pieces(self) -> Any:
+        """Yield its rows a few at a time: their indexes in the file, and their table."""
+        first = 0
+        with contextlib.closing(self._batches()) as batches:
+            next(batches)
+            for batch in batches:
+                for start in range(0, len(batch), _PIECE_ROWS):
+                    piece = batch.slice(start, _PIECE_ROWS)
+                    yield first + np.arange(len(piece)), pa.Table.from_batches([piece])
+                    first += len(piece)
+
+    def rows(self, piece: Any) -> list[Row]:
+        try:
+            return rows_of(piece) if len(piece) else []
+        except (ValueError, OverflowError) as error:
+            cause = f"a value cannot be read ({first_line(error)})"
+            raise DataError(f"{self.file.location}: {cause}; mend or remove its column") from None
+
+    def _batches(self) -> Any:
+        """Yield the schema, and then the record batches."""
+        import pyarrow.parquet
+
+        with naming_faults(self.file), open_arrow(self.file) as raw:
+            if self.file.format == "parquet":
+                parquet = pyarrow.parquet.ParquetFile(raw, buffer_size=2**20, pre_buffer=False)
+                yield parquet.schema_arrow
+                for group in range(parquet.num_row_groups):
+                    yield from parquet.iter_batches(_PIECE_ROWS, [group], use_threads=False)
+                return
+            is_file_format = raw.read(6) == b"ARROW1"
+            raw.seek(0)
+            reader = pa.ipc.open_file(raw) if is_file_format else pa.ipc.open_stream(raw)
+            yield reader.schema
+            yield from map(reader.get_batch, range(reader.num_record_batches)) if is_file_format else reader
+
+
+@contextlib.contextmanager
+def parquet_writer(path: Path, schema: Any) -> Iterator[Callable[[Any], None]]:
+    """Yield a function that takes the tables to write, and gathers them into row groups."""
+    import pyarrow.parquet
+
+    waiting: list[Any] = []
+    size = 0
+
+    def write(table: Any, *, is_last: bool = False) -> None:
+        nonlocal size
+        waiting.append(table)
+        size += table.nbytes
+        if (is_last or size >= _GROUP_BYTES) and len(group := pa.concat_tables(waiting)):
+            parquet.write_table(group.combine_chunks(), len(group))
+            waiting[:], size = [], 0
+
+    options = {"compression": "zstd", "write_page_checksum": True}
+    with path.open("wb") as file, pyarrow.parquet.ParquetWriter(file, schema, **options) as parquet:
+        yield write
+        write(pa.Table.from_batches([], schema), is_last=True)
+
+
+def take(table: Any, indexes: Array) -> Any:
+    """Return these rows, which may repeat. It goes by slices, as some Arrow types have no `take`."""
+    runs = np.split(indexes, np.flatnonzero(np.diff(indexes) != 1) + 1)
+    return pa.concat_tables([table.slice(run[0] if len(run) else 0, len(run)) for run in runs])
+
+
+def column_of(values: list[Any], kind: Any) -> Any:
+    """Return an Arrow array of this type. Raises one of CANNOT_HOLD where that would lose a part of a value."""
+    return pa.array([_stored(value, kind) for value in values], _storage(kind)).cast(kind)
+
+
+def common_type(types: list[Any]) -> Any:
+    """Return the Arrow type that holds the values of all these. Raises one of CANNOT_HOLD where there is none."""
+    return pa.unify_schemas([pa.schema({"": kind}) for kind in types], promote_options="permissive")[0].type
+
+
+def with_cells(column: Any, cells: Mapping[int, Any]) -> Any:
+    """Return the column with new values at these indexes."""
+    if not cells:
+        return column
+    kind, order = column.type, np.arange(len(column))
+    joined = pa.chunked_array([*column.chunks, column_of(list(cells.values()), kind)])
+    order[list(cells)] = len(column) + np.arange(len(cells))
+    joined = joined.cast(pa.large_string()) if pa.types.is_string_view(kind) else joined  # for `take`
+    return joined.take(arrow_column(order)).cast(kind)
+
+
+def _storage(kind: Any) -> Any:
+    """Return the type without extension types such as JSON, which Arrow does not build within a list or a struct."""
+    if pa.types.is_struct(kind):
+        return pa.struct([member.with_type(_storage(member.type)) for member in kind])
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return pa.list_(_storage(kind.value_type))
+    return getattr(kind, "storage_type", kind)
+
+
+def _stored(value: Any, kind: Any) -> Any:
+    """Return the value as `_storage(kind)` takes it. Refuse what Arrow would silently cut, spell out or leave out."""
+    if value is not None and isinstance(kind, pa.JsonType):
+        return json.dumps(value, ensure_ascii=False)
+    if isinstance(value, dict) and pa.types.is_struct(kind):
+        for key in value.keys() - {member.name for member in kind}:
+            raise ValueError(f"it has no field {key!r}")
+        return {key: _stored(held, kind.field(key).type) for key, held in value.items()}
+    if value is not None and (pa.types.is_list(kind) or pa.types.is_large_list(kind)):
+        if isinstance(value, str | bytes | dict):
+            raise ValueError("it is no list")
+        return [_stored(held, kind.value_type) for held in value]
+    if isinstance(value, float | np.floating) and pa.types.is_integer(kind) and not value.is_integer():
+        raise ValueError(f"{value} is no whole number")
+    return value

@@ -1,0 +1,26 @@
+"""The checks of a folder of records: each file reads whole, and has an origin and a key for each record."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from tokmill.core.base.settings import Size
+from tokmill.core.engine.lineage import lineage_faults
+from tokmill.core.engine.reading import Reading
+from tokmill.core.read.batch import Columns
+from tokmill.core.read.settings import ReadSettings
+from tokmill.core.store.manifest import Manifest
+
+
+def record_faults(folder: Path, manifest: Manifest, written: int) -> Iterator[str]:
+    """Yield what is wrong with the files that have origins, which must hold `written` records in all."""
+    total = 0
+    for name in manifest["details"]["origins"]:
+        # The job may have run with higher limits than the usual ones.
+        reading = Reading(ReadSettings(input=str(folder / name), max_record=Size(2**62), max_depth=800))
+        tallies = [batch.tally for batch in reading.batches(Columns(()))]
+        total += (held := sum(tally.read for tally in tallies))
+        if any(tally.rejects for tally in tallies):
+            yield f"{name}: has a line that is no record"
+        yield from lineage_faults(folder, manifest, name, held)
+    if total != written:
+        yield f"the data files hold {total:,} records, and the metrics count {written:,}"
