@@ -66,12 +66,12 @@ def cores_sharing(folders: list[str]) -> int:
 
 
 def _identities(folders: list[str]) -> list[int | None]:
-    """A folder of the same name on a node's own disk has another inode."""
+    """Return each folder's inode, which tells a shared folder from one of the same name on a node's own disk."""
     return [os.stat(folder).st_ino if os.path.isdir(folder) else None for folder in folders]
 
 
 def _perform(work: Callable[[Any], Any], directory: str, unit: Any) -> Any:
-    """Our own errors travel as results, so that they arrive as they are and not inside one of Ray's."""
+    """Run one unit on a worker. Our own errors come back as results, so that Ray does not wrap them."""
     if os.path.isdir(directory):  # relative inputs are the driver's
         os.chdir(directory)
     try:
@@ -105,7 +105,7 @@ def _connected() -> Any:
 
 @contextlib.contextmanager
 def no_dashboard_process() -> Iterator[None]:
-    """With its dashboard and statistics off, Ray still starts that process, which asks for a cloud's metadata."""
+    """Keep Ray from starting its dashboard's process, which asks for a cloud's metadata even when it is off."""
     from ray._private.node import Node
 
     start, Node.start_api_server = Node.start_api_server, lambda *_, **__: None

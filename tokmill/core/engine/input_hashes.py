@@ -16,7 +16,7 @@ _TICK = 20 * 10**6  # in nanoseconds: the kernel dates files by a coarse clock
 
 
 def stamp_of(location: str) -> Stamp:
-    """An edit can keep a file's size and modification time, but not its change time, nor an object's ETag."""
+    """Return a file's inode, size and times, or an object's ETag. No edit can keep the change time or the ETag."""
     if on_disk := _path_of(location):
         try:
             about = os.stat(on_disk)
@@ -65,14 +65,14 @@ def absolute(location: str) -> str:
 
 
 def _path_of(location: str) -> str | None:
-    """The path of a file on this machine's disks, also where a URL names it."""
+    """Return the path of a file on this machine's disks, also where a URL names it, or else None."""
     if location.startswith("file://"):
         return file_system(location)[1]
     return None if is_url(location) else location
 
 
 def _settle(path: str) -> bool:
-    """Whether a further edit would get a later change time. It waits for that where the clock is a fine one."""
+    """Tell whether a further edit would get a later change time. Wait for that, if it takes just one tick."""
     changed = os.stat(path).st_ctime_ns
     wait = changed + (_TICK if changed % 10**9 else 2 * 10**9) - time.time_ns()
     if 0 < wait <= _TICK:

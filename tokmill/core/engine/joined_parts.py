@@ -74,7 +74,7 @@ def joined(
 
 
 def _runs(level: Sequence[Part | Joined]) -> list[list[Part | Joined]]:
-    """Names, which are hashes, decide where a run ends. So a file that is put in moves no other run's bounds."""
+    """Cut a level into the runs to join. Their names' hashes decide where, so a new file moves no other cut."""
     runs: list[list[Part | Joined]] = [[]]
     for node in level:
         if len(runs[-1]) == 2 * _BRANCHES or (len(runs[-1]) > 1 and int(node.name[:8], 16) % _BRANCHES == 0):

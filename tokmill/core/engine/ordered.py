@@ -53,14 +53,14 @@ def workers_sharing(places: Iterable[str | Path]) -> int:
 def map_on_files(
     work: Callable[[Unit], Result], units: Iterable[Unit], places: Iterable[str | Path], workers: int | None = None
 ) -> Generator[Result, None, None]:
-    """`ordered_map` for work that reads and writes in these folders: on this machine, unless all nodes reach them."""
+    """Map work that uses these folders: on the cluster if all its nodes reach them, or else on this machine."""
     return (ordered_map if workers_sharing(places) else thread_map)(work, units, workers)
 
 
 def ordered_map(
     work: Callable[[Unit], Result], units: Iterable[Unit], workers: int | None = None
 ) -> Generator[Result, None, None]:
-    """`map(work, units)` on the engine that TOKMILL_ENGINE names. For Ray, all three must pickle."""
+    """Yield `work(unit)` for each unit in order, on the engine that TOKMILL_ENGINE names. For Ray, all must pickle."""
     engine = os.environ.get("TOKMILL_ENGINE") or "threads"
     if engine == "ray":
         from tokmill.core.engine.cluster import Cluster
@@ -79,7 +79,7 @@ def ordered_map(
 def thread_map(
     work: Callable[[Unit], Result], units: Iterable[Unit], workers: int | None = None
 ) -> Generator[Result, None, None]:
-    """The same on this machine whatever the engine, for work on local files."""
+    """Yield `work(unit)` for each unit in order, on this machine's threads whatever the engine."""
     count = worker_count(workers)
     pool = ThreadPoolExecutor(count, "tokmill")
     try:

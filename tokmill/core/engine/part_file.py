@@ -49,7 +49,7 @@ class PartWriter:
 
 
 class PartReader:
-    """Raises `Damaged` for whatever is not as it was written under this name."""
+    """Reads a part's file. It raises `Damaged` for whatever is not as it was written under this name."""
 
     def __init__(self, file: BinaryIO, name: str) -> None:
         self._file = file

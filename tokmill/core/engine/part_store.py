@@ -102,7 +102,7 @@ class PartStore:
         file.publish()
 
     def entries(self) -> list[Entry]:
-        """Our own files, least recently used first."""
+        """List the store's own files, least recently used first."""
         found = {name: entry for name, entry in self._listed() if _OURS.fullmatch(name)}
         for use in [entry for name, entry in found.items() if name.endswith(USE) and is_url(self.location)]:
             for name in found.keys() & (self.read_note(use.name) or {}).get("parts", ()):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 @contextlib.contextmanager
 def progress(label: str, total_bytes: int | None) -> Iterator[Callable[[int], None]]:
-    """Gives a function that takes the bytes done since its last call."""
+    """Show a bar, and give a function that advances it by a number of bytes."""
     if not sys.stderr.isatty():
         yield lambda done: None
         return

@@ -71,7 +71,7 @@ class Reading:
 
     @functools.cached_property
     def store(self) -> PartStore | None:
-        """Where parts are kept, if they are on."""
+        """Return the store of parts, or None if parts are off."""
         return PartStore.configured()
 
     def again(self) -> "Reading":
@@ -172,7 +172,7 @@ class Reading:
         self._counts[new] += records
 
     def records(self, bad: str = "bad") -> dict[str, int]:
-        """{"read": n, "kept": n, reason: n}, in which `read` is the sum of the others."""
+        """Return the account, {"read": n, "kept": n, reason: n}, in which `read` is the sum of the others."""
         reasons = self._counts + Counter({bad: len(self.rejects)})
         ensure(self._read == reasons.total(), f"{self._read} records were read, but the job accounts for {reasons}")
         return {"read": self._read, "kept": reasons.pop("kept", 0), **dict(sorted(reasons.items()))}
@@ -204,7 +204,7 @@ class Reading:
         self._parts[name] = file
 
     def close(self) -> None:
-        """At the job's end: say what was reused, note what this output needs, and keep the store within its bound."""
+        """End the job: say what was reused, note what this output needs, and keep the store within its bound."""
         if not self._parts or self.store is None:
             return
         print(f"parts: {sum(self._reused.values()):,} of {len(self._reused):,} files reused", file=sys.stderr)

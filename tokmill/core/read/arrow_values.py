@@ -16,7 +16,7 @@ Mend = Callable[[Any], Any]
 
 
 def rows_of(table: Any) -> list[Row]:
-    """Raises ValueError or OverflowError for a value that Python cannot hold."""
+    """Return a table's rows as dicts. Raise ValueError or OverflowError for a value that Python cannot hold."""
     is_sparse = SPARSE.items() <= (table.schema.metadata or {}).items()
     plain, mend = _plan(pa.struct(table.schema), is_sparse)
     if mend is None:
@@ -29,7 +29,7 @@ def rows_of(table: Any) -> list[Row]:
 
 
 def _plan(kind: Any, is_sparse: bool) -> tuple[Any, Mend | None]:
-    """The type to read a value as, and what then makes it right, if anything must. Neither is for null."""
+    """Return the type to cast a value to, and the function that then converts it, if one is needed."""
     if isinstance(kind, pa.JsonType):
         return kind.storage_type, _from_json
     if getattr(kind, "unit", None) == "ns":
@@ -68,7 +68,7 @@ def _from_json(text: str) -> Any:
 
 
 def _from_nanoseconds(count: int, kind: Any) -> Any:
-    """Python's own type where that holds the value, and else ISO 8601 text."""
+    """Convert a count of nanoseconds to Python's own type where that holds it, or else to ISO 8601 text."""
     micro, nano = divmod(count, 1000)
     span = datetime.timedelta(microseconds=micro)
     if pa.types.is_duration(kind):

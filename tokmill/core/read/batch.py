@@ -85,7 +85,7 @@ class Tally:
 
 @dataclass
 class Batch:
-    """The job must account for each record here once: by `drop`, `count` or `reject`."""
+    """The good records of one unit. The job must account for each once: by `drop`, `count` or `reject`."""
 
     file: InputFile
     lines: Array  # each good record's line in the file, or its row in a table, from 1
@@ -122,11 +122,11 @@ class Batch:
         return record_id(self.rows[index]) if self.rows else None
 
     def record_ids(self) -> Texts:
-        """Each record's `id`, for `record_ids.value_of` to read."""
+        """Return each record's `id`, as bytes that `record_ids.value_of` reads."""
         return record_ids.of_values(row.get("id") for row in self.rows) if self.ids is None else self.ids
 
     def parse(self, parser: Callable[[Row], Parsed]) -> Iterator[tuple[int, Parsed]]:
-        """The index and `parser(row)` of each row. A row for which it raises `BadRecord` is rejected."""
+        """Yield the index and `parser(row)` of each row. Reject a row for which `parser` raises `BadRecord`."""
         for index, row in enumerate(self.rows):
             try:
                 parsed = parser(row)
@@ -136,7 +136,7 @@ class Batch:
                 yield index, parsed
 
     def first(self, count: int) -> "Batch":
-        """The batch as if the file ended after `count` good records."""
+        """Return the batch as if the file ended after `count` good records."""
         last = self.lines[count - 1]
         rejects = [reject for reject in self.tally.rejects if reject.line < last]
         self.tally.read, self.tally.rejects = count + len(rejects), rejects
@@ -156,14 +156,14 @@ def record_id(row: Any) -> str | None:
 def of_columns(
     file: InputFile, lines: Array, columns: dict[str, Texts], found: Sequence[str], ids: Texts | None = None
 ) -> Batch:
-    """A batch with no bad record."""
+    """Make a batch from columns of text that hold no bad record."""
     blank = Counter({name: int(np.count_nonzero(texts.lengths == 0)) for name, texts in columns.items()})
     tally = Tally(len(lines), found=dict.fromkeys(found), blank=blank)
     return Batch(file, lines, np.arange(len(lines)), tally, columns, ids=ids)
 
 
 def of_records(file: InputFile, records: Sequence[tuple[int, Row | Reject]], want: Want) -> Batch:
-    """A batch from each record's line and its row, or what is wrong with it. Every format can come this way."""
+    """Make a batch from each record's line and its row, or what is wrong with it. Every format can come this way."""
     from_row = _cells(want) if isinstance(want, Columns) else None
     tally = Tally(len(records))
     good: list[Any] = []

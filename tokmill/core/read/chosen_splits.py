@@ -12,7 +12,7 @@ _REST = "*"
 
 
 def parse_splits(value: object) -> dict[str, list[str]] | None:
-    """'train=a+b,test=c' -> {'train': ['a', 'b'], 'test': ['c']}. 'none' is {}."""
+    """Parse the setting: 'train=a+b,test=c' -> {'train': ['a', 'b'], 'test': ['c']}, and 'none' -> {}."""
     if value is None:
         return None
     pairs = nested_pairs(value)

@@ -21,7 +21,7 @@ def compression_of(start: bytes) -> str | None:
 
 
 def blocks_of(raw: Any, compression: str | None, size: int) -> Iterator[bytes]:
-    """Blocks of `size` bytes, and a shorter last one."""
+    """Yield a file's decompressed content in blocks of `size` bytes, and a shorter last one."""
     if compression is None:
         return iter(lambda: raw.read(size), b"")
     new: dict[str, Callable[[], Any]] = {
@@ -34,7 +34,7 @@ def blocks_of(raw: Any, compression: str | None, size: int) -> Iterator[bytes]:
 
 
 class _GzipDecompressor:
-    """zlib's, with the interface of the others."""
+    """zlib's decompressor, with the interface of those of bz2, lzma and zstd."""
 
     def __init__(self) -> None:
         self._zlib, self.needs_input = zlib.decompressobj(zlib.MAX_WBITS | 16), True
@@ -47,7 +47,7 @@ class _GzipDecompressor:
 
 
 def _zstd_decompressor() -> Any:
-    """Arrow's refuses the 2 GiB window of `zstd --long=31`, and that of `zstandard` ends silently on a cut frame."""
+    """Return a zstd decompressor. Arrow's refuses `zstd --long=31`, and `zstandard` ends silently on a cut frame."""
     if sys.version_info >= (3, 14):
         from compression import zstd
     else:
@@ -58,7 +58,7 @@ def _zstd_decompressor() -> Any:
 
 
 def _streams(raw: Any, new: Callable[[], Any], size: int, *, padded: bool) -> Iterator[bytes]:
-    """One stream after another. `LZMAFile` and `BZ2File` end silently at the first that they cannot start."""
+    """Decompress one stream after another. `LZMAFile` and `BZ2File` end silently at one that they cannot start."""
     decompressor, waiting, fed = None, memoryview(b""), 0
     parts: list[bytes] = []
     room = size

@@ -75,14 +75,14 @@ class InputFile:
 
 
 def kind_of(name: str) -> tuple[str | None, str | None]:
-    """The format and the compression: 'a/part-1.jsonl.zst' -> ('json', 'zstd')."""
+    """Return a file's format and compression: 'a/part-1.jsonl.zst' -> ('json', 'zstd')."""
     _, suffix, compression = _parted(name)
     format = FORMATS.get(suffix)
     return None if compression and format in ("parquet", "arrow") else format, compression
 
 
 def stem_of(name: str) -> str:
-    """A name without the suffixes of its format and compression: 'a/part-1.jsonl.zst' -> 'a/part-1'."""
+    """Return a name without the suffixes of its format and compression: 'a/part-1.jsonl.zst' -> 'a/part-1'."""
     return _parted(name)[0]
 
 

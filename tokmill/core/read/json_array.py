@@ -31,7 +31,7 @@ class ArrayUnit(Unit):
 
 
 def starts_array(head: bytes) -> bool:
-    """Not where the first of many lines merely is one: that is a bad record of JSON Lines."""
+    """Tell whether a file is a JSON array. One line of array before lines of objects is only a bad record."""
     return head.lstrip().startswith(b"[") and not _LINE_THEN_OBJECT.match(head)
 
 
@@ -51,7 +51,7 @@ def units(
 
 
 def _numbered(elements: Iterator[tuple[int, bytes]]) -> Iterator[tuple[int, bytes]]:
-    """In an array that is written on one line, each record's number from 1 stands for its line."""
+    """Yield the elements with their lines or, if the array is written on one line, with their numbers from 1."""
     head = list(itertools.islice(elements, 2))
     whole = itertools.chain(head, elements)
     return enumerate((raw for _, raw in whole), 1) if head[1:] and head[0][0] == head[1][0] else whole
@@ -107,7 +107,7 @@ class _Scanner:
         self._at = to
 
     def _read_on(self) -> bool:
-        """Double what is left, so that a long element is scanned in linear time."""
+        """Read more text, and tell whether there was any. It doubles what is left, so scanning takes linear time."""
         left = len(self._text) - self._at
         if left > self._settings.max_record + 2:
             raise too_large(self._file, self._line, self._settings.max_record)

@@ -34,7 +34,7 @@ class JsonUnit(Unit):
     data: bytes
 
     def load(self, want: Want) -> Batch:
-        """Clean lines are parsed all at once. All else is left to `_records`, which says what is wrong and where."""
+        """Parse the unit: all at once if its lines are clean, or else one by one, to say what is wrong and where."""
         lines = self._clean_lines()
         batch = self._through_arrow(want, lines) if lines is not None and isinstance(want, Columns) else None
         if batch and not self._needs_rows(want):
@@ -57,7 +57,7 @@ class JsonUnit(Unit):
             return True
 
     def _clean_lines(self) -> Array | None:
-        """The numbers of the lines that are not empty, if each of them looks like one object within the limits."""
+        """Return the numbers of the lines that are not empty, if each looks like one object within the limits."""
         data = np.frombuffer(self.data, np.uint8)
         starts, ends = line_spans(data)
         lines = np.flatnonzero(ends > starts)
@@ -78,7 +78,7 @@ class JsonUnit(Unit):
         return list(zip(lines.tolist(), rows, strict=True)) if len(rows) == len(lines) else None
 
     def _through_arrow(self, want: Columns, lines: Array) -> Batch | None:
-        """Without the GIL, where every field is text."""
+        """Parse the wanted columns with Arrow, without the GIL. Return None unless each of their values is text."""
         import pyarrow.json
 
         if len(self.data) >= 2**30 or not utf8.is_valid(np.frombuffer(self.data, np.uint8)):
@@ -148,7 +148,7 @@ def _count_brackets(data: Array, starts: Array, ends: Array, opened: Array) -> i
 
 
 def _end_of_object(lines: list[bytes], first: int) -> int:
-    """The line after an object that is printed over several lines from `first`, or after `first` if it is not."""
+    """Return the index of the line after the object that starts at line `first`, which may be pretty-printed."""
     previous = lines[first].strip()
     if not previous.startswith(b"{"):
         return first + 1

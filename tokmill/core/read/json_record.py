@@ -68,7 +68,7 @@ def what_is_broken(error: json.JSONDecodeError) -> str:
 
 
 def _leniently(raw: bytes, line: int) -> object:
-    """Python's parser takes the NaN that Python writes, and says better what is broken."""
+    """Parse with Python's parser, which takes the NaN that Python writes, and says better what is broken."""
     try:
         value = json.loads(raw.decode().removeprefix("\ufeff"))  # joined files have marks inside
     except UnicodeDecodeError:

@@ -17,7 +17,7 @@ def of_values(values: Iterable[Any]) -> Texts:
 
 
 def of_arrow(column: Any) -> Texts:
-    """As `of_values`, for a chunked array."""
+    """Return the ids of a chunked Arrow array, as `of_values` writes them."""
     if column.null_count == len(column):
         return none(len(column))
     if column.null_count or column.num_chunks != 1 or str(column.type) not in ("string", "large_string"):

@@ -73,7 +73,7 @@ def without_shard_number(stem: str) -> str:
 
 
 def without_split_word(source: str) -> str:
-    """'wiki.train' -> 'wiki'. A name that is the word alone stays."""
+    """Remove the split's word from a source: 'wiki.train' -> 'wiki'. A name that is the word alone stays."""
     found = _WORD.search(source)
     parts = (source[: found.start()].rstrip("-._ ="), source[found.end() :].lstrip("-._ =")) if found else ()
     return "_".join(part for part in parts if part.strip(SEPARATORS)) or source

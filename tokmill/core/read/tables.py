@@ -54,7 +54,7 @@ class TableUnit(Unit):
         return record_ids.of_values(row.get("id") for row in rows_of(self.table.select(["id"])))
 
     def _texts(self, name: str) -> Texts | None:
-        """A column of valid text without a copy, or None where it must be looked at row by row."""
+        """Return a column of valid text without a copy, or None where it must be looked at row by row."""
         column_name = find_column(self.table.schema.names, name)
         if column_name is None:
             return None if "." in name else Texts(np.zeros(0, np.uint8), np.zeros(len(self.table) + 1, np.int64))
@@ -143,7 +143,7 @@ def arrow_units(file: InputFile, settings: ReadSettings, want: Want, size: UnitS
 
 
 def _check_layout(batch: Any) -> None:
-    """Arrow files are mapped unchecked, and kernels trust offsets. Text that is not UTF-8 is only a bad record."""
+    """Validate a batch's offsets, which Arrow maps unchecked and kernels trust. Bad UTF-8 is only a bad record."""
     for column in batch.columns:
         as_bytes = {pa.string(): pa.binary(), pa.large_string(): pa.large_binary()}.get(column.type)
         (column.view(as_bytes) if as_bytes else column).validate(full=True)

@@ -43,7 +43,7 @@ class TextTemplate:
             )
 
     def render(self, batch: Batch) -> Texts:
-        """Where all of its columns are empty, the text is: a template's own words make no document."""
+        """Return each record's text. It is empty if all its columns are: a template's own words make no document."""
         parts = [batch.columns[p] if isinstance(p, str) else np.frombuffer(p, np.uint8) for p in self._parts]
         if len(parts) == 1:
             return batch.columns[self.columns[0]]
@@ -54,7 +54,7 @@ class TextTemplate:
 
 @dataclass(frozen=True, kw_only=True)
 class TextSettings(ReadSettings):
-    """For jobs that take one text from each record."""
+    """The settings of a job that takes one text from each record."""
 
     reads_documents: ClassVar[bool] = True
 
@@ -71,7 +71,7 @@ class TextSettings(ReadSettings):
 
 
 def text_by_source(text: object, sources: Iterable[str]) -> dict[str, str]:
-    """The column or template of each source. A name goes before a pattern, and a longer pattern before a shorter."""
+    """Return each source's column or template. A name goes before a pattern, and a longer pattern first."""
     sources = list(dict.fromkeys(sources))
     rules: dict[str, str] = {}
     for item in _items(text):
@@ -94,7 +94,7 @@ def _items(text: object) -> list[object]:
 
 
 def _rules(item: object, sources: list[str], is_alone: bool) -> dict[str, str]:
-    """In a text, `q={question}` is a rule only if a source is called q. Otherwise it is a template, for the rest."""
+    """Return the templates that one item sets, by source. `q={question}` sets q's only if a source is called q."""
 
     def is_known(name: str) -> bool:
         return any(_names(name, source) for source in sources)

@@ -31,7 +31,7 @@ class Unit:
 
 @dataclass(frozen=True)
 class UnitSize:
-    """Neither changes a byte of any output."""
+    """The bytes and the records at which a unit ends. Neither changes a byte of any output."""
 
     bytes: int
     records: int
@@ -45,7 +45,7 @@ class UnitSize:
 
 
 def line_spans(data: Array) -> tuple[Array, Array]:
-    """Where each line starts and ends, less its line feed."""
+    """Return where each line starts and ends, less its line feed."""
     ends = np.flatnonzero(data == 10)
     if len(data) and data[-1] != 10:
         ends = np.append(ends, len(data))
@@ -56,7 +56,7 @@ def line_spans(data: Array) -> tuple[Array, Array]:
 def cut_at(
     boundary: re.Pattern[bytes], blocks: Iterable[bytes], file: InputFile, limit: int, size: UnitSize, line: int = 1
 ) -> Iterator[tuple[int, bytes]]:
-    """Runs of whole records, each with its first line.
+    """Yield runs of whole records, each with its first line.
 
     A record may start where a match of `boundary` ends, or after a long stretch of blank lines.
     """
@@ -81,7 +81,7 @@ def cut_at(
 
 
 def _last_cut(boundary: re.Pattern[bytes], block: bytes) -> int:
-    """Where the block can be cut, near its end if that can be, or 0."""
+    """Return where the block can be cut, near its end if that can be, or 0."""
     tail = max(0, len(block) - _TAIL)
     if tail and block[tail:].isspace() and (end := block.rfind(b"\n", tail) + 1):
         return end

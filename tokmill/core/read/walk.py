@@ -80,13 +80,13 @@ def walk(location: str) -> Tree:
 
 
 def folder_and_base(name: str) -> tuple[str, str]:
-    """'a/b/c.txt' -> ('a/b/', 'c.txt')."""
+    """Split a name at its last slash: 'a/b/c.txt' -> ('a/b/', 'c.txt')."""
     cut = name.rfind("/") + 1
     return name[:cut], name[cut:]
 
 
 def folders_above(name: str) -> list[str]:
-    """'a/b/c.txt' -> ['', 'a/', 'a/b/']."""
+    """Return the folders that hold a file, outermost first: 'a/b/c.txt' -> ['', 'a/', 'a/b/']."""
     return ["", *(name[: at + 1] for at, sign in enumerate(name) if sign == "/")]
 
 

@@ -39,7 +39,7 @@ class Settings:
 
 @dataclass(frozen=True, kw_only=True)
 class StageSettings(Settings):
-    """The same, but the source must be pinned: DVC reruns a stage when its params change, not when a branch moves."""
+    """The settings in params.yaml, where the source must be pinned, as DVC cannot see a branch move."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
