@@ -3,8 +3,8 @@
 import os
 from dataclasses import dataclass
 
-from tokmill.core.base.errors import SettingsError
-from tokmill.core.base.filesystem import is_url, without_secrets
+from tokmill.core.base.errors import SettingsError, without_secrets
+from tokmill.core.base.filesystem import is_url
 from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics
 from tokmill.core.base.settings import setting, size_text

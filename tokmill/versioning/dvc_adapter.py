@@ -16,8 +16,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from tokmill.core.base.errors import DataError, SettingsError, first_line
-from tokmill.core.base.filesystem import without_secrets
+from tokmill.core.base.errors import DataError, SettingsError, first_line, without_secrets
 
 Listing = dict[str, str]  # the MD5 of each file, by its path within a folder; a lone file's is under "."
 

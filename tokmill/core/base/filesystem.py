@@ -8,7 +8,6 @@ from urllib.parse import quote
 
 from tokmill.core.base import web
 from tokmill.core.base.errors import DataError, first_line
-from tokmill.core.base.errors import without_secrets as without_secrets
 
 
 def is_url(location: str) -> bool:

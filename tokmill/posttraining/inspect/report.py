@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from tokmill.core.base.filesystem import without_secrets
+from tokmill.core.base.errors import without_secrets
 from tokmill.core.base.metrics import Metrics, quantile
 from tokmill.posttraining.inspect.findings import Findings
 from tokmill.posttraining.inspect.settings import Inspection

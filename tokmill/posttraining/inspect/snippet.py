@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
-from tokmill.core.base.filesystem import without_secrets
+from tokmill.core.base.errors import without_secrets
 from tokmill.core.read.settings import ReadOptions
 from tokmill.corpus.schema import chat_turns, row_functions, transcripts
 from tokmill.corpus.schema.value_kinds import Type
