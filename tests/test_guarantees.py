@@ -1,0 +1,208 @@
+"""The guarantees of docs/guarantees.md, on random corpora and through random chains of jobs.
+
+A new layout goes into LAYOUTS, a new kind of record into SHAPES, and a new job or setting into STEPS.
+GUARANTEE_SEEDS=500 tries more of them.
+"""
+
+import csv
+import itertools
+import json
+import os
+import random
+import shutil
+import zlib
+
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+
+import tokmill
+from tests.marks import examples, learned, marked, marks_in, words
+from tests.support import write_jsonl
+
+# For each file, its source in an origin and its name less the suffix. `later` is added in a second run.
+LAYOUTS = [
+    [("a", "a"), ("later", "later")],
+    [("train", "train-0"), ("test", "test"), ("train", "train-1")],
+    [("train", "train/a"), ("validation", "validation/a"), ("test", "test/a"), ("train", "train/0")],
+    [("law", "law/a"), ("wiki", "wiki/a"), ("wiki", "wiki/b"), ("blog", "blog/a")],
+    [("law", "law/a"), ("wiki", "wiki/train/a"), ("wiki", "wiki/test/a"), ("law", "law/0")],
+    [("law", "law/train"), ("wiki", "wiki/train"), ("wiki", "wiki/validation"), ("blog", "blog/train")],
+]
+
+
+def turn(role, content):
+    return {"role": role, "content": content}
+
+
+def document(rng, text):
+    return [{"text": f"{text}\nFooter number {rng.randrange(8)}, write to desk{rng.randrange(99)}@example.com"}]
+
+
+def pair(rng, text):
+    return [{"prompt": text, "response": words(rng, 5)} for _ in range(rng.randint(1, 2))]
+
+
+def with_and_without_a_system_prompt(rng, text):
+    reply = words(rng, 5)
+    return [{"system": system, "prompt": text, "response": reply} for system in ("", "Be brief.")]
+
+
+def transcript_by_turn(rng, text):
+    rows, said = [], ""
+    for asked in (text, words(rng, 5), words(rng, 5))[: rng.randint(1, 3)]:
+        rows.append({"prompt": f"{said}\n\nHuman: {asked}\n\nAssistant:", "response": f" {words(rng, 5)}"})
+        said = "".join(rows[-1].values())
+    return rows
+
+
+def messages_by_turn(rng, text):
+    turns = [turn("user", text), *(turn(role, words(rng, 5)) for role in ("assistant", "user", "assistant"))]
+    turns = [turn("system", "Be kind."), *turns][rng.randint(0, 1) :]
+    return [{"messages": some, "text": " ".join(each["content"] for each in some)} for some in (turns[:-2], turns)]
+
+
+# What makes one marked text's records, and the `text` by which a tokenizer reads them.
+SHAPES = [
+    (document, "text"),
+    (document, "text"),
+    (document, "text"),
+    (pair, "{prompt} {response}"),
+    (with_and_without_a_system_prompt, "{system} {prompt} {response}"),
+    (transcript_by_turn, "{prompt}{response}"),
+    (messages_by_turn, "text"),
+]
+
+
+def is_unlucky(record):
+    return zlib.crc32(" ".join(sorted(marks_in(json.dumps(record)))).encode()) % 5 == 0
+
+
+def edited(record):
+    """Changes every text but for its marks, so that no hash of it stays."""
+    name = "prompt" if "prompt" in record else "text"
+    return record | {name: record[name].replace("o", "oo"), "size": len(record[name])}
+
+
+def doubled(record):
+    return [record, edited(record)]
+
+
+def cleaning(**settings):
+    return lambda input, out: tokmill.clean(input, out=out, rules="none", **settings)
+
+
+def mapping(function):
+    return lambda input, out: tokmill.map_records(function, input, out=out)
+
+
+def filtering(input, out):
+    (code := out.with_suffix(".py")).write_text(
+        "from tests.test_guarantees import edited, is_unlucky\nkeep = lambda r: not is_unlucky(r) and edited(r)"
+    )
+    tokmill.clean(input, out=out, rules="none", filter=f"{code}:keep")
+
+
+STEPS = [
+    cleaning(),
+    cleaning(repeated_lines=3, dedup="exact"),
+    cleaning(redact=["email"], dedup="none"),
+    filtering,
+    mapping(lambda record: tokmill.Drop("unlucky") if is_unlucky(record) else record),
+    mapping(edited),
+    mapping(doubled),
+]
+
+
+def save(rng, stem, rows):
+    """Write the records in any format that holds them. Return the file, and the row of its first record."""
+    suffix = rng.choice([".jsonl", ".parquet", *[".csv"] * (rows[0].keys() == {"prompt", "response"})])
+    path = stem.with_name(stem.name + suffix)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if suffix == ".csv" and not any("\n" in row["prompt"] for row in rows):
+        with path.open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])
+        return path, 2
+    if suffix == ".parquet":
+        pyarrow.parquet.write_table(pa.Table.from_pylist(rows), path, row_group_size=17)
+        return path, 1
+    return write_jsonl(path.with_suffix(".jsonl"), rows), 1
+
+
+def write_corpus(rng, home, shape):
+    """Write `raw`, and `grown` with one more train file. Return the marks of each source, file and row."""
+    layout, numbers, earlier, rows_at = rng.choice(LAYOUTS), itertools.count(), [], {}
+    for source, stem in layout:
+        if (source, stem) == layout[-1]:
+            shutil.copytree(home / "grown", home / "raw")
+        dialogues = [shape(rng, marked(rng, next(numbers))) for _ in range(rng.randint(25, 35))]
+        dialogues += rng.sample(earlier, min(len(earlier), rng.randint(0, 6)))  # copies, across splits too
+        earlier += dialogues
+        rows = [row for dialogue in dialogues for row in dialogue]
+        rng.shuffle(rows)
+        path, first = save(rng, home / "grown" / stem, rows)
+        name = path.relative_to(home / "grown").as_posix()
+        rows_at |= {(source, name, first + at): marks_in(json.dumps(row)) for at, row in enumerate(rows)}
+    return rows_at
+
+
+def run_chain(rng, input, shape, text, encoder, settings):
+    """Return what a tokenizer learned at some point of a random chain, and the examples at its end."""
+    stages = [input]
+    for step in rng.choices(STEPS, k=rng.randint(0, 3)):
+        step(stages[-1], out := input.with_name(f"{input.name}-{len(stages)}"))
+        stages.append(out)
+    trained, out = input.with_name(f"{input.name}-tokenizer"), input.with_name(f"{input.name}-out")
+    tokmill.train(rng.choice(stages), out=trained, text=text, vocab_size=9000, **settings)
+    settings = settings | {"tokenizer": encoder, "out": out, "dedup": rng.random() < 0.3}
+    if shape is document or rng.random() < 0.2:
+        tokmill.shard(stages[-1], text=text, per_file=rng.random() < 0.3, **settings)
+    else:
+        if rng.random() < 0.5:
+            tokmill.convert(stages[-1], to="sft", out=(converted := input.with_name(f"{input.name}-converted")))
+            stages.append(converted)
+        tokmill.sft(stages[-1], chat_template="chatml", **settings)
+    return learned(trained), examples(out)
+
+
+@pytest.fixture(scope="module", params=range(int(os.environ.get("GUARANTEE_SEEDS", 24))))
+def world(request, small_tokenizer, tmp_path_factory):
+    rng, home = random.Random(request.param), tmp_path_factory.mktemp("world")
+    (shape, text), settings = rng.choice(SHAPES), {"holdout": rng.choice([0.1, 0.2]), "seed": rng.randrange(9)}
+    rows_at = write_corpus(rng, home, shape)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TOKMILL_PARTS", rng.choice(["off", str(home / "parts")]))
+        patch.setenv("TOKMILL_UNIT_BYTES", rng.choice(["2000", "4000000"]))
+        runs = [run_chain(rng, home / name, shape, text, small_tokenizer, settings) for name in ("raw", "grown")]
+    return rows_at, runs
+
+
+def marks_of(held):
+    return marks_in(" ".join(text for text, _ in held))
+
+
+def place_of(origin):
+    return origin["source"], origin["file"], origin["row"]
+
+
+def test_validation_and_test_text_is_never_trained_on(world):
+    for seen, splits in world[1]:
+        train, held = marks_of(splits["train"]), marks_of(splits.get("validation", []) + splits.get("test", []))
+        assert held and len(seen & train) > len(train) / 2, "the marks must be able to show a leak"
+        assert not held & train, "the model is trained on these"
+        assert not held & seen, "the tokenizer was trained on these"
+
+
+def test_a_document_that_stays_keeps_its_split(world):
+    before, after = (
+        {(origin["file"], *marks_in(text)): split for split, held in splits.items() for text, origin in held}
+        for _, splits in world[1]
+    )
+    assert (staying := before.keys() & after.keys())
+    assert [key for key in staying if before[key] != after[key]] == []
+
+
+def test_every_token_leads_to_its_raw_file_and_row(world):
+    rows_at, runs = world
+    for text, origin in (each for _, splits in runs for held in splits.values() for each in held):
+        assert rows_at.get(place_of(origin)) == marks_in(text), origin
