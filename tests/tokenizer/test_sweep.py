@@ -55,7 +55,7 @@ def test_a_counted_folder_is_swept_from_its_counts_alone(tmp_path):
 @pytest.mark.corpora
 def test_on_the_polish_corpus_too(corpora, polish_tokenizer, tmp_path):
     shutil.copytree(corpora / "polish", tmp_path / "in/train")
-    write_jsonl(tmp_path / "in/test/a.txt", ["Młyn miele."])
+    write_jsonl(tmp_path / "in/validation/a.txt", ["Młyn miele."])
     tokmill.sweep(tmp_path / "in", out=tmp_path / "sweep", vocab_sizes=[32768, 65536])
     assert folder_bytes(tmp_path / "sweep/32768") == folder_bytes(polish_tokenizer, EVIDENCE)
 
