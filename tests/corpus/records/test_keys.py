@@ -33,9 +33,7 @@ ONE_DIALOGUE = [
     {"prompt": [FIRST, REPLY, SECOND], "completion": [LAST]},
     {"prompt": SAID, "completion": " Water."},
     {"prompt": f"<|context|>Tools: none\nUser: {ASKED}\nAssistant: Here.<|user|>Why?<|assistant|>", "response": "So."},
-    {
-        "prompt": f"<|im_start|>system\nBe brief.<|im_end|>\n<|im_start|>user\n{ASKED}<|im_end|>\n<|im_start|>assistant\n"
-    },
+    {"prompt": f"<|im_start|>system\nSo.<|im_end|>\n<|im_start|>user\n{ASKED}<|im_end|>\n<|im_start|>assistant\n"},
     {"prompt": f"<s>[INST] {ASKED} [/INST]", "response": "Here."},
     {"text": f"{SAID} Water."},
     {"text": f"A chat with a helpful assistant. USER: {ASKED} ASSISTANT: Here."},
