@@ -42,6 +42,11 @@ def test_holdouts_that_differ_over_one_input(warnings_of, corpus, shards, differ
     )
 
 
+def test_the_holdout_of_sft_is_compared_too(warnings_of):
+    params = "corpora:\n  a: {input: data/raw}\nsft:\n  b: {input: data/raw, tokenizer: stages, holdout: 0.5}\n"
+    assert "corpora.a and sft.b hold out different documents of data/raw" in warnings_of(params)
+
+
 def test_a_linked_subfolder_is_refused(warnings_of, tmp_path):
     (tmp_path / "data/raw/more").symlink_to(tmp_path / "data/samples/text")
     with pytest.raises(tokmill.SettingsError, match=r"params.yaml:2: .* holds data/raw/more, a link to a folder"):

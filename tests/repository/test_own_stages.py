@@ -10,6 +10,7 @@ import tokmill
 from tests.repository.helpers import BY_HAND, commit, edit, manual_blocks, stages_run
 from tests.support import ROOT, SENTENCES, cli, folder_bytes, read_json, run, write_jsonl
 from tokmill.repository import card, check, gate
+from tokmill.repository.state import State
 from tokmill.stage import read_params
 
 
@@ -91,6 +92,13 @@ def test_gate_card_and_check_agree_on_what_is_stale(new):
     assert not gate.run(gate.Settings())["ok"] and "Running stage 'learn@a'" in cli("check", "--since", "HEAD").stderr
     with pytest.raises(tokmill.DataError, match="data/corpora/a: is not the result of"):
         card.run(card.Settings())
+
+
+def test_a_command_is_resolved_under_the_repositorys_config(new):
+    """With another command than DVC's, the stage would be stale for good."""
+    (new / ".dvc/config").write_text("[parsing]\nbool = boolean_optional\n")
+    (new / "dvc.yaml").write_text("vars: [{mine: {fast: false}}]\nstages:\n  own:\n    cmd: train ${mine}\n")
+    assert [stage.definition["cmd"] for stage in State.of(new).stages] == ["train --no-fast"]
 
 
 def test_no_stage_script_hides_a_standard_module(new):

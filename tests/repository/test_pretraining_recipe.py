@@ -89,6 +89,16 @@ def test_every_stored_output_has_a_card_with_its_account(stored, tmp_path):
         assert not records or f"| `{folder.name}` | {records['read']} | {records['kept']} |" in text
 
 
+@pytest.mark.parametrize(("copies", "left_out"), [("drop", "1 `held_out_copy`"), ("keep", "none")])
+def test_the_card_counts_held_out_copies_and_rebuilds_with_their_setting(copies, left_out, small_tokenizer, tmp_path):
+    write_jsonl(tmp_path / "in/train.jsonl", [{"text": text} for text in SENTENCES])
+    write_jsonl(tmp_path / "in/test.jsonl", [{"text": SENTENCES[0]}])
+    settings = {"tokenizer": small_tokenizer, "end_token": "<|end|>", "held_out_copies": copies}
+    tokmill.shard(tmp_path / "in", out=tmp_path / "shards", **settings)
+    text = card_of(tmp_path / "shards")
+    assert f" | {left_out} |" in text and ("--held-out-copies keep" in text) == (copies == "keep")
+
+
 def test_the_card_of_a_lone_output_has_a_command_that_rebuilds_it(small_tokenizer, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     source = "a|b `<i>`"

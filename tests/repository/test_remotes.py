@@ -63,6 +63,7 @@ def pulled_clone(reproduced, tmp_path, remote, env=None):
     run("git", "clone", reproduced, clone := tmp_path / "clone", check=True)
     assert cli("verify", cwd=clone).returncode == 1
     run("dvc", "remote", "add", *name, cwd=clone, check=True)
+    cli("check", "--since", "HEAD", "--pushed", cwd=reproduced, env=env, check=True)
     run("dvc", "pull", cwd=clone, env=env, check=True)
     run("dvc", "status", "--quiet", cwd=clone, check=True)
     assert cli("verify", cwd=clone, check=True).stdout.count(": ok") == 2

@@ -109,7 +109,7 @@ def _warn_of_holdouts(now: State) -> None:
     holding = {
         f"{section}.{name}": job_settings(now.params, section, name, now.root)
         for section, name in now.jobs
-        if section in (*_TRAINING, "shards")
+        if section in (*_TRAINING, "shards", "sft")
     }
     for (job, ours), (other, theirs) in itertools.permutations(holding.items(), 2):
         trains, other_trains = (name.partition(".")[0] in _TRAINING for name in (job, other))

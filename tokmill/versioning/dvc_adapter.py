@@ -38,8 +38,8 @@ def resolved_stages(root: Path, file: Path, pipeline: dict[str, Any]) -> dict[st
     from dvc.fs import localfs
     from dvc.parsing import DataResolver
 
-    repository = types.SimpleNamespace(fs=localfs, config={})
     try:
+        repository = types.SimpleNamespace(fs=localfs, config=_config(root))  # `parsing` decides a command's flags
         return dict(DataResolver(repository, str(root / file.parent), pipeline).resolve()["stages"])
     except Exception as error:  # it counts on a valid file, and fails in many ways on another
         remedy = "put it in quotes" if "of type 'date" in str(error) else "`dvc stage list` checks it"
