@@ -19,8 +19,8 @@ from tests.support import ROOT, SENTENCES, cli, folder_bytes, read_json, run, wr
 from tokmill.cli import main
 from tokmill.core.base.filesystem import sha256_of
 from tokmill.repository import card, gate, init
-from tokmill.repository.card_text import card_text
-from tokmill.repository.recipes import recipe_params
+from tokmill.repository.card import card_text
+from tokmill.repository.init import recipe_params
 
 TEXT = ROOT / "data/samples/text"
 
