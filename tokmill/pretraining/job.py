@@ -25,10 +25,9 @@ from tokmill.pretraining.encode import Encoder
 from tokmill.pretraining.formats import LAYOUTS
 from tokmill.pretraining.loader import Tokens
 from tokmill.pretraining.settings import Settings
-from tokmill.pretraining.split import Written
 from tokmill.pretraining.token_files import ShardFormat
 from tokmill.pretraining.verify import faults
-from tokmill.pretraining.writing import write_shards
+from tokmill.pretraining.writing import Written, write_shards
 
 PLOTS = (Plot("lengths.csv", "length", "documents", "Lengths of the training documents, in tokens"), SHARES_PLOT)
 

@@ -31,7 +31,7 @@ def faults(folder: Path, manifest: Manifest) -> Iterator[str]:
 
 
 def _fault(folder: Path, manifest: Manifest, reader: ShardReader, shard: Shard) -> str | None:
-    """The first one: each check relies on those before it."""
+    """Return a shard's first fault, if it has any. Each check relies on those before it."""
     layout, dtype = reader.layout, reader.dtype
     path, header = folder / (shard.stem + layout.suffix), layout.header(dtype, shard.tokens)
     with path.open("rb") as file:

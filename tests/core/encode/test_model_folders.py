@@ -14,7 +14,7 @@ from tokmill.core.base.ragged import Texts
 from tokmill.core.encode.sources import load_tokenizer
 from tokmill.core.encode.spelling import bytes_of, decode
 from tokmill.core.encode.tokenizer import Tokenizer
-from tokmill.posttraining.sft.continuation import encode_after
+from tokmill.posttraining.sft.pairs import encode_after
 
 ROBERTA, XLM = "FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"
 MODELS = [

@@ -21,7 +21,7 @@ from tokmill import DataError, SettingsError
 from tokmill.core.store.manifest import sealed
 from tokmill.outputs import show
 from tokmill.posttraining.sft import split
-from tokmill.posttraining.sft.packing import pack
+from tokmill.posttraining.sft.split import pack
 
 END = 4
 PAIRS = [

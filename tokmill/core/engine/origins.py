@@ -31,7 +31,7 @@ _ENCODING = {"use_dictionary": False, "column_encoding": dict.fromkeys(("file", 
 
 
 class OriginWriter:
-    """`writer.add(writer.pack(file, lines, ids))`. Between the two, the rows may be picked, repeated or shuffled."""
+    """Writes an origins file. Between `pack` and `add`, the rows may be picked, repeated or shuffled."""
 
     def __init__(self, folder: Files, stem: str) -> None:
         self._folder, self._name, self._records = folder, f"origins/{stem}.parquet", 0
@@ -107,7 +107,7 @@ class Origins:
         return dict(zip(codes, indexes, strict=False))
 
     def faults(self, records: int) -> Sequence[str]:
-        """What `verify` finds wrong, given the records that the split has."""
+        """Return what `verify` finds wrong, given the number of records that the split has."""
         import pyarrow.parquet
 
         stored = [pyarrow.parquet.read_metadata(self._opened.folder / name).num_rows for name, _ in self._listed or ()]

@@ -26,7 +26,7 @@ _OF_LAYOUT = "It may be no prose: tables, verse, code, or lines that are broken 
 
 
 def warnings_of(verdicts: Verdicts, survey: Survey, others: list[str]) -> list[str]:
-    """`others` are the sources that hold conversations. Sources with the same trouble share a warning."""
+    """Return the warnings, one for all sources with the same trouble. `others` are those that hold conversations."""
     shares: dict[tuple[str, str], list[str]] = {}
     for source, records in sorted(survey.records.items()):
         for what, count in _heavy(records, verdicts.beyond[source]):
@@ -53,7 +53,7 @@ def warnings_of(verdicts: Verdicts, survey: Survey, others: list[str]) -> list[s
 
 
 def _heavy(records: Counter[str], beyond: Counter[str]) -> Iterator[tuple[str, int]]:
-    """Each limit counts with all that it would drop alone, as an earlier one may hide it."""
+    """Yield what drops over half of a source. A limit counts all that it would drop alone, as another may hide it."""
     half = records.total() / 2
     own = {reason: count for reason, count in records.items() if reason not in ("kept", "bad")}
     heavy = {reason: count for reason, count in (own | dict(beyond)).items() if count > half}

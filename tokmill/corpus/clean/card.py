@@ -46,7 +46,7 @@ class Written:
 
 
 def cards_of(files: Sequence[Written]) -> dict[str, bytes]:
-    """By name. `datasets` reads a folder in one format, so the files of the rarer one get a card in a folder within."""
+    """Return the cards by name. `datasets` reads a folder in one format, so a rarer one gets a subfolder's card."""
     by_loader: dict[str, list[Written]] = {}
     for file in files:
         if file.records:
@@ -67,7 +67,7 @@ def cards_of(files: Sequence[Written]) -> dict[str, bytes]:
 
 
 def _header(files: list[Written], prefix: str) -> str:
-    """The config `default` has all sources, and each has one of its own.
+    """Return a card's YAML header. The config `default` has all sources, and each has one of its own.
 
     Their columns are spelt out: `datasets` would take them from the first records, and fail on one that has another.
     """

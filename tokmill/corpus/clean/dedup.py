@@ -32,7 +32,7 @@ class Copies:
 
 
 def find_copies(ledger: Ledger, among: Array, similarity: float | None, scratch: Path) -> Copies:
-    """`among` is a mask of the records to compare. With no `similarity`, only exact copies are found."""
+    """Return what each record of the mask `among` copies. With no `similarity`, only exact copies are found."""
     originals = _exact(ledger, among)
     similarities = np.full(len(originals), EXACT, np.float32)
     if similarity is not None:
@@ -49,7 +49,7 @@ def find_copies(ledger: Ledger, among: Array, similarity: float | None, scratch:
 
 
 def band_width(similarity: float) -> int:
-    """The most hashes that a band can have."""
+    """Return the most hashes that a band can have, if a pair this similar is to share one as often as RECALL says."""
     widths = range(1, 17)
     return max(width for width in widths if width == 1 or (1 - similarity**width) ** (HASHES // width) <= 1 - RECALL)
 
@@ -85,7 +85,7 @@ def _near(ledger: Ledger, compared: Array, similarity: float, folder: Path, copi
 
 
 def _candidates(ledger: Ledger, linked: Array) -> Iterator[tuple[Array, Ragged]]:
-    """The records of a mask with their shingles, a few at a time."""
+    """Yield the records of a mask with their shingles, a few at a time."""
     files = [file for file in range(len(ledger.parts)) if linked[ledger.span(file)].any()]
     for _, records, chunk in ledger.chunks("slots", "shingles", files=files):
         chosen = np.flatnonzero(linked[records])
@@ -137,9 +137,10 @@ def _decide(
     records: Array, shingles: Array, offsets: Array, links: Array, has_later: Array, starts: Array, kept: Array,
     fresh: Array, table: Array, tried: Array, limit: Array, originals: Array, similarities: Array,
 ) -> int:  # fmt: skip
-    """A kept record's *set* is how many distinct shingles it has on each side, and then those.
+    """Compare each record with the kept ones of its buckets, and return how much of `fresh` is filled.
 
-    Sets lie in `kept`, and those of this call in `fresh`, which follows it. Returns how much of `fresh` is filled.
+    A kept record's *set* is how many distinct shingles it has on each side, and then those.
+    Sets lie in `kept`, and those of this call in `fresh`, which follows it.
     """
     filled = 0
     for row in range(len(records)):
@@ -192,7 +193,7 @@ def _slot(shingle: int, table: Array, mask: int) -> int:
 
 
 def _similarity(own: Array, theirs: Array, table: Array, mask: int, limit: float) -> float:
-    """Of the less alike side, or 0 once it is sure to be below the limit."""
+    """Return the Jaccard similarity of the less alike side, or 0 once it is sure to be below the limit."""
     size = np.int64(theirs[0]) + np.int64(theirs[1])
     spare = size - limit * max(size, np.int64(own[0]) + np.int64(own[1]))
     missed = replied = 0

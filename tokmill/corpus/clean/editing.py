@@ -24,7 +24,7 @@ class Editor:
     lines: Array | None = None  # the sorted hashes of the lines to strip
 
     def texts(self, texts: Texts) -> tuple[Texts, Array]:
-        """The edited texts, and for each a row of EDITS."""
+        """Return the edited texts, and for each how many edits of each kind in EDITS it got."""
         counts = np.zeros((len(texts), len(EDITS)), np.int32)
         if self.lines is not None and len(self.lines) and len(texts):
             texts, counts[:, -1] = _stripped(texts, self.lines)
@@ -34,7 +34,7 @@ class Editor:
         return texts, counts
 
     def value(self, value: Any, counts: Array, *, is_typed: bool) -> Any:
-        """A value of any depth with its personal data masked. In a typed column a number cannot become a mask."""
+        """Return a value of any depth with its personal data masked. In a typed column a number stays a number."""
         if isinstance(value, dict):
             return {key: self.value(held, counts, is_typed=is_typed) for key, held in value.items()}
         if isinstance(value, list | tuple):

@@ -16,8 +16,7 @@ from tokmill.corpus.clean.settings import FOLDER, Settings, StageSettings
 from tokmill.corpus.clean.shapes import RecordKind
 from tokmill.corpus.clean.verdicts import EMPTY, step_of
 from tokmill.corpus.records.documents import with_rows
-from tokmill.corpus.records.function import Applied, apply
-from tokmill.corpus.records.function_file import loaded
+from tokmill.corpus.records.function import Applied, apply, loaded
 
 
 def run_filter(

@@ -52,7 +52,7 @@ _IBAN_LENGTHS = {country: length for length, named in _IBAN_COUNTRIES.items() fo
 
 
 def redacted(text: str, kinds: Sequence[str]) -> tuple[str, list[int]]:
-    """The text with `<EMAIL>` and the like in place, and how many of each of KINDS were masked."""
+    """Return the text with `<EMAIL>` and the like in place, and how many of each of KINDS were masked."""
     counts = [0] * len(KINDS)
     for index, (kind, search) in enumerate(_SEARCHES.items()):
         pieces, done = [], 0
@@ -96,7 +96,7 @@ def _parsed(written: str) -> bool:
 
 
 def _is_address(text: str, found: re.Match[str]) -> bool:
-    """Section numbers and versions look the same. The words before it decide, or else how large its numbers are."""
+    """Tell an IPv4 address from a section number or a version: by the words before it, or else by its numbers' size."""
     numbers, before = list(map(int, found[0].split("."))), text[max(0, found.start() - 32) : found.start()]
     if numbers[0] in (0, 255) or _NUMBERED.search(before):  # the first two name no machine
         return False

@@ -62,7 +62,7 @@ class Rules:
     stop_words: tuple[str, ...]
 
     def broken(self, signals: Array) -> dict[str, Array]:
-        """For each limit, a mask of the texts that are beyond it."""
+        """Return for each limit a mask of the texts that are beyond it."""
         masks = {}
         for name, limit in self.limits.items():
             values = signals[:, column_of(name)]
@@ -79,7 +79,7 @@ def is_share(signal: str) -> bool:
 
 
 def parse(setting: object) -> dict[str, dict[str, Any]]:
-    """What is set for each source, and under '' for all: a `preset`, `stop_words`, and limits, of which None is off."""
+    """Return what is set for each source, and under '' for all: a `preset`, `stop_words`, and limits (None is off)."""
     parsed: dict[str, dict[str, Any]] = {"": {}}
     for key, value in nested_pairs(setting).items():
         source, _, name = key.rpartition(".")
@@ -94,7 +94,7 @@ def parse(setting: object) -> dict[str, dict[str, Any]]:
 
 
 def rules_by_source(setting: object, sources: Collection[str], locate: Callable[[str], str]) -> dict[str, Rules]:
-    """A source with a preset of its own takes none of the changes that are for all. `locate` finds a settings file."""
+    """Return each source's rules. One with its own preset takes no change that is for all. `locate` finds a file."""
     parsed = parse(setting)
     for source in sorted(parsed.keys() - {"", *sources}):
         raise SettingsError(f"rules: there is no source {source!r}; {suggest(source, sources)}")
@@ -144,7 +144,7 @@ def _checked(name: str, value: Any) -> Any:
 
 
 def _settings_file(path: str) -> dict[str, Any]:
-    """FineWeb-2's limits for one language. Its `language_score` is of another model, and is not used."""
+    """Read FineWeb-2's limits for one language. Its `language_score` is of another model, and is not used."""
     try:
         # As text, so that the stop words `no` and `on` stay words.
         given = load_as_text(decode(local_path(path).read_bytes(), path, SettingsError))

@@ -14,7 +14,7 @@ _BUCKET_BYTES = 2**28  # of the input files, whose lines are counted at one time
 
 
 def find_repeated(ledger: Ledger, least: int, similarity: float | None, scratch: Path) -> Array:
-    """The sorted hashes of the lines in `least` or more kept documents.
+    """Return the sorted hashes of the lines in `least` or more kept documents.
 
     Copies count as one document: else a text that was crawled three times would lose every line.
     """

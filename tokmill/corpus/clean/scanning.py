@@ -96,7 +96,7 @@ _BREAK = np.frombuffer(b"\n", np.uint8)
 
 
 def _for_copies(batch: Batch, view: View) -> tuple[Chunk, Array, list[Ragged]]:
-    """What `find_copies` reads; a mask of the distinct texts, which alone are measured; and their sides' words.
+    """Return what `find_copies` reads; a mask of the distinct texts, which alone are measured; and their words.
 
     A record's `slot` is the index of its text among the distinct ones.
     """

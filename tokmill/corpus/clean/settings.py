@@ -61,7 +61,7 @@ class Settings(ReadSettings):
         return (self.filter or "").rpartition(":")[2]
 
     def named_texts(self, sources: list[str]) -> dict[str, str]:
-        """The text of each source for which one is named."""
+        """Return the text of each source for which one is named."""
         if self.text is None:
             return {}
         names_default = "text" in nested_pairs(self.text).values()
@@ -70,7 +70,7 @@ class Settings(ReadSettings):
         }
 
     def locate(self, path: str) -> str:
-        """Where a benchmark, a settings file or a filter is."""
+        """Return where a benchmark, a settings file or a filter is."""
         return path
 
 
@@ -86,7 +86,7 @@ class StageSettings(Settings):
                     raise _outside(f"{key}: {path}", path)
 
     def locate(self, path: str) -> str:
-        """Within FOLDER, which may be left out of the path."""
+        """Return the file's path within FOLDER, whether or not the setting starts with that."""
         inside = Path(path) if Path(path).parts[:1] == (FOLDER,) else Path(FOLDER, path)
         if inside.exists():
             return str(inside)

@@ -84,7 +84,7 @@ class DocumentKind:
 
 @dataclass(frozen=True)
 class ConversationKind:
-    """Also prompts with their responses, and preference pairs."""
+    """How a file of conversations is read, which also covers prompts with responses, and preference pairs."""
 
     columns: dict[str, str]  # by part, as `recognise` names them
     with_turns: tuple[str, ...]  # the parts that hold messages
@@ -120,12 +120,12 @@ class ConversationKind:
         return "\n\n".join(self._sides(row)[1:])
 
     def _edited(self, row: Row, editor: Editor, file: InputFile, counts: Array) -> Row:
-        """Every field but the id, as any may be trained on: reasoning, tool calls, a text made of the turns."""
+        """Return the row with every field masked but the id, as any may be trained on, such as reasoning."""
         typed = file.is_table
         return {key: held if key == "id" else editor.value(held, counts, is_typed=typed) for key, held in row.items()}
 
     def _sides(self, row: Row) -> tuple[str, str, str]:
-        """The system prompt, tools and label; what was asked; and what was replied."""
+        """Return three texts: the system prompt, tools and label; what was asked; and what was replied."""
         sides = _sides(row, self.columns, self.with_turns)
         if not any(sides[1:]):  # it may be of another shape than the file's first records
             own = _recognised([row]) or ConversationKind({"prompt": "text"}, ())
@@ -137,7 +137,7 @@ RecordKind = DocumentKind | ConversationKind
 
 
 def shape_of(file: InputFile, settings: ReadSettings, text: str | None) -> RecordKind:
-    """With no `text` named, a file holds documents unless its first records are conversations."""
+    """Return how to read a file: as documents, unless no `text` is named and its first records are conversations."""
     if text is not None or file.format == "text":
         return DocumentKind(text or "text")
     names = ("text", "messages", "conversations", "prompt", "instruction", "question", "chosen")
@@ -187,7 +187,7 @@ def _sides(row: Row, columns: dict[str, str], with_turns: tuple[str, ...]) -> tu
 
 
 def _wording(value: Any, *, is_listed: bool = False) -> list[str]:
-    """The texts within a value, less ids, dates and one-word labels."""
+    """Return the texts within a value, less ids, dates and one-word labels."""
     if isinstance(value, dict):
         return [text for name in sorted(value) if not is_about(name) for text in _wording(value[name])]
     if isinstance(value, list):
@@ -221,7 +221,7 @@ def _written(value: Any) -> str:
 
 
 def _with(row: Row, name: str, text: str) -> Row:
-    """The row with `text` in the field that `pick` finds."""
+    """Return the row with `text` in the field that `pick` finds."""
     if (column := find_column(row, name)) is not None:
         return row | {column: text}
     outer, _, inner = name.partition(".")

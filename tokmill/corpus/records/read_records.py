@@ -35,7 +35,7 @@ class Records(Iterator[Row]):
 
     @property
     def counts(self) -> dict[str, int]:
-        """Such as {"read": 10, "kept": 9, "bad": 1}."""
+        """How many records were read so far, such as {"read": 10, "kept": 9, "bad": 1}."""
         return self._reading.records()
 
     def _read(self) -> Generator[Row, None, None]:

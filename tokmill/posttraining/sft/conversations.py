@@ -2,17 +2,20 @@
 
 import contextlib
 import functools
+import json
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from tokmill.core.base.errors import BadRecord
+from tokmill.core.base.errors import BadRecord, warn
 from tokmill.core.base.fields import Row
 from tokmill.core.base.ragged import Ragged, Texts
 from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.core.read.batch import Batch
 from tokmill.core.store.arrays import id_dtype
+from tokmill.core.text.chat_template import CHATML, MARKERS
+from tokmill.posttraining.chat.compiled import compiled, own_sources
 from tokmill.posttraining.chat.conversation import Conversation, conversation, is_filled, is_muted
 from tokmill.posttraining.chat.findings import FINDINGS, KINDS
 from tokmill.posttraining.chat.template import ChatTemplate, Rendered
@@ -20,7 +23,6 @@ from tokmill.posttraining.sft.examples import Examples, prompt_of
 from tokmill.posttraining.sft.layout import Layout
 from tokmill.posttraining.sft.masks import masker
 from tokmill.posttraining.sft.settings import Settings
-from tokmill.posttraining.sft.templates import template_of
 
 
 class _Draft(NamedTuple):
@@ -68,7 +70,7 @@ class ConversationEncoder:
         return Examples(indexes, Texts.of(prompts).take(trains), ids, mask.take(trains), first[trains] - 1, findings)
 
     def _drafts(self, templates: list[ChatTemplate], row: Row) -> tuple[list[_Draft] | str, str]:
-        """A record's examples or the reason for leaving it out, and its prompt."""
+        """Return a record's examples or the reason for leaving it out, and its prompt."""
         fields = self.layout(row)
         prompt, completion = (
             ([], fields["messages"]) if "messages" in fields else (fields["prompt"], fields["completion"])
@@ -118,3 +120,24 @@ class ConversationEncoder:
                 drafts[at], ends[at] = tried[at], []
                 drafts[at].rendered.flags.add("turns_dropped")
         return ids, mask
+
+
+def template_sources(settings: Settings, tokenizer: Tokenizer) -> tuple[str, str]:
+    """Return the templates for conversations without tools and with them. A broken one is refused before any work."""
+    if settings.chat_template == "chatml":
+        if lacking := [marker for marker in MARKERS if marker not in tokenizer.special_tokens]:
+            warn(f"{tokenizer.label} has no special token {' or '.join(lacking)}, so chatml's are spelled out as text")
+        sources = CHATML, CHATML
+    elif settings.chat_template:
+        sources = settings.chat_template, settings.chat_template
+    else:
+        sources = own_sources(tokenizer, "pass --chat-template chatml, or a file")
+    known = set[str]().union(*(template_of(source, tokenizer, settings).variables for source in sources))
+    for name in settings.variables:
+        if name not in known:
+            warn(f"the chat template has no variable {name!r}, so that part of template_args has no effect")
+    return sources
+
+
+def template_of(source: str, tokenizer: Tokenizer, settings: Settings) -> ChatTemplate:
+    return compiled(source, tokenizer, settings.end_token, settings.date, json.dumps(settings.variables))

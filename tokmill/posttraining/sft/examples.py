@@ -27,7 +27,7 @@ class Examples:
     findings: dict[str, Array]  # flags
 
     def take(self, picked: Array) -> "Examples":
-        """Those that a mask or a list of indexes picks."""
+        """Return the examples that a mask or a list of indexes picks."""
         mask = None if self.mask is None else self.mask.take(picked)
         findings = {name: flags[picked] for name, flags in self.findings.items()}
         prompts, ids = self.prompts.take(picked), self.ids.take(picked)
@@ -35,7 +35,7 @@ class Examples:
 
     @staticmethod
     def merged(parts: Sequence["Examples"], dtype: Any) -> "Examples":
-        """The examples that several encoders made of one batch, in the order of their records."""
+        """Return the examples that several encoders made of one batch, in the order of their records."""
         if len(parts) == 1:
             return parts[0]
         if not parts:
@@ -54,7 +54,7 @@ class Examples:
 
 
 def mask_after(boundaries: Array, lengths: Array) -> Ragged:
-    """The masks of examples that are trained on all that follows their boundary."""
+    """Return the masks of examples that are trained on all that follows their boundary."""
     runs = np.column_stack([boundaries + 1, lengths - boundaries - 1]).ravel()
     return Ragged(np.repeat(np.tile([False, True], len(lengths)), runs), offsets_of(lengths))
 

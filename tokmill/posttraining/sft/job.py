@@ -22,15 +22,13 @@ from tokmill.core.text.chat_template import TEMPLATES, read_template
 from tokmill.corpus.selection.data_card import mixture_card_part
 from tokmill.corpus.selection.evidence import seen_by
 from tokmill.corpus.selection.shares import SHARES_PLOT, write_shares
-from tokmill.posttraining.sft.chosen import choose, source_names
+from tokmill.posttraining.sft.chosen import Scanned, choose, source_names
 from tokmill.posttraining.sft.layout import layout_of
 from tokmill.posttraining.sft.loader import Supervised
 from tokmill.posttraining.sft.notes import is_note
-from tokmill.posttraining.sft.page import MASKS, masks_page
+from tokmill.posttraining.sft.page import MASKS, masks_page, sections_of
 from tokmill.posttraining.sft.report import figures_of, headline, histogram, summary, warn_of
 from tokmill.posttraining.sft.scan import end_id_of, step_of
-from tokmill.posttraining.sft.scanned import Scanned
-from tokmill.posttraining.sft.sections import sections_of
 from tokmill.posttraining.sft.settings import Settings, StageSettings
 from tokmill.posttraining.sft.split import Split
 from tokmill.posttraining.sft.verify import faults
@@ -47,7 +45,7 @@ def run(settings: Settings) -> Metrics:
     tokenizer = load_tokenizer(settings.tokenizer)
     layout, templates = layout_of(settings, bool(tokenizer.chat_templates), tokenizer.special_tokens), None
     if layout.has_template:
-        from tokmill.posttraining.sft.templates import template_sources  # it needs Jinja
+        from tokmill.posttraining.sft.conversations import template_sources  # it needs Jinja
 
         templates = template_sources(settings, tokenizer)
     dtype = id_dtype(tokenizer.highest_id)

@@ -49,7 +49,7 @@ def read_notes(batch: Batch, actions: tuple[str, ...], group: str | None) -> tup
 
 
 def _getter(columns: Collection[str], name: str) -> Callable[[Row], Any]:
-    """`pick` is slow where a field is absent, and only needed where a column spells its name otherwise."""
+    """Return a quick way to get a field. `pick` is slow, and only needed where a column is spelt otherwise."""
     respelled = any(column != name and plain_name(column) == plain_name(name) for column in columns)
     return functools.partial(pick, name=name) if respelled else methodcaller("get", name)
 

@@ -18,11 +18,23 @@ from tokmill.core.base.errors import printable
 from tokmill.core.base.kernel import Array
 from tokmill.core.encode.spelling import bytes_of
 from tokmill.core.encode.tokenizer import Tokenizer
+from tokmill.core.engine.lineage import raw_files, raw_rows
+from tokmill.core.read.record_ids import value_of
+from tokmill.posttraining.chat.findings import FINDINGS, KINDS
+from tokmill.posttraining.sft.chosen import Chosen
 
 MASKS = "masks.html"
 
 _EDGE = 120  # the tokens that are shown at each end of a long run
 _HIDDEN = ("Cc", "Cf", "Zl", "Zp")  # what a browser would not show, or would reorder the page for
+_FEW = 3
+_NOTES = {
+    "plain": "have no reasoning and no tools",
+    "reasoning": "have reasoning",
+    "tools": "have tools or tool calls",
+    "special_text": "hold the text of a special token",
+    "turns_dropped": "were cut after the last reply that fits",
+}
 
 
 class Shown(NamedTuple):
@@ -68,7 +80,7 @@ def _heading(example: Shown) -> str:
 
 
 def _runs(example: Shown, tokens: Callable[[Array], str]) -> Iterator[str]:
-    """Trained and untrained tokens by turns. A mask goes wrong at the ends of a run, so a long one loses its middle."""
+    """Write runs of trained and untrained tokens as HTML. A long run loses its middle, as its ends tell most."""
     cuts = np.flatnonzero(example.mask[1:] != example.mask[:-1]) + 1
     for ids, trained in zip(np.split(example.ids, cuts), example.mask[[0, *cuts]], strict=True):
         if len(ids) > 3 * _EDGE:
@@ -79,7 +91,7 @@ def _runs(example: Shown, tokens: Callable[[Array], str]) -> Iterator[str]:
 
 
 def _tokens(spelled: Callable[[int], bytes], specials: set[int], ids: Array) -> str:
-    """An element for each token. A character that is split over tokens stands in the last of them."""
+    """Write an element for each token. A character that is split over tokens stands in the last of them."""
     decoder, elements = codecs.getincrementaldecoder("utf-8")("backslashreplace"), []
     for left, id in zip(range(len(ids) - 1, -1, -1), ids.tolist(), strict=True):
         if text := decoder.decode(spelled(id), final=not left):
@@ -97,3 +109,51 @@ def _visible(text: str) -> str:
 
 def _code(char: str) -> str:
     return f"<i>{char.encode('unicode_escape').decode()}</i>" + ("<br>" if char == "\n" else "")
+
+
+def sections_of(splits: dict[str, Chosen]) -> list[Section]:
+    """Return a section for each kind of example that was met, with a few from the first split that has it."""
+    found: dict[str, tuple[str, Array]] = {}
+    counts: dict[str, list[str]] = {kind: [] for kind in ("plain", *KINDS, *FINDINGS)}
+    for name, chosen in splits.items():
+        flags = {kind: chosen.column(kind) for kind in (*KINDS, *FINDINGS)}
+        flags["plain"] = ~np.any([flags[kind] for kind in KINDS], axis=0)
+        for kind, flagged in flags.items():
+            if flagged.any():
+                counts[kind].append(f"{np.count_nonzero(flagged):,} {name}")
+                found.setdefault(kind, (name, _few(chosen, np.flatnonzero(flagged))))
+    shown = {
+        name: _shown(name, chosen, {int(at) for split, few in found.values() if split == name for at in few})
+        for name, chosen in splits.items()
+    }
+    return [
+        Section(
+            kind,
+            f"{' and '.join(counts[kind])} example(s) {FINDINGS.get(kind) or _NOTES.get(kind, 'are of this kind')}.",
+            bool(FINDINGS.get(kind)),
+            [shown[found[kind][0]][index] for index in found[kind][1].tolist()],
+        )
+        for kind in counts
+        if kind in found
+    ]
+
+
+def _few(chosen: Chosen, indexes: Array) -> Array:
+    files = chosen.take(indexes).file_numbers
+    firsts: dict[str, int] = {}
+    for at in np.flatnonzero(np.diff(files, prepend=-1)).tolist():
+        firsts.setdefault(chosen.input.files[files[at]].source, int(indexes[at]))
+    return np.sort(list(dict.fromkeys([*firsts.values(), *indexes[:_FEW].tolist()]))[:_FEW])
+
+
+def _shown(split: str, chosen: Chosen, wanted: set[int]) -> dict[int, Shown]:
+    indexes = sorted(wanted)
+    input, examples = chosen.take(np.array(indexes, np.int64))
+    ids, masks = ([row for block in read(examples) for row in block.rows()] for read in (input.ids, input.masks))
+    origins = [
+        {"file": raws[index][1], "row": row, "id": value_of(id.tobytes())}
+        for file, lines, record_ids in input.origins(examples)
+        for raws, indexes in [raw_files(file, lines)]
+        for index, row, id in zip(indexes.tolist(), raw_rows(file, lines).tolist(), record_ids.rows(), strict=True)
+    ]
+    return {each[0]: Shown(split, *each) for each in zip(indexes, origins, ids, masks, strict=True)}

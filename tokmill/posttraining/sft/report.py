@@ -10,7 +10,7 @@ from tokmill.corpus.selection.evidence import Seen
 from tokmill.corpus.selection.fates import Selection
 from tokmill.corpus.selection.shares import share_headline, share_lines
 from tokmill.posttraining.chat.findings import FINDINGS
-from tokmill.posttraining.sft.scanned import Scanned
+from tokmill.posttraining.sft.chosen import Scanned
 from tokmill.posttraining.sft.settings import Settings
 from tokmill.posttraining.sft.split import Split
 

@@ -95,7 +95,7 @@ class _Scan:
         }
 
     def _encoded(self, batch: Batch, plain: Batch, chats: Batch) -> Examples:
-        """The examples of both kinds in input order, with their records counted in `batch`."""
+        """Return the examples of both kinds in input order, each with the index of its record in `batch`."""
         settings, tokenizer = self.settings, self.tokenizer
         made: list[tuple[Batch, Callable[[Batch], Examples]]] = []
         if len(plain):

@@ -1,5 +1,6 @@
 """One split as it is written, packed or not, and its figures."""
 
+import bisect
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tokmill.core.base.filesystem import sha256_of
+from tokmill.core.base.kernel import Array
 from tokmill.core.base.metrics import Metrics, quantile, ratio
 from tokmill.core.base.ragged import Ragged, offsets_of
 from tokmill.core.engine.origins import OriginWriter
@@ -18,7 +20,6 @@ from tokmill.core.store.folder import Folder
 from tokmill.posttraining.chat.findings import FINDINGS
 from tokmill.posttraining.sft.chosen import Chosen
 from tokmill.posttraining.sft.loader import packed_order
-from tokmill.posttraining.sft.packing import pack
 from tokmill.posttraining.sft.settings import Settings
 
 _META = {"boundaries": "<i4", "lengths": "<i4", "actions": "<i4", "kept": "<i4", "sample_weights": "<f4"}
@@ -48,7 +49,7 @@ class Split:
         return [partial(self._write_ids, pad_id), *[self._write_mask] * masks, self._write_meta]
 
     def figures(self) -> tuple[Metrics, Metrics]:
-        """Once it is written: the figures of `tokenization.json`, and the further ones of the metrics."""
+        """Return the figures of `tokenization.json`, and the further ones of the metrics, once it is written."""
         trained, lengths = int(self._chosen.column("trained").sum(dtype=np.int64)), Counter(self._lengths.tolist())
         figures: Metrics = {"examples": len(self._lengths), "tokens": self.tokens, "response_tokens": trained}
         figures |= {"ids_sha256": self._sha256, "length_p50": quantile(lengths, 0.5)}
@@ -102,7 +103,7 @@ class Split:
         return self._in_rows("mask", bool, self._chosen.input.masks(self._chosen.examples))
 
     def _in_rows(self, kind: str, dtype: Any, blocks: Iterator[Ragged]) -> Iterator[Ragged]:
-        """Blocks of examples as blocks of rows. Packing takes examples from anywhere, so it gathers from one file."""
+        """Turn blocks of examples into blocks of rows. Packing takes any, so they wait in one file."""
         if not self._settings.pack:
             yield from blocks
             return
@@ -119,5 +120,33 @@ class Split:
                 yield Ragged(np.frombuffer(data, dtype), offsets_of(self._lengths[records.values])[records.offsets])
 
     def _records(self, first: int, last: int) -> Ragged:
-        """The examples in each of these packed rows."""
+        """Return the examples in each of these packed rows."""
         return Ragged(self._order, self._bounds).between(first, min(last, self.rows))
+
+
+def pack(lengths: Array, width: int) -> tuple[Array, Array]:
+    """Return each record's row and its start there: longest first, each into the fullest row that has room for it.
+
+    Lengths [2, 5, 3] in rows of 7 -> rows [0, 0, 1], starts [5, 0, 0].
+    """
+    rows, starts = np.empty(len(lengths), np.int32), np.empty(len(lengths), np.int32)
+    rooms: list[int] = []  # the distinct sizes of room that are left, rising
+    having: dict[int, list[int]] = {}  # the rows with each
+    opened = 0
+    for record in np.argsort(-lengths, kind="stable"):
+        length = int(lengths[record])
+        at = bisect.bisect_left(rooms, length)
+        if at == len(rooms):
+            row, room = opened, width
+            opened += 1
+        else:
+            room = rooms[at]
+            row = having[room].pop()
+            if not having[room]:
+                del having[room], rooms[at]
+        rows[record], starts[record] = row, width - room
+        if left := room - length:
+            if left not in having:
+                bisect.insort(rooms, left)
+            having.setdefault(left, []).append(row)
+    return rows, starts

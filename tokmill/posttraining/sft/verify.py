@@ -91,7 +91,7 @@ def _check_sources(held: dict[str, Array], lengths: Array, trained: Array, sourc
 
 
 def _checked_rows(meta: dict[str, Array], counted: dict[str, int], width: int) -> Ragged:
-    """The records of each row."""
+    """Check the split's meta, and return the records of each row."""
     lengths = meta["lengths"]
     whole = all(values.shape == (counted["examples"],) for values in meta.values())
     _require(whole and lengths.sum() == counted["tokens"], "its meta does not hold what the metrics count")
