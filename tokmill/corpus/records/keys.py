@@ -114,7 +114,7 @@ def _exchange_opening(row: Row, columns: dict[str, str]) -> str:
     elif isinstance(reply, str) and sketch(reply)[:1] != ("turns",):  # each side of the pair starts with the prompt
         asked = _as_turns(row_functions.shared_text(reply, row_functions.text(row[columns["rejected"]]))[0])
     replied: Iterable[_Turn] = [{"role": "assistant", "content": str(reply)}]
-    if (kind := sketch(reply))[:1] == ("turns",) and not (isinstance(reply, str) and isinstance(prompt, str)):
+    if not (isinstance(reply, str) and isinstance(prompt, str)) and (kind := sketch(reply))[:1] == ("turns",):
         replied = _turns(reply)
         if "opens_with_reply" not in kind and not any(turn["role"] == "assistant" for turn in asked):
             asked = []  # the reply is the whole conversation
@@ -132,13 +132,16 @@ def _turns(value: Any) -> Iterator[_Turn]:
 
 
 def _as_turns(prompt: str) -> list[_Turn]:
-    """Return a transcript's turns up to its first reply, or any other prompt as one turn of the user's."""
-    labels = transcripts.labels_in(prompt)
-    roles = [role for role, _, _ in labels]
+    """Return a transcript's turns, at least up to its first reply, or any other prompt as one turn of the user's."""
+    # Labels take 40 ns a character to find, so the search first goes only as far as the likely first reply.
+    for text in (prompt[: prompt.find("ssistant") + 32], prompt):
+        labels = transcripts.labels_in(text)
+        roles = [role for role, _, _ in labels]
+        if {"user", "assistant"} <= {*roles} and (asked := roles.index("user")) < (end := roles.index("assistant")):
+            return transcripts.transcript_turns(text[labels[asked][1] : labels[end][2]])
     if "user" not in roles or (prompt[: labels[0][1]].strip() and "assistant" not in roles[roles.index("user") :]):
         return row_functions.said("user", prompt)
-    after = roles.index("assistant") + 1 if "assistant" in roles else len(roles)
-    return transcripts.transcript_turns(prompt[: labels[after][1] if labels[after:] else None])
+    return transcripts.transcript_turns(prompt)
 
 
 def _before_reply(turns: Iterable[_Turn]) -> str:
