@@ -590,7 +590,6 @@ def sft(
     max_record: int | str = 268435456,
     max_depth: int = 200,
     workers: int | None = None,
-    map: Mapping[str, str] | str = {},
     chat_template: str | PathLike[str] | None = None,
     turns: Literal["all", "last", "each"] = "all",
     too_long: Literal["reject", "drop-turns"] = "reject",
@@ -605,6 +604,7 @@ def sft(
     seed: int = 0,
     held_out_copies: Literal["drop", "keep"] = "drop",
     dedup: bool = False,
+    map: Mapping[str, str] | str = {},
     tokenizer: str | PathLike[str],
     out: str | PathLike[str],
     context: int = 2048,
@@ -630,8 +630,7 @@ def sft(
         max_record: the largest record to accept
         max_depth: the deepest nesting to accept in a record
         workers: threads to use (default: TOKMILL_WORKERS, else all cores)
-        map: PART=COLUMN, such as prompt=query, where a column's name does not tell its part; PART= gives it none
-        chat_template: chatml, Jinja text, or a file of it, in params.yaml within templates/ (default: the
+        chat_template: chatml, none, Jinja text, or a file of it, in params.yaml within templates/ (default: the
             tokenizer's own)
         turns: train all assistant turns in one example, the last alone, or each in an example of its own
         too_long: leave out a conversation that does not fit, or cut it after the last assistant turn that does
@@ -646,6 +645,7 @@ def sft(
         seed: chooses the held-out records, the same ones in every job, and those of a mixture or a sample
         held_out_copies: what becomes of a train record that validation or test has too
         dedup: drop exact copies
+        map: PART=COLUMN, such as prompt=query, where a column's name does not tell its part; PART= gives it none
         tokenizer: a tokenizer.json, a folder with one, a Hub id or a tiktoken name
         out: the folder to write
         context: a record of more than context + 1 tokens is rejected, never cut

@@ -43,7 +43,8 @@ def test_a_missing_config_gives_way_to_the_first_with_the_split_and_names_are_qu
     report = tokmill.inspect("owner/a&b #ż", split="train_sft", endpoint=f"{viewer.url}/")
     assert report["config"] == "c++ / 100%" and "so 'c++ / 100%' is used" in caplog.text
     assert report["features"] == {"messages": "list of {role: string, content: string}"}
-    assert "load_dataset('owner/a&b #ż', 'c++ / 100%', split='train_sft')" in report["compatibility"]["GRPO"]["code"]
+    code = report["compatibility"]["GRPO"]["code"]
+    assert "convert('owner/a&b #ż', " in code and "split='train_sft', config='c++ / 100%'" in code
 
 
 @pytest.mark.parametrize(("samples", "pages"), [(230, [(0, 100), (100, 100), (200, 30)]), (100, [(0, 100)])])
@@ -58,6 +59,7 @@ def test_a_partial_dataset_says_so_and_is_not_converted(viewer, tmp_path):
     viewer.partial = True
     report = tokmill.inspect("owner/set")
     assert report["partial"] and "Rows: 250 (partial" in summary(report)
+    assert "tokmill download" in summary(report) and "```" not in summary(report)
     with pytest.raises(tokmill.DataError, match="only a part"):
         tokmill.convert("owner/set", to="sft", out=tmp_path / "out")
 

@@ -10,7 +10,7 @@ from tokmill.corpus.schema.profile import Classes, declared_classes
 from tokmill.corpus.schema.row_functions import without_nulls
 
 
-def untabled(batch: Batch) -> Classes:
+def restore_records(batch: Batch) -> Classes:
     """Remove the nulls that a table added to turns, calls and tools, and return the names of each ClassLabel."""
     if batch.file.format not in ("parquet", "arrow"):
         return {}

@@ -1,25 +1,26 @@
-"""A first pass over local data, which finds its shapes."""
+"""The first pass over local data, which finds the shapes of its records."""
 
 import functools
 
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Batch, Rows
-from tokmill.corpus.schema.profile import Profile
-from tokmill.posttraining.features import untabled
-from tokmill.posttraining.trainers.shapes import Profiles, Shapes, profiles_of, shapes_of
+from tokmill.corpus.schema.columns import check_columns
+from tokmill.posttraining.features import restore_records
+from tokmill.posttraining.trainers.shapes import Shapes
 
 
 def read_shapes(reading: Reading, named: dict[str, str]) -> Shapes:
-    profiles: Profiles = {}
-    for done in reading.map(functools.partial(_profiles, named), Rows(), label="profiling"):
-        for form, profile in done.value.items():
-            profiles.setdefault(form, Profile()).add(profile)
-    if not profiles:
+    """Read all records and return their shapes. Refuse an input with no record, and a `map` that does not fit it."""
+    shapes = Shapes(named)
+    for done in reading.map(functools.partial(_shapes, named), Rows(), label="profiling"):
+        shapes.add(done.value)
+    if not shapes.groups:
         reading.require_kept("check the file")
-    return shapes_of(profiles, named)
+    check_columns(shapes.profile, named)
+    return shapes
 
 
-def _profiles(named: dict[str, str], batch: Batch) -> Profiles:
+def _shapes(named: dict[str, str], batch: Batch) -> Shapes:
     batch.count("kept", len(batch))
-    classes = untabled(batch)
-    return profiles_of(batch.rows, classes, named)
+    classes = restore_records(batch)
+    return Shapes.of(batch.rows, classes, named)

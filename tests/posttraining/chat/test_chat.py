@@ -192,10 +192,16 @@ def test_a_tokenizers_own_template_serves_mapped_rows_but_not_prompts_with_role_
     (own / "chat_template.jinja").write_text(CONTENT_ONLY.replace(":", "="))
     sft([{"question": "a", "answer": "b"}], None, own)
     assert tokmill.show(out)["text"] == "<|im_start|>user=a<|im_end|><|im_start|>assistant=b<|im_end|>"
-    sft([{"prompt": "a", "response": "b"}], None, own)
-    assert tokmill.show(out)["text"] == "<s>ab</s>"
-    sft([{"prompt": "a", "response": "b"}], "chatml", own)
-    assert trained_text(out) == "b<|im_end|>"
+    plain, marked = {"prompt": "a", "response": "b"}, {"prompt": "<|im_start|>a", "response": "b"}
+    for rows, template, text in (
+        ([plain], None, "<|im_start|>user=a<|im_end|><|im_start|>assistant=b<|im_end|>"),
+        ([plain], "none", "<s>ab</s>"),
+        ([marked], None, "<s><|im_start|>ab</s>"),
+        ([marked, plain], None, "<|im_start|>user=<|im_start|>a<|im_end|><|im_start|>assistant=b<|im_end|>"),
+        ([marked], "chatml", "<|im_start|>user\n<|im_start|>a<|im_end|>\n<|im_start|>assistant\nb<|im_end|>\n"),
+    ):
+        sft(rows, template, own)
+        assert tokmill.show(out)["text"] == text
 
 
 def test_gpt2s_end_token_in_a_users_turn_stays_text(sft, out):
@@ -363,8 +369,14 @@ def test_a_system_prompt_beside_prompt_and_response_is_never_lost(sft, out, capl
         sft([plain] * 300 + [told], None)
     sft([{"System Prompt": "Be brief", **plain}], None, SMOL)
     assert tokmill.show(out)["text"].startswith("<|im_start|>system\nBe brief<|im_end|>") and not caplog.text
-    sft([plain | {"context": "c"}], None, SMOL)
-    assert "'context' is left out" in caplog.text and "chat template is not applied" in caplog.text
+
+
+def test_a_context_follows_its_prompt_under_a_template_and_raw_prompts_keep_their_bytes(sft, out, caplog):
+    row = {"prompt": "a", "response": "b", "context": "c"}
+    sft([row], None, SMOL)
+    assert "user\na\n\nc<|im_end|>" in tokmill.show(out)["text"] and not caplog.text
+    assert sft([row], None)["unused_columns"] == ["context"] and "'context' is left out" in caplog.text
+    assert tokmill.show(out)["text"] == "<s>ab</s>"
 
 
 def test_reasoning_that_the_template_leaves_out_is_counted(sft, caplog):

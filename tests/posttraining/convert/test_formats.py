@@ -129,6 +129,9 @@ HONOURED = [
     ({"system": "S", "chosen": [Q, A], "rejected": [Q, BAD]}, "s:S u:Q a:A", "A"),
     ({"prompt": [S, Q], "chosen": [Q, A], "rejected": [Q, BAD]}, "s:S u:Q a:A", "A"),
     ({"prompt": "Q", "completion": [Q, A]}, "u:Q a:A", "A"),
+    ({"prompt": "Q", "response": "A", "context": "T"}, "u:Q\n\nT a:A", "A"),
+    ({"question": "Q", "winner": "A", "loser": None}, "u:Q a:A", "A"),
+    ({"prompt": "", "response": "", "question": "Q", "answer": "A"}, "u:Q a:A", "A"),
     ({"question": "Q", "solution": "A"}, "u:Q a:A", "A"),
     ({"input": "Q", "target": "A"}, "u:Q a:A", "A"),
     ({"prompt": "Q", "solution": "A", "wrong_answer": "BAD"}, "u:Q a:A", "A"),
@@ -187,6 +190,10 @@ REFUSED = [
     ({"prompt": "Q", "wrong_answer": "BAD"}, "no chosen answer"),
     ({"prompt": "T", "chosen": [Q, A], "rejected": [Q, BAD]}, "the prompt is not in the conversation"),
     ({"prompt": "Human: Q\nAssistant:", "response": " A\nHuman: Q2\nAssistant: A2"}, "a user's turn in it"),
+    ({"prompt": "Q", "answer_a": "A", "answer_b": "BAD", "winner": "model_a", "loser": "model_b"}, "could each be"),
+    ({"prompt": "Human: Q\nAssistant:", "completion": "A", "context": "T"}, "'context' cannot follow it"),
+    ({"system": "T", "prompt": "S\nHuman: Q\nAssistant:", "completion": "A"}, "two system prompts"),
+    ({"prompt": [S | {"content": "T"}, Q], "chosen": [S, Q, A], "rejected": [S, Q, BAD]}, "two system prompts"),
     ({"segments": [{"label": False, "text": "Q"}, {"label": True, "text": "A"}]}, "--map"),
 ]
 
@@ -219,6 +226,7 @@ def test_convert_and_inspect_refuse_it_too(convert, source, row, message):
         ),
         ({"messages": [Q, A], "images": ["1.png"], "tag": "t"}, ["media="], "u:Q a:A", ["images", "tag"]),
         ({"prompt": "Q", "a": "A", "b": "BAD"}, ["chosen=a", "rejected=b"], "u:Q a:A", ["b"]),
+        ({"messages": [S, Q, A], "system": "T"}, [], "s:S u:Q a:A", ["system"]),
         ({"messages": [Q, A], "label": False}, ["label="], "u:Q a:A", ["label"]),
     ],
 )
@@ -239,6 +247,22 @@ def test_a_mistaken_map_is_refused(sft, convert):
     with pytest.raises(DataError, match="their 'answer' would stand in"):
         sft(rows, map=["completion=solution"])
     assert convert(rows, map=["completion=solution"]) == [{"prompt": "Q", "completion": "so A"}]
+
+
+@pytest.mark.parametrize("missing", [None, ""])
+@pytest.mark.parametrize("spare", ["answer", "text"])
+def test_a_column_that_is_left_out_does_not_stand_in_for_a_missing_reply(sft, convert, missing, spare):
+    rows = [{"prompt": "Q", "completion": "so A", spare: "A"}, {"prompt": "Q2", "completion": missing, spare: "BAD"}]
+    assert sft(rows) == [("u:Q a:so A", "so A")] and convert(rows) == [{"prompt": "Q", "completion": "so A"}]
+    assert sft.metrics["records"] == convert.metrics["records"] == {"read": 2, "kept": 1, "empty": 1}
+
+
+def test_each_label_is_judged_by_itself_and_a_word_among_true_and_false_is_a_bad_record(sft, convert):
+    rated = [{"question": "Q", "answer": "A", "label": label} for label in range(3)]
+    judged = [{"messages": [Q, A], "label": label} for label in (True, True, "unsure")]
+    rows = [*rated, *judged, {"messages": [Q, BAD], "label": False}, rated[0] | {"answer": "BAD", "is_correct": False}]
+    assert sft(rows, max_bad=1) == [("u:Q a:A", "A")] * 5 and convert(rows, max_bad=1) == [{"messages": [Q, A]}] * 5
+    assert sft.metrics["records"] == convert.metrics["records"] == {"read": 8, "kept": 5, "undesirable": 2, "bad": 1}
 
 
 def test_long_text_of_an_unknown_part_keeps_a_dataset_from_being_ready(source):
@@ -424,4 +448,3 @@ def test_the_viewers_class_labels_go_by_their_names(tmp_path, monkeypatch):
         viewer.types = {"label": {"names": ["desirable", "undesirable"], "_type": "ClassLabel"}}
         verdict = tokmill.inspect("owner/set", endpoint=viewer.url)["compatibility"]["KTO"]
     assert not verdict["ready"] and "every row is labelled true" in verdict["warnings"][0]
-    assert "class_name(['desirable', 'undesirable']" in verdict["code"]

@@ -22,6 +22,7 @@ def datasets(tmp_path, monkeypatch):
     monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
     monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)  # it would report each load
     datasets.disable_progress_bars()
+    monkeypatch.chdir(tmp_path)  # a snippet writes a folder
     return datasets
 
 
@@ -36,7 +37,6 @@ def check_snippets(datasets, folder, dataset, **settings):
         converted = datasets.load_dataset(str(folder / method), split=settings.get("split", "train"))
         assert names["dataset"].features == converted.features
         assert list(names["dataset"]) == list(converted) != []
-    return "".join(snippets.values())
 
 
 @pytest.mark.corpora
@@ -49,8 +49,7 @@ def test_real_formats(datasets, tmp_path, corpora, name):
 def test_odd_names_stay_text(datasets, tmp_path, form):
     names = ['it\'s "the" {question} %s\\', "answer\n```\n']); raise SystemExit #", " turns(x) {0} ż"]
     rows = [dict(zip(names, (f"Sack {at}?", "007" * at, "NA"), strict=True)) for at in range(3)]
-    code = check_snippets(datasets, tmp_path, save(tmp_path / "o'{clock}", form, rows))
-    assert ("read_records" in code) == form.endswith("csv")
+    check_snippets(datasets, tmp_path, save(tmp_path / "o'{clock}", form, rows))
 
 
 @pytest.mark.parametrize(
@@ -75,8 +74,7 @@ def test_odd_names_stay_text(datasets, tmp_path, form):
         [{"question": "Why?", "answer": "So."}, {"conversations": SHAREGPT}],
     ],
 )
-def test_values_are_not_retyped(datasets, tmp_path, monkeypatch, rows):
-    monkeypatch.chdir(tmp_path)  # the snippet for several shapes writes a folder
+def test_values_are_not_retyped(datasets, tmp_path, rows):
     check_snippets(datasets, tmp_path, write_jsonl(tmp_path / "rows.jsonl", rows))
 
 
@@ -89,7 +87,7 @@ def test_the_readers_settings_go_into_the_snippet(datasets, tmp_path):
 def test_converted_tool_calls_map_again(datasets, tmp_path):
     path = write_jsonl(tmp_path / "rows.jsonl", [{"messages": WITH_TOOLS, "tools": TOOLS}])
     tokmill.convert(path, to="sft", out=tmp_path / "first")
-    assert "read_records" not in check_snippets(datasets, tmp_path, tmp_path / "first")
+    check_snippets(datasets, tmp_path, tmp_path / "first")
     assert tokmill.inspect(tmp_path / "first")["compatibility"]["SFT"]["ready"]
 
 
@@ -104,18 +102,7 @@ def test_class_labels_that_datasets_saved(datasets, tmp_path):
 
 
 def test_a_hub_dataset(datasets, tmp_path, monkeypatch):
-    """`load_dataset` takes a folder of the dataset's name for the Hub's copy."""
-    rows = [{"conversations": SHAREGPT}] * 7
-    save(tmp_path / "clone/owner/set/data", "groups-.parquet", rows).rename(
-        tmp_path / "clone/owner/set/data/train_sft-00000-of-00001.parquet"
-    )
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     isolate_client(monkeypatch, tmp_path / "home")
-    with serve_viewer({"owner/set": {"default": {"train_sft": rows}}}) as viewer:
-        named = {"dataset": "owner/set", "split": "train_sft", "endpoint": viewer.url}
-        code = tokmill.inspect(**named)["compatibility"]["SFT"]["code"]
-        tokmill.convert(**named, to="sft", out=tmp_path / "out")
-    monkeypatch.chdir(tmp_path / "clone")
-    names = {}
-    exec(code, names)
-    assert list(names["dataset"]) == list(datasets.load_dataset(str(tmp_path / "out"))["train_sft"]) != []
+    with serve_viewer({"owner/set": {"other": {"train_sft": [{"conversations": SHAREGPT}] * 7}}}) as viewer:
+        check_snippets(datasets, tmp_path, "owner/set", split="train_sft", endpoint=viewer.url)

@@ -3,10 +3,9 @@
 A turn comes out with a role and text as its content. One that is not to be trained on has `"weight": 0`.
 """
 
-import json
 from typing import Any
 
-from tokmill.corpus.schema.row_functions import Rows, Turns, decoded, optional, said, text
+from tokmill.corpus.schema.row_functions import Turns, decoded, optional, said, text
 
 
 def turns(value: Any) -> Turns:
@@ -17,14 +16,6 @@ def turns(value: Any) -> Turns:
     if not isinstance(value, list | None):
         raise ValueError(f"must be a list of messages, not {value!r:.60}")
     return [plain_turn(message) or turn(message) for message in value or []]
-
-
-def plain_turns(value: Any) -> Turns:
-    """Messages that have only a role and a text."""
-    messages = [plain_turn(message) for message in optional(value) or []]
-    if not all(messages):
-        raise ValueError("has a turn with more than a role and a text; use `tokmill convert`")
-    return messages
 
 
 def plain_turn(message: Any) -> dict[str, Any]:
@@ -171,18 +162,3 @@ def schemas(value: Any, functions: Any = None) -> list[dict[str, Any]]:
             function = function | {"parameters": decoded(function["parameters"])}
             found[at] = schema | {"function": function} if "function" in schema else function
     return found
-
-
-def tools(value: Any, functions: Any = None) -> str | None:
-    """Tool schemas as one JSON text, which TRL takes, and which keeps each schema's own keys."""
-    found = schemas(value, functions)
-    return json.dumps(found, ensure_ascii=False, default=str) if found else None
-
-
-def one_call_a_turn(rows: Rows, parallel: Any) -> Rows:
-    """The rows, unless they go against OpenAI's `parallel_tool_calls`."""
-    if str(parallel).lower() == "false":
-        messages = [message for row in rows for held in row.values() if isinstance(held, list) for message in held]
-        if any(len(message.get("tool_calls", ())) > 1 for message in messages):
-            raise ValueError("'parallel_tool_calls' is false, but a turn makes several calls")
-    return rows

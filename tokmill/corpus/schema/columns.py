@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 
 from tokmill.core.base.errors import BadRecord, SettingsError
 from tokmill.core.base.fields import find_column
-from tokmill.corpus.schema.names import is_verdict, suggestion, words
+from tokmill.corpus.schema.names import suggestion, words
 from tokmill.corpus.schema.profile import Profile
 
 REPLIES = ("completion", "chosen", "rejected")
+TRAINED = ("prompt", *REPLIES, "messages", "text")
 
 _HOLDS = {
     "messages": ("turns",),
@@ -31,6 +32,7 @@ class Shape:
     columns: dict[str, str]  # by part. `input` is the column of that name beside an instruction
     doubts: dict[str, str]  # by part, why a column that is named like it is not taken
     named: frozenset[str] = field(default_factory=frozenset)  # the parts that `map` has settled
+    lone_chosen: str | None = None  # a chosen answer's column, which has no part as there is no rejected answer
 
     def holds_turns(self, part: str) -> bool:
         if part not in self.columns or self.profile.kind(name := self.columns[part]) != "turns":
@@ -39,18 +41,11 @@ class Shape:
         is_written = self.profile.mostly(name, "json") and not self.profile.mostly(name, "opens_with_reply")
         return not (part == "completion" and is_written and not self.holds_turns("prompt"))
 
-    def count(self, part: str, trait: str) -> int:
-        return self.profile.columns[self.columns[part]][trait] if part in self.columns else 0
+    def count(self, part: str, fact: str) -> int:
+        return self.profile.columns[self.columns[part]][fact] if part in self.columns else 0
 
     def sources(self, *parts: str) -> list[str]:
         return [self.columns[part] for part in parts if part in self.columns]
-
-    @property
-    def has_verdicts(self) -> bool:
-        """Whether a label says of each reply if it is a good one."""
-        if "label" not in self.columns or not self.columns.keys() & {"messages", "completion"}:
-            return False
-        return "label" in self.named or is_verdict(self.columns["label"])
 
 
 def check_columns(profile: Profile, named: Mapping[str, str]) -> None:
@@ -101,7 +96,8 @@ def recognise(profile: Profile, named: Mapping[str, str] | None = None) -> Shape
         if len(unclaimed) == 1:
             columns = {part: name for part, name in columns.items() if name != unclaimed[0]}
             columns["messages"] = unclaimed[0]
-    return Shape(profile, _settled(profile, columns, doubts), doubts, settled)
+    lone_chosen = None if "rejected" in columns else columns.get("chosen")
+    return Shape(profile, _settled(profile, columns, doubts), doubts, settled, lone_chosen)
 
 
 def _rivals(given: Mapping[str, str]) -> set[str]:

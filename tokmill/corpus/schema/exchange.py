@@ -1,121 +1,145 @@
-"""A shape's prompt and replies, as expressions over a row."""
+"""Reads a record's prompt and replies, as texts or as turns, once it is known which column plays which part."""
 
-from dataclasses import dataclass
+from typing import Any
 
-from tokmill.corpus.schema import chat_turns, row_functions, transcripts
+from tokmill.core.base.fields import Row
+from tokmill.corpus.schema import chat_turns, transcripts
 from tokmill.corpus.schema.columns import REPLIES, Shape
-from tokmill.corpus.schema.expression import Argument, Call, Cell, Function, call, spread
+from tokmill.corpus.schema.row_functions import Turns, is_within, joined, read_column, said, shared_text, text
 
 _OF_PROMPT = ("system", "history", "prompt", "input", "context")
 
 
-@dataclass(frozen=True)
 class Exchange:
-    """A prompt and its replies, as the arguments of a call."""
+    """The reader for records of one shape. Its methods raise ValueError for a record that cannot be read."""
 
-    arguments: tuple[Cell | Call, ...]
-    sources: list[list[str]]  # of the prompt, then of each reply
-    is_chat: bool
-
-
-def conversation(shape: Shape) -> tuple[Cell | Call, list[str]]:
-    """The turns of a shape that has `messages`, and the columns that they come from."""
-    (turns,) = _opened(shape, _turns(shape, "messages"))
-    return turns, shape.sources("system", "history", "messages")
-
-
-def exchange(shape: Shape, parts: tuple[str, ...] = REPLIES, as_chat: bool = False) -> Exchange | None:
-    """With the replies in `parts`, as far as the shape has them and they are not needed to find the prompt."""
-    columns = shape.columns
-    if "messages" in columns:
-        turns, whole = conversation(shape)
-        sources = [whole, whole[-1:]] if shape.count("messages", "has_reply") else [whole]
-        return Exchange((spread(row_functions.last_reply, turns),), sources, True)
-    if "prompt" not in columns and "chosen" not in columns:
-        return None
-    held = [part for part in REPLIES if part in columns]
-    wanted = [part for part in held if part in parts]
-    of_replies = [[columns[part]] for part in held]
-    if any(_may_hold_prompt(shape, part) for part in held):
-        prompt: Argument = _opened(shape, _prompt_turns(shape), system=False)[0] if "prompt" in columns else []
-        split = spread(
-            row_functions.shared_turns, _system(shape), prompt, *(_reply_turns(shape, part) for part in held)
+    def __init__(self, shape: Shape) -> None:
+        columns = self._columns = shape.columns
+        self._replies = [part for part in REPLIES if part in columns]
+        self._turns = {part for part in ("messages", "prompt", *REPLIES) if shape.holds_turns(part)}
+        self._after_prompt = shape.sources("input", "context")
+        self._prompt_doubt = shape.doubts.get("prompt")
+        self._replies_hold_prompt = any(
+            part in self._turns and not shape.count(part, "opens_with_reply") for part in self._replies
         )
-        of_prompt = shape.sources(*(_OF_PROMPT if "prompt" in columns else ["system"]), *held)
-        return Exchange((split,), [of_prompt, *of_replies], True)
+        self.sources = self._sources(shape)  # the columns of the prompt, then of each reply; empty with no prompt
+        has_schemas = "tools" in columns and (not shape.count("tools", "text") or shape.count("tools", "json"))
+        needs_turns = has_schemas or columns.keys() & {"system", "history", "functions", "chat_template_kwargs"}
+        self.is_chat = bool("messages" in columns or self._turns or needs_turns)
 
-    is_implicit = "prompt" not in columns
-    if any(map(shape.holds_turns, ("prompt", *held))):
-        if is_implicit:
-            return None
-        arguments = _opened(shape, _prompt_turns(shape), *(_reply_turns(shape, part) for part in wanted))
-        return Exchange(arguments, [shape.sources(*_OF_PROMPT), *of_replies], True)
+    def __call__(self, row: Row, count: int, as_chat: bool) -> tuple[Any, ...]:
+        """Return the prompt and at least its first `count` replies: as turns if `is_chat` or `as_chat`, or as texts."""
+        if "messages" in self._columns:
+            return _last_reply(self.conversation(row))
+        system = self._text(row, "system")
+        if self._replies_hold_prompt:
+            prompt = self._preceded(row, "", self._turns_of(row, "prompt")) if "prompt" in self._columns else []
+            return _shared_turns(system, prompt, *(self._turns_of(row, part) for part in self._replies))
+        if self._turns:
+            prompt, *replies = (self._turns_of(row, part) for part in ("prompt", *self._replies[:count]))
+        elif as_chat or self.is_chat:
+            prompt, *replies = transcripts.as_turns(*self._texts(row, count))
+        else:
+            return self._texts(row, count)
+        return self._preceded(row, system, prompt), *replies
 
-    if is_implicit and "prompt" in shape.doubts and not shape.count("chosen", "transcript"):
-        return None  # two answers to a prompt that is missing are not two texts that start with it
-    arguments = tuple(Cell(columns[part], row_functions.text) for part in (held if is_implicit else wanted))
-    arguments = (spread(row_functions.shared_text, *arguments),) if is_implicit else (prompt_text(shape), *arguments)
-    if any(shape.count(part, "speakers") for part in wanted) or (is_implicit and shape.count("chosen", "speakers")):
-        cuts_again = is_implicit and len(wanted) < 2
-        arguments = (spread(transcripts.recut if cuts_again else transcripts.own_words, *arguments),)
-    as_chat = as_chat or _needs_turns(shape)
-    if as_chat:
-        arguments = _opened(shape, spread(transcripts.as_turns, *arguments))
-    return Exchange(arguments, [shape.sources(*_OF_PROMPT, *held * is_implicit), *of_replies], as_chat)
+    def conversation(self, row: Row) -> Turns:
+        """Return all the turns of a record that has `messages`, after its system prompt and its history."""
+        return self._preceded(row, self._text(row, "system"), self._turns_of(row, "messages"))
+
+    def prompt_text(self, row: Row) -> str:
+        """Return a plain prompt, with its input and its context after it."""
+        prompt = self._text(row, "prompt")
+        if not self._after_prompt:
+            return prompt
+        further = [read_column(row, name, text) for name in self._after_prompt]
+        if not transcripts.is_open(prompt):
+            return joined(prompt, *further)
+        if not is_within(further, prompt):
+            raise ValueError(
+                f"the prompt ends where the assistant is to speak, so {self._after_prompt[0]!r} cannot follow it; "
+                f"pass --map system={self._after_prompt[0]}, or leave it out with --map context="
+            )
+        return prompt
+
+    def _sources(self, shape: Shape) -> list[list[str]]:
+        if "messages" in self._columns:
+            return [shape.sources("system", "history", "messages"), shape.sources("messages")]
+        replies = shape.sources(*self._replies)
+        if "prompt" in self._columns:
+            prompt = shape.sources(*_OF_PROMPT) + replies * self._replies_hold_prompt
+        elif "chosen" in self._columns and (self._replies_hold_prompt or not self._turns):
+            prompt = shape.sources("system", *["history"] * (not self._turns)) + replies
+        else:
+            return []
+        return [prompt, *([name] for name in replies)]
+
+    def _texts(self, row: Row, count: int) -> tuple[str, ...]:
+        if "prompt" in self._columns:
+            replies = [self._text(row, part) for part in self._replies[:count]]
+            return transcripts.own_words(self.prompt_text(row), *replies)
+        chosen, rejected = self._text(row, "chosen"), self._text(row, "rejected")
+        # Two answers to a prompt that is missing are not two texts that start with it.
+        if self._prompt_doubt and not transcripts.replies_in(chosen):
+            if " holds no values" not in self._prompt_doubt:
+                raise ValueError(f"{self._prompt_doubt}; name the column, as in --map prompt=COLUMN")
+            return "", chosen, rejected
+        texts = shared_text(chosen, rejected)
+        return transcripts.own_words(*texts) if count == 2 else transcripts.recut(*texts[:2])
+
+    def _text(self, row: Row, part: str) -> str:
+        return read_column(row, self._columns[part], text) if part in self._columns else ""
+
+    def _turns_of(self, row: Row, part: str) -> Turns:
+        if part in self._turns or part == "messages":
+            return read_column(row, self._columns[part], chat_turns.turns)
+        if part == "prompt":
+            return transcripts.prompt_turns(self.prompt_text(row))
+        return said("assistant", self._text(row, part))
+
+    def _preceded(self, row: Row, system: str, prompt: Turns) -> Turns:
+        """Return the prompt's turns after the system's turn and the record's history."""
+        if "history" in self._columns and prompt:
+            at = int(prompt[0]["role"] == "system")
+            prompt = prompt[:at] + read_column(row, self._columns["history"], chat_turns.history) + prompt[at:]
+        return _with_system(system, prompt)
 
 
-def prompt_text(shape: Shape) -> Cell | Call:
-    cells = tuple(Cell(name, row_functions.text) for name in shape.sources("prompt", "input", "context"))
-    return Call(row_functions.joined, cells) if len(cells) > 1 else cells[0]
+def _with_system(system: str, messages: Turns) -> Turns:
+    if system and messages and messages[0]["role"] != "system":
+        return said("system", system) + messages
+    if system and messages and not is_within(system, messages[0]):
+        raise ValueError("the record has two system prompts; keep one, or leave a column out with --map PART=")
+    return messages
 
 
-def tools_of(shape: Shape, reader: Function) -> Call | None:
-    """`reader` over the columns that hold tool schemas, if any does."""
-    requests = [part for part in ("prompt", "messages") if shape.count(part, "has_tools")]
-    holder = next(map(Cell, shape.sources("tools", *requests)), None)
-    arguments = [holder, *map(Cell, shape.sources("functions"))]
-    return call(reader, *arguments) if any(arguments) else None
+def _last_reply(messages: Turns) -> tuple[Turns, Turns]:
+    """Return the turns before the assistant's last one, and that turn."""
+    replies = [at for at, message in enumerate(messages) if message["role"] == "assistant"]
+    at = replies[-1] if replies else len(messages)
+    return messages[:at], messages[at : at + 1]
 
 
-def _needs_turns(shape: Shape) -> bool:
-    has_schemas = "tools" in shape.columns and (not shape.count("tools", "text") or shape.count("tools", "json"))
-    return bool(has_schemas or shape.columns.keys() & {"system", "history", "functions", "chat_template_kwargs"})
-
-
-def _may_hold_prompt(shape: Shape, part: str) -> bool:
-    return shape.holds_turns(part) and shape.count(part, "opens_with_reply") < shape.count(part, "turns")
-
-
-def _system(shape: Shape) -> Cell | str:
-    return Cell(shape.columns["system"], row_functions.text) if "system" in shape.columns else ""
-
-
-def _opened(shape: Shape, *arguments: Cell | Call, system: bool = True) -> tuple[Cell | Call, ...]:
-    """The arguments, with the system prompt and the history before the turns of the first."""
-    opening = _system(shape) if system else ""
-    if not opening and "history" not in shape.columns:
-        return arguments
-    earlier: Argument = Cell(shape.columns["history"], chat_turns.history) if "history" in shape.columns else []
-    first = arguments[0]
-    if isinstance(first, Call) and first.spread:
-        return (spread(row_functions.opened, opening, earlier, first),)
-    return call(row_functions.preceded, opening, earlier, first), *arguments[1:]
-
-
-def _turns(shape: Shape, part: str) -> Cell:
-    """The short reader where it will do, which keeps a snippet short."""
-    name = shape.columns[part]
-    is_plain = shape.count(part, "plain") == shape.profile.filled(name)
-    return Cell(name, chat_turns.plain_turns if is_plain else chat_turns.turns)
-
-
-def _prompt_turns(shape: Shape) -> Cell | Call:
-    if shape.holds_turns("prompt"):
-        return _turns(shape, "prompt")
-    return call(transcripts.prompt_turns, prompt_text(shape))
-
-
-def _reply_turns(shape: Shape, part: str) -> Cell | Call:
-    if shape.holds_turns(part):
-        return _turns(shape, part)
-    return call(row_functions.said, "assistant", Cell(shape.columns[part], row_functions.text))
+def _shared_turns(system: str, prompt: Turns, *replies: Turns) -> tuple[Turns, ...]:
+    """Return the prompt and the replies, where each reply may be a whole conversation that starts with the prompt."""
+    if not any(reply and reply[0]["role"] in ("system", "developer", "user") for reply in replies):
+        return _with_system(system, prompt), *replies
+    if not all(replies):
+        return [], *replies
+    at = 0
+    while at < min(map(len, replies)) - 1 and replies[0][at] == replies[-1][at]:
+        at += 1
+    if replies[0] == replies[-1]:
+        at = min(at, len(_last_reply(replies[0])[0]))
+    if any(reply[at]["role"] != "assistant" for reply in replies):
+        raise ValueError("the conversations have no assistant's reply that is the first thing in which they differ")
+    start = replies[0][:at]
+    if prompt and prompt[0]["role"] == "system":
+        start = _with_system(prompt[0]["content"], start or prompt[:1])
+    systems = [message for message in start[:1] if message["role"] == "system"]
+    earlier = [message for message in prompt if message["role"] != "system"]
+    start = start[len(systems) :]
+    kept = next(count for count in range(len(earlier) + 1) if is_within(earlier[count:], start))
+    if kept and start and earlier[kept - 1]["role"] != "assistant":
+        raise ValueError("the prompt is not in the conversation that holds the reply; to leave it out, --map prompt=")
+    return _with_system(system, systems + earlier[:kept] + start), *(reply[at:] for reply in replies)

@@ -81,6 +81,11 @@ def is_about(name: str) -> bool:
     return any(_ABOUT.fullmatch(word) for word in words(name))
 
 
+def part_named(name: str) -> str | None:
+    """Return the part that a column's name suggests: 'User_Prompt' -> 'prompt', and 'colour' -> None."""
+    return (suggestion(name) or (None,))[0]
+
+
 def is_verdict(name: str) -> bool:
     """Whether a label of this name says that the answer is good. `toxicity_label` does not."""
     return " ".join(words(name)) in _VERDICTS
@@ -111,7 +116,7 @@ def could_be(name: str) -> str | None:
     """The part of an example that a column could hold, going by the last word of its name that tells anything."""
     if _MEDIA.fullmatch(" ".join(words(name))):
         return "media"
-    part = (suggestion(name) or ("",))[0]
+    part = part_named(name)
     if part in ("system", "history"):
         return part
     held = [word for word in words(name) if len(word) > 1 and word not in ("text", "title", "body", "content")]
@@ -121,7 +126,7 @@ def could_be(name: str) -> str | None:
         return None
     if held[-1] in _WORDS["messages"]:
         return "messages"
-    is_weak = part == "" and len(held) > 1  # `quality_explanation` is no part of the answer
+    is_weak = part is None and len(held) > 1  # `quality_explanation` is no part of the answer
     return next(
         (part for part, known in _COULD_BE.items() if held[-1] in known and not (is_weak and part == "completion")),
         None,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tokmill.core.base.fields import Row, plain_name
-from tokmill.corpus.schema.value_kinds import KINDS, Type, common_type, label_traits, traits, type_of
+from tokmill.corpus.schema.value_kinds import KINDS, Type, common_type, facts_about, type_of
 
 Classes = dict[str, list[str]]  # by column, the names of a ClassLabel
 
@@ -39,9 +39,9 @@ class Profile:
                 counts = profile.columns.get(name)
                 if counts is None:
                     counts = profile.columns[name] = Counter()
-                found = label_traits(value, profile.classes[name]) if name in profile.classes else traits(value)
-                for trait in found:
-                    counts[trait] += 1
+                found = facts_about(value, profile.classes.get(name))
+                for fact in found:
+                    counts[fact] += 1
                 if isinstance(value, list | dict) and profile.types.get(name) != "json":
                     own = "json" if found[:1] == ("turns",) else type_of(value)
                     profile.types[name] = common_type(profile.types.get(name), own)
@@ -64,7 +64,7 @@ class Profile:
         for name in list(whole.columns):
             first = firsts.setdefault(plain_name(name), name)
             if first != name and whole.nulls(first) + whole.nulls(name) >= whole.rows:
-                whole.columns[first].update(whole.columns.pop(name) + Counter(respelled=1, mixed=1))
+                whole.columns[first].update(whole.columns.pop(name) + Counter(respelled=1))
                 whole.types[first] = common_type(whole.types[first], whole.types.pop(name))
         return whole
 
@@ -83,8 +83,8 @@ class Profile:
         """Null, or missing from the row."""
         return self.rows - self.filled(name) - self.columns[name]["blank"]
 
-    def mostly(self, name: str, trait: str) -> bool:
-        return 2 * self.columns[name][trait] > self.filled(name)
+    def mostly(self, name: str, fact: str) -> bool:
+        return 2 * self.columns[name][fact] > self.filled(name)
 
     def is_binary(self, name: str) -> bool:
         """A stray word among true and false is a bad record, but one 2 among 0 and 1 makes them a scale."""

@@ -38,26 +38,15 @@ def replies_in(content: str) -> Labels:
 
 def last_exchange(content: str) -> tuple[str, str]:
     """A transcript up to the assistant's last reply, and that reply."""
-    replies = replies_in(content)
-    if not replies:
-        raise ValueError("the text is no transcript of a user's and an assistant's turns, as the other texts are")
-    at = replies[-1][2]
+    at = replies_in(content)[-1][2]
     end = next((start for _, start, _ in labels_in(content) if start >= at), None)
     return content[:at], content[at:end].rstrip() if end else content[at:]
-
-
-def no_transcript(content: str) -> str:
-    if replies_in(content):
-        raise ValueError("the text is a transcript, whose user's turns would be trained on as the other texts are")
-    return content
 
 
 def transcript_turns(content: str) -> Turns:
     labels = [("system", 0, 0), *labels_in(content)]
     ends = [start for _, start, _ in labels[1:]] + [len(content)]
-    marks = r"(?:</?s>|<bos>|<end_of_turn>|<\|(?:im_end|end|eot_id|endoftext|begin_of_text)\|>)"
-    texts = (content[start:end].strip() for (_, _, start), end in zip(labels, ends, strict=True))
-    texts = (re.sub(rf"(?:{marks}\s*)+\Z", "", each).rstrip() for each in texts)
+    texts = (_bare(content[start:end]) for (_, _, start), end in zip(labels, ends, strict=True))
     return [message for (role, _, _), each in zip(labels, texts, strict=True) for message in said(role, each)]
 
 
@@ -85,7 +74,7 @@ def own_words(prompt: str, *replies: str) -> tuple[str, ...]:
     return prompt, *replies
 
 
-def recut(prompt: str, reply: str, *_: str) -> tuple[str, str]:
+def recut(prompt: str, reply: str) -> tuple[str, str]:
     """A transcript that was cut in two, cut again at its last reply if a user speaks after the cut."""
     return last_exchange(prompt + reply) if holds_user(prompt, reply, markup=True) else (prompt, reply)
 
@@ -97,4 +86,10 @@ def prompt_turns(prompt: str) -> Turns:
 def as_turns(prompt: str, *replies: str) -> tuple[Turns, ...]:
     """A prompt and its replies as messages. The space after a speaker's label is no part of a reply."""
     is_transcript = is_open(prompt)
-    return prompt_turns(prompt), *(said("assistant", reply.strip() if is_transcript else reply) for reply in replies)
+    return prompt_turns(prompt), *(said("assistant", _bare(reply) if is_transcript else reply) for reply in replies)
+
+
+def _bare(turn: str) -> str:
+    """Return a turn's text without the spaces round it, and without a chat template's tokens at its end."""
+    marks = r"(?:</?s>|<bos>|<end_of_turn>|<\|(?:im_end|end|eot_id|endoftext|begin_of_text)\|>)"
+    return re.sub(rf"(?:{marks}\s*)+\Z", "", turn).strip()

@@ -1,25 +1,26 @@
 """Columns that no part takes, but without which an example may be incomplete."""
 
-from collections.abc import Collection
+import functools
+from collections.abc import Callable, Collection
 
-from tokmill.corpus.schema import chat_turns, row_functions
+from tokmill.core.base.fields import Row
+from tokmill.corpus.schema import chat_turns
 from tokmill.corpus.schema.columns import Shape
-from tokmill.corpus.schema.expression import Call, Cell, call
 from tokmill.corpus.schema.names import could_be, is_about, words
+from tokmill.corpus.schema.row_functions import is_usable, is_within, read_column
 
 _TEXTS = ("text", "turns", "list", "object")
 
 
-def guarded(rows: Call, shape: Shape, used: Collection[str], *, with_reply: bool = True) -> Call:
-    """`rows`, but refusing a record that would lose such a column's text."""
-    if "parallel_tool_calls" in shape.columns:
-        rows = call(chat_turns.one_call_a_turn, rows, Cell(shape.columns["parallel_tool_calls"]))
-    for name in sorted(shape.profile.columns.keys() - {*used, *shape.sources("chosen", "rejected")}):
-        part = _stray_part(shape, name)
-        if part and (with_reply or part not in ("completion", "messages")):
-            reader = chat_turns.turns if shape.profile.kinds(name) == ["turns"] else None
-            rows = call(row_functions.nothing_lost, rows, Cell(name, reader), _fault(shape, name, part))
-    return rows
+def loss_check(shape: Shape, used: Collection[str], *, with_reply: bool = True) -> Callable[[list[Row], Row], None]:
+    """Return a function of a record's examples and the record, which raises ValueError if the examples lack its text.
+
+    It looks at the columns beyond `used` that could be part of an example; without `with_reply`, of its prompt.
+    """
+    unused = sorted(shape.profile.columns.keys() - {*used, *shape.sources("chosen", "rejected")})
+    parts = {name: part for name in unused if (part := _possible_part(shape, name))}
+    wanted = {name: part for name, part in parts.items() if with_reply or part not in ("completion", "messages")}
+    return functools.partial(_check, shape, wanted)
 
 
 def unknown_texts(shape: Shape, used: Collection[str]) -> list[str]:
@@ -33,7 +34,18 @@ def unknown_texts(shape: Shape, used: Collection[str]) -> list[str]:
     )
 
 
-def _stray_part(shape: Shape, name: str) -> str | None:
+def _check(shape: Shape, parts: dict[str, str], examples: list[Row], row: Row) -> None:
+    if "parallel_tool_calls" in shape.columns and str(row[shape.columns["parallel_tool_calls"]]).lower() == "false":
+        lists = [held for example in examples for held in example.values() if isinstance(held, list)]
+        if any(len(message.get("tool_calls", ())) > 1 for messages in lists for message in messages):
+            raise ValueError("'parallel_tool_calls' is false, but a turn makes several calls")
+    for name, part in parts.items():
+        value = read_column(row, name, chat_turns.turns) if shape.profile.kind(name) == "turns" else row[name]
+        if any(map(is_usable, examples)) and not is_within(value, examples):
+            raise ValueError(_fault(shape, name, part))
+
+
+def _possible_part(shape: Shape, name: str) -> str | None:
     part, kind, columns = could_be(name), shape.profile.kind(name), shape.columns
     if part is None or kind == "empty" or part in shape.named:
         return None

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from tokmill.corpus.schema import chat_turns, row_functions
-from tokmill.corpus.schema.transcripts import labels_in, replies_in
+from tokmill.corpus.schema.transcripts import replies_in
 
 KINDS = ("turns", "text", "bool", "int", "float", "ids", "list", "object", "other")  # a tie goes to the earlier
 
@@ -13,7 +13,8 @@ Type = str | list["Type"] | dict[str, "Type"] | None
 
 _NUMERAL = re.compile(r"\s*[-+]?\d+([.,]\d*)?\s*")
 _CHOICE = re.compile(r"(?:(?:model|response|answer|output|option)[ _-]?)?[ab012]|tie", re.IGNORECASE)
-_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ][\d:.+Z-]*)?")
+_OPENING = ("[", "{")
+_MESSAGE_KEYS = frozenset(("messages", "role", "from"))
 _JSON_MESSAGES = re.compile(r'\s*\[?\s*\{\s*"')
 _CONTENTS = ("content", "value", "tool_calls", "function_call", "refusal")
 _PLAIN_LABELS = ("true", "false", "1", "0", "1.0", "0.0")
@@ -21,17 +22,20 @@ _PROSE = 60  # characters
 
 
 def sketch(value: Any) -> tuple[str, ...]:
-    """The value's kind, and those traits that are quick to see. Null has none."""
+    """Return a value's kind, then the facts about it that are quick to see: '{}' -> ('text', 'json'); None -> ()."""
     if isinstance(value, str):
-        if not value.lstrip().startswith(("[", "{")):
-            return ("text",) if value else ("blank",)
-        return (_JSON_MESSAGES.match(value) and _sketch_turns(value)) or ("text", "json")
-    if isinstance(value, list | dict):
-        if found := _sketch_turns(value):
+        if value.lstrip()[:1] in _OPENING:
+            may_be_turns = ("role" in value or "from" in value) and _JSON_MESSAGES.match(value)
+            return (may_be_turns and _sketch_turns(value)) or ("text", "json")
+        return ("blank",) if not value else ("text", "choice") if _CHOICE.fullmatch(value) else ("text",)
+    if isinstance(value, dict):
+        return (not _MESSAGE_KEYS.isdisjoint(value) and _sketch_turns(value)) or ("object",)
+    if isinstance(value, list):
+        if found := _sketch_turns(value) if value else ("no_items",):
             return found
-        if isinstance(value, dict):
-            return ("object",)
-        return () if not value else ("ids",) if all(type(item) is int for item in value) else ("list",)
+        if all(isinstance(item, dict) for item in value):
+            return ("list", "objects")
+        return ("ids",) if all(type(item) is int for item in value) else ("list",)
     if value is None or value != value:
         return ()
     if isinstance(value, bool | int | float):
@@ -39,25 +43,19 @@ def sketch(value: Any) -> tuple[str, ...]:
     return ("text", "respelled") if isinstance(value, bytes) else ("other",)
 
 
-def traits(value: Any) -> tuple[str, ...]:
-    """The value's kind, then all else that matters about it."""
+def facts_about(value: Any, classes: list[str] | None = None) -> tuple[str, ...]:
+    """Return a value's kind, then all the facts about it: '0' -> ('text', 'choice', 'binary', 'false', 'zero').
+
+    `classes` are the names of a ClassLabel, which count whether or not any row has them.
+    """
+    if classes is not None and isinstance(value, int):
+        return _of_class(value, classes) if value in range(len(classes)) else ()
     found = sketch(value)
     if found[:1] == ("turns",):
         return (*found, *_of_turns(value))
     if found[:1] == ("text",) and isinstance(value, str):
         return (*found, *_of_text(value))
     return (*found, *_as_label(str(value))) if found in (("bool",), ("int",), ("float",)) else found
-
-
-def label_traits(value: Any, names: list[str]) -> tuple[str, ...]:
-    """Of a ClassLabel's number. Its classes count whether or not any row has them."""
-    name = row_functions.class_name(names, value)
-    if not isinstance(value, int) or name is None:
-        return () if name is None else traits(value)
-    sides = [("binary" in found) + ("false" in found) for found in map(_as_label, names)]
-    if sorted(sides) != [1, 2]:
-        return ("int", "scale")
-    return ("int", "binary", *["false"] * (sides[value] == 2), *["respelled"] * (sides != [2, 1]))
 
 
 def type_of(value: Any) -> Type:
@@ -86,15 +84,18 @@ def common_type(one: Type, other: Type) -> Type:
     return "json"
 
 
+def _of_class(number: int, names: list[str]) -> tuple[str, ...]:
+    sides = [("binary" in found) + ("false" in found) for found in map(_as_label, names)]
+    if sorted(sides) != [1, 2]:
+        return ("int", "scale")
+    return ("int", "binary", *["false"] * (sides[number] == 2), *["respelled"] * (sides != [2, 1]))
+
+
 def _of_text(value: str) -> list[str]:
-    found = ["date"] if len(value) <= 35 and _DATE.fullmatch(value) else []
-    if len(value) <= 12:
-        found += [*_as_label(value), *["choice"] * bool(_CHOICE.fullmatch(value))]
+    found = list(_as_label(value)) if len(value) <= 12 else []
     if len(value) > _PROSE and not value.startswith(("{", "[", "http")):
         found.append("prose")
-    if labels_in(value):
-        found += ["speakers", *["transcript"] * bool(replies_in(value))]
-    return found
+    return found + ["transcript"] * bool(replies_in(value))
 
 
 def _as_label(word: str) -> tuple[str, ...]:
@@ -126,8 +127,8 @@ def _sketch_turns(value: Any) -> tuple[str, ...]:
     if isinstance(value, str) and opening is None:  # such as the reply {"role": "admin", "content": ...}
         return ()
     found: tuple[str, ...] = ("turns", "json") if isinstance(value, str) else ("turns",)
-    if opening == "assistant":
-        found += ("opens_with_reply",)
+    if opening in ("assistant", "system"):
+        found += ("opens_with_reply" if opening == "assistant" else "opens_with_system",)
     if _role(listed[-1]) == "assistant":
         found += ("ends_with_reply",)
     if isinstance(held, dict) and "messages" in held and (held.get("tools") or held.get("functions")):
@@ -148,15 +149,11 @@ def _of_turns(value: Any) -> list[str]:
         held, listed = _messages(value)
         messages, written = chat_turns.turns(held), [row_functions.decoded(message) for message in listed]
     except ValueError:
-        return ["has_reply"]  # so that it is mapped, and refused for its own fault
+        return []
     found = {
-        "plain": isinstance(value, list) and all(map(chat_turns.plain_turn, value)),
         "has_reply": any(message["role"] == "assistant" for message in messages),
         "rich": any(len(message) > 2 for message in messages),
         "muted": any("weight" in message for message in messages),
-        "mixed": isinstance(value, str)
-        or any(not isinstance(old.get("content", ""), str) for old in written)
-        or any(old.keys() not in ({"role", "content"}, {"from", "value"}) for old in written),
         "respelled": not isinstance(value, list)
         or any(
             (old.get(key) or None) != (held or None)
@@ -164,4 +161,4 @@ def _of_turns(value: Any) -> list[str]:
             for key, held in new.items()
         ),
     }
-    return [trait for trait, holds in found.items() if holds]
+    return [fact for fact, holds in found.items() if holds]

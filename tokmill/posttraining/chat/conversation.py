@@ -23,18 +23,11 @@ class Conversation(NamedTuple):
         return Conversation(self.messages[:count], self.tools, self.variables)
 
 
-def conversation(
-    messages: list[Message], tools: list[Any] | None, variables: Any, documents: Any = None
-) -> Conversation:
-    """`variables` is TRL's `chat_template_kwargs`."""
-    variables = decoded(variables, "chat_template_kwargs") or None
-    if not isinstance(variables, dict | None):
-        raise BadRecord(f"'chat_template_kwargs' must be an object, not {excerpt(variables)}")
+def conversation(messages: list[Message], tools: list[Any] | None, variables: dict[str, Any] | None) -> Conversation:
+    """Return a record's conversation, or raise `BadRecord`. `variables` is TRL's `chat_template_kwargs`."""
     if variables and (name := next((name for name in ("messages", "tools") if variables.get(name)), None)):
         raise BadRecord(f"'chat_template_kwargs' has {name!r}, which belongs in a column of its own; move it there")
-    if documents:
-        variables = {"documents": decoded(documents, "documents")} | (variables or {})
-    return Conversation([m if len(m) == 2 else _checked(m) for m in messages], tools, variables)
+    return Conversation([m if len(m) == 2 else _checked(m) for m in messages], tools, variables or None)
 
 
 def is_filled(reply: Message) -> bool:

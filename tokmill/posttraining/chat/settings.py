@@ -10,6 +10,7 @@ from tokmill.core.base.errors import SettingsError, excerpt
 from tokmill.core.base.settings import Nested, nested_pairs, setting
 from tokmill.core.text.chat_template import TemplateSettings
 
+NO_TEMPLATE = "none"
 RESERVED = ("messages", "tools", "add_generation_prompt", "strftime_now")  # variables that only tokmill sets
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
@@ -17,6 +18,10 @@ _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 @dataclass(frozen=True, kw_only=True)
 class ChatSettings(TemplateSettings):
+    chat_template: str | None = setting(
+        None,
+        "chatml, none, Jinja text, or a file of it, in params.yaml within templates/ (default: the tokenizer's own)",
+    )
     turns: Literal["all", "last", "each"] = setting(
         "all", "train all assistant turns in one example, the last alone, or each in an example of its own"
     )
@@ -33,6 +38,10 @@ class ChatSettings(TemplateSettings):
             object.__setattr__(self, "date", _day(self.date))
         if self.template_args is not None:
             object.__setattr__(self, "template_args", _variables(self.template_args) or None)
+
+    @property
+    def template_file(self) -> str | None:
+        return None if self.chat_template == NO_TEMPLATE else super().template_file
 
     @property
     def variables(self) -> dict[str, Any]:

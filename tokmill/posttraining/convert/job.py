@@ -25,7 +25,7 @@ from tokmill.posttraining.convert.table import Mapped, mapped_table
 from tokmill.posttraining.convert.verify import faults
 from tokmill.posttraining.inspect.verdicts import cautions
 from tokmill.posttraining.profiling import read_shapes
-from tokmill.posttraining.trainers.conversion import Conversion, conversion_to, why_no_mapping
+from tokmill.posttraining.trainers.conversion import Conversion
 
 if TYPE_CHECKING:
     from tokmill.core.encode.tokenizer import Tokenizer
@@ -55,7 +55,7 @@ def run(settings: Converting) -> Metrics:
         if tokenizer:
             from tokmill.posttraining.convert.pairs import Measurer
 
-            measurer = Measurer(tokenizer, settings.max_length, conversion.mapped[0][1].is_chat)
+            measurer = Measurer(tokenizer, settings.max_length, conversion.is_chat)
         work, longer = (
             functools.partial(mapped_table, conversion, measurer, settings.map),
             Counter(chosen_longer=0, rejected_longer=0, same_length=0),
@@ -124,15 +124,15 @@ def _advice(reading: Reading, conversion: Conversion) -> str:
 def _conversion(settings: Converting, reading: Reading) -> Conversion:
     """One for all the splits, so that they have the same columns."""
     method, shapes = settings.to.upper(), read_shapes(reading, settings.map)
-    conversion = conversion_to(method, shapes, settings.conversational)
-    if conversion is None and conversion_to(method, shapes):
+    conversion = Conversion(method, shapes, settings.conversational)
+    if conversion.fault and not Conversion(method, shapes).fault:
         raise DataError(f"{settings.dataset}: is plain text, which has no turns; leave out --conversational")
-    if conversion is None:
+    if conversion.fault:
         raise DataError(
-            f"{settings.dataset}: incompatible with {method}: {why_no_mapping(method, shapes.shapes[0])}. Its columns "
+            f"{settings.dataset}: incompatible with {method}: {conversion.fault}. Its columns "
             f"are {_listed(list(shapes.profile.columns))}; tell their parts, as in --map {_PARTS_TO_NAME[settings.to]}"
         )
-    used = {plain_name(name) for _, mapping in conversion.mapped for name in mapping.used}
+    used = set(map(plain_name, conversion.used))
     if idle := [part for part, name in settings.map.items() if name and plain_name(name) not in used]:
         warn(f"{method} has no use here for what map names as {', '.join(idle)}")
     for warning in cautions(conversion):

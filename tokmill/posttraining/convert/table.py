@@ -11,9 +11,9 @@ from tokmill.core.base.kernel import Array
 from tokmill.core.read.arrow_values import SPARSE
 from tokmill.core.read.batch import Batch
 from tokmill.corpus.records.keys import record_keys
-from tokmill.corpus.schema.row_functions import each_as_json, usable
+from tokmill.corpus.schema.row_functions import as_json, is_usable
 from tokmill.corpus.schema.value_kinds import Type
-from tokmill.posttraining.features import untabled
+from tokmill.posttraining.features import restore_records
 from tokmill.posttraining.trainers.conversion import Conversion
 
 if TYPE_CHECKING:
@@ -38,11 +38,11 @@ class Mapped(NamedTuple):
 def mapped_table(conversion: Conversion, measurer: "Measurer | None", named: dict[str, str], batch: Batch) -> Mapped:
     """Return the batch's rows as the trainer takes them. `named` is the setting `map`."""
     keys = record_keys(batch, named=named)
-    classes, longer = untabled(batch), Counter[str]()
+    classes, longer = restore_records(batch), Counter[str]()
 
     def mapped(row: Row) -> tuple[str, list[Row], list[str]]:
         new = conversion(row, classes)
-        kept = list(filter(usable, new))
+        kept = list(filter(is_usable, new))
         return "empty" if new else "undesirable", kept, measurer.sides(kept) if measurer else []
 
     records = []
@@ -73,13 +73,14 @@ def _table(conversion: Conversion, rows: list[Row], batch: Batch) -> Any:
                 f"{batch.file.location}: the values of {name!r} fit no one type ({first_line(error)}); "
                 "write them all as text"
             ) from None
-    may_lack = any(mapping.extras for _, mapping in conversion.mapped)
-    return pa.table(columns, metadata=SPARSE if may_lack else None)
+    return pa.table(columns, metadata=SPARSE if conversion.has_extras else None)
 
 
 def _column(values: list[Any], kind: Type) -> Any:
-    if kind == "rich_turns":  # `datasets` decodes Arrow's JSON type
-        return pa.array(list(map(each_as_json, values)), pa.list_(pa.string())).cast(pa.list_(pa.json_()))
+    if kind == "rich_turns":  # such turns differ in their keys, and `datasets` decodes Arrow's JSON type
+        return pa.array([list(map(as_json, turns)) for turns in values], pa.list_(pa.string())).cast(
+            pa.list_(pa.json_())
+        )
     return pa.array(values, pa.string()).cast(pa.json_()) if kind == "json" else pa.array(values, _arrow_type(kind))
 
 

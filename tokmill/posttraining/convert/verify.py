@@ -8,7 +8,7 @@ import pyarrow.parquet
 
 from tokmill.core.engine.lineage import lineage_faults
 from tokmill.core.store.manifest import Manifest
-from tokmill.corpus.schema.row_functions import usable
+from tokmill.corpus.schema.row_functions import is_usable
 
 
 def faults(folder: Path, manifest: Manifest) -> Iterator[str]:
@@ -18,7 +18,7 @@ def faults(folder: Path, manifest: Manifest) -> Iterator[str]:
         with pyarrow.parquet.ParquetFile(folder / name) as file:
             if file.schema_arrow.names != details["columns"] or file.metadata.num_rows != rows:
                 yield f"{name}: does not hold the columns and the {rows:,} rows that the manifest names"
-            elif not all(usable(row) for batch in file.iter_batches(2048) for row in batch.to_pylist()):
+            elif not all(is_usable(row) for batch in file.iter_batches(2048) for row in batch.to_pylist()):
                 yield f"{name}: has a row with an empty field to train on"
             elif manifest["metrics"].get("pairs") and "chosen" in details["columns"] and _has_twins(file):
                 yield f"{name}: has a pair whose two sides are the same, though a tokenizer was to leave those out"

@@ -4,12 +4,11 @@ from collections import Counter
 from typing import Any
 
 from tokmill.core.base.errors import DataError
+from tokmill.corpus.schema.columns import check_columns
 from tokmill.corpus.schema.profile import Profile, declared_classes
-from tokmill.posttraining.inspect.findings import Findings, Measure
 from tokmill.posttraining.inspect.settings import Settings
-from tokmill.posttraining.inspect.snippet import Loading
-from tokmill.posttraining.inspect.survey import Surveyor
-from tokmill.posttraining.trainers.shapes import profiles_of, shapes_of
+from tokmill.posttraining.inspect.survey import Findings, Measure, Surveyor
+from tokmill.posttraining.trainers.shapes import Shapes
 from tokmill.posttraining.viewer import Viewer
 
 
@@ -22,9 +21,9 @@ def examine_sample(settings: Settings, measure: Measure | None) -> Findings:
         raise DataError(f"{settings.dataset}: its split {settings.split!r} has no rows; name another with --split")
 
     classes = declared_classes({feature.name: feature.type for feature in page.features})
-    profiles = profiles_of(rows, classes, settings.map)
-    declared = Profile(columns={feature.name: Counter() for feature in page.features})
-    shapes = shapes_of(profiles, settings.map, Profile.sum([declared, *profiles.values()]))
+    shapes = Shapes(settings.map, whole=Profile(columns={feature.name: Counter() for feature in page.features}))
+    shapes.add(Shapes.of(rows, classes, settings.map))
+    check_columns(shapes.profile, settings.map)
     surveyor = Surveyor(shapes)
     return Findings(
         shapes=shapes,
@@ -34,7 +33,6 @@ def examine_sample(settings: Settings, measure: Measure | None) -> Findings:
         total=page.num_rows_total,
         duplicates=len(rows) - len(set(surveyor.hashes(rows))),
         records={"read": len(rows), "kept": len(rows)},
-        loading=Loading([settings.dataset, config], {"split": settings.split}),
         lengths=measure(shapes, rows) if measure else {},
         config=config,
         partial=page.partial,

@@ -5,10 +5,10 @@ import os
 
 from tokmill.core.base.job import Job, Stage
 from tokmill.core.base.metrics import Metrics, records_line
-from tokmill.posttraining.inspect.findings import Findings
 from tokmill.posttraining.inspect.hub import examine_sample
 from tokmill.posttraining.inspect.report import figures, report_of
 from tokmill.posttraining.inspect.settings import Settings, StageSettings
+from tokmill.posttraining.inspect.survey import Findings
 from tokmill.posttraining.inspect.text import report_text, verdict_word
 
 

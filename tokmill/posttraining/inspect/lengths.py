@@ -11,8 +11,8 @@ from tokmill.core.base.ragged import Texts
 from tokmill.core.encode.sources import load_tokenizer
 from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.corpus.schema import chat_turns, row_functions
-from tokmill.posttraining.inspect.findings import Lengths, Measure
-from tokmill.posttraining.trainers.mappings import TRAINED
+from tokmill.corpus.schema.columns import TRAINED
+from tokmill.posttraining.inspect.survey import Lengths, Measure
 from tokmill.posttraining.trainers.shapes import Shapes
 
 _TEXTS = (*TRAINED, "system", "input", "context")
@@ -23,12 +23,9 @@ def measurer(tokenizer: str) -> Measure:
 
 
 def _measure(tokenizer: Tokenizer, shapes: Shapes, rows: list[Row]) -> Lengths:
-    measured = {
-        name: shape.holds_turns(part)
-        for shape in shapes.shapes
-        for part, name in shape.columns.items()
-        if part in _TEXTS
-    }
+    playing = [(part, name) for group in shapes.groups.values() for part, name in group.plan.shape.columns.items()]
+    names = {shapes.spelled(name) for part, name in playing if part in _TEXTS}
+    measured = {name: shapes.profile.kind(name) == "turns" for name in shapes.profile.columns if name in names}
     lengths = {}
     for name, holds_turns in measured.items():
         texts = Texts.of(filter(None, (_text(row, name, holds_turns) for row in rows)))

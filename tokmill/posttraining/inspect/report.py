@@ -1,18 +1,22 @@
 """The findings as JSON."""
 
 import math
+from dataclasses import fields
 from typing import Any
 
 from tokmill.core.base.errors import without_secrets
 from tokmill.core.base.metrics import Metrics, quantile
-from tokmill.posttraining.inspect.findings import Findings
+from tokmill.core.read.settings import ReadOptions
 from tokmill.posttraining.inspect.settings import Inspection
-from tokmill.posttraining.inspect.snippet import convert_snippet, snippet
+from tokmill.posttraining.inspect.survey import Findings
 from tokmill.posttraining.inspect.verdicts import judge
-from tokmill.posttraining.trainers.mappings import METHODS
+from tokmill.posttraining.trainers.needs import METHODS
 
 _TYPES = {"text": "string", "turns": "messages", "int": "int64", "float": "float64", "ids": "list of int64"}
 _ITEMS_SHOWN = 8
+_ONLY_A_PART = (
+    "the viewer holds only a part; to map it, fetch its files with `tokmill download` and convert their folder"
+)
 
 
 def report_of(settings: Inspection, findings: Findings) -> Metrics:
@@ -62,22 +66,33 @@ def figures(report: Metrics) -> Metrics:
 
 
 def _verdict(method: str, findings: Findings, settings: Inspection) -> Metrics:
-    verdict = judge(method, findings.shapes, findings.surveyor.conversions.get(method), findings.survey)
-    conversion, code = verdict.conversion, None
-    unmapped = findings.shapes.profile.rows if verdict.ready else 0
-    if conversion and findings.shapes.shapes[1:]:
-        code = convert_snippet(method, settings)
-    elif conversion and not verdict.ready:
-        code = snippet(conversion.mapped[0][1], findings.loading)
+    conversion = findings.surveyor.conversions[method]
+    verdict, kept = judge(conversion, findings.survey), findings.survey.outcomes[method]["kept"]
+    needs_mapping = bool(kept) and not verdict.ready
     return {
         "ready": verdict.ready,
-        "can_map": conversion is not None,
+        "can_map": bool(kept),
         "reason": verdict.reason,
-        "warnings": list(verdict.warnings),
-        "usable_rows": findings.survey.outcomes[method]["kept"] if conversion else unmapped,
-        "mapping": conversion.sources if conversion else None,
-        "code": code,
+        "warnings": [*verdict.warnings, *[_ONLY_A_PART] * (needs_mapping and findings.partial)],
+        "usable_rows": kept or findings.shapes.profile.rows * verdict.ready,
+        "mapping": conversion.sources if kept else None,
+        "code": _snippet(method.lower(), settings, findings.config) if needs_mapping and not findings.partial else None,
     }
+
+
+def _snippet(to: str, settings: Inspection, config: str) -> str:
+    """Return a program that converts the dataset and loads the result. A user's names go in by `repr`, as text."""
+    out, usual = f"converted-{to}", ReadOptions()
+    reading = {each.name: getattr(settings, each.name) for each in fields(usual) if each.name != "workers"}
+    options = {name: value for name, value in (reading | {"config": config}).items() if value != getattr(usual, name)}
+    endpoint = without_secrets(getattr(settings, "endpoint", None) or "")
+    options |= {name: value for name, value in (("map", settings.map), ("endpoint", endpoint)) if value}
+    given = {"to": to, "out": out, "split": settings.split} | options
+    arguments = [repr(without_secrets(settings.dataset)), *(f"{name}={value!r}" for name, value in given.items())]
+    return (
+        f"import tokmill\nfrom datasets import load_dataset\n\ntokmill.convert({', '.join(arguments)})\n"
+        f"dataset = load_dataset({out!r}, split={settings.split!r})\n"
+    )
 
 
 def _preview(value: Any, width: int, depth: int = 6) -> Any:

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -10,10 +11,13 @@ import xxhash
 from tokmill.core.base.errors import BadRecord
 from tokmill.core.base.fields import Row, pick
 from tokmill.corpus.schema.profile import Classes
-from tokmill.corpus.schema.row_functions import Turns, usable
-from tokmill.posttraining.trainers.conversion import Conversion, conversion_to
-from tokmill.posttraining.trainers.mappings import METHODS
+from tokmill.corpus.schema.row_functions import Turns, is_usable
+from tokmill.posttraining.trainers.conversion import Conversion
+from tokmill.posttraining.trainers.needs import METHODS
 from tokmill.posttraining.trainers.shapes import Shapes
+
+Lengths = dict[str, Counter[int]]  # by column, the rows of each length
+Measure = Callable[[Shapes, list[Row]], Lengths]
 
 _MAY_FOLLOW = {
     None: ("system", "developer", "user"),
@@ -41,16 +45,17 @@ class Survey:
 
 class Surveyor:
     def __init__(self, shapes: Shapes) -> None:
-        self.conversions = {method: each for method in METHODS if (each := conversion_to(method, shapes))}
-        playing = {name for shape in shapes.shapes for name in shape.columns.values()}
-        self._telling = sorted(playing if self.conversions else shapes.profile.columns)
+        self.conversions = {method: Conversion(method, shapes) for method in METHODS}
+        self._possible = {method: each for method, each in self.conversions.items() if each.groups}
+        playing = {name for each in self._possible.values() for name in (*each.shape.columns.values(), *each.labels)}
+        self._telling = sorted(playing or shapes.profile.columns)
 
     def survey(self, rows: list[Row], places: list[str], classes: Classes) -> Survey:
         survey = Survey()
         for row, place in zip(rows, places, strict=True):
-            mapped = {method: _tried(each, row, classes, place, survey) for method, each in self.conversions.items()}
+            mapped = {method: _tried(each, row, classes, place, survey) for method, each in self._possible.items()}
             fullest = next(filter(None, map(mapped.get, ("DPO", "SFT", "GRPO"))), [{}])[0]
-            if fullest.get("chosen") is not None and fullest["chosen"] == fullest["rejected"]:
+            if fullest.get("chosen") and fullest["chosen"] == fullest["rejected"]:
                 survey.checks["chosen_equals_rejected"] += 1
             if not all(map(_in_order, _conversations(fullest))):
                 survey.checks["broken_role_order"] += 1
@@ -62,6 +67,23 @@ class Surveyor:
         return [xxhash.xxh3_64_intdigest(each.encode()) for each in told]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    """All that the report is made of, for a local dataset or one on the Hub."""
+
+    shapes: Shapes
+    surveyor: Surveyor
+    survey: Survey
+    example: Row
+    total: int
+    duplicates: int
+    records: dict[str, int]
+    lengths: Lengths
+    config: str = "default"
+    partial: bool = False
+    types: dict[str, str] = field(default_factory=dict)  # where the dataset declares them
+
+
 def _tried(conversion: Conversion, row: Row, classes: Classes, place: str, survey: Survey) -> list[Row]:
     method = conversion.method
     try:
@@ -70,7 +92,7 @@ def _tried(conversion: Conversion, row: Row, classes: Classes, place: str, surve
         survey.outcomes[method]["bad"] += 1
         survey.first_faults.setdefault(method, f"{place}: {fault}")
         return []
-    survey.outcomes[method]["kept" if any(map(usable, new)) else "empty" if new else "undesirable"] += 1
+    survey.outcomes[method]["kept" if any(map(is_usable, new)) else "empty" if new else "undesirable"] += 1
     return new
 
 

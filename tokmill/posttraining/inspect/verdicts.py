@@ -1,31 +1,30 @@
 """Whether a TRL trainer takes a dataset as it is, after a mapping, or not at all, and why."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from tokmill.corpus.schema.columns import REPLIES, Shape
+from tokmill.corpus.schema.columns import REPLIES, TRAINED
 from tokmill.corpus.schema.unused_columns import unknown_texts
 from tokmill.posttraining.inspect.survey import Survey
-from tokmill.posttraining.trainers.conversion import Conversion, is_tokenized, why_no_mapping
-from tokmill.posttraining.trainers.mappings import Mapping
-from tokmill.posttraining.trainers.shapes import Shapes
+from tokmill.posttraining.trainers.conversion import Conversion
+from tokmill.posttraining.trainers.needs import is_tokenized
 
 # TRL looks at any one of these to tell conversations from plain text.
 _TELLING = ("prompt", "completion", "chosen", "rejected", "messages")
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(NamedTuple):
     ready: bool
     reason: str
-    conversion: Conversion | None = None
     warnings: tuple[str, ...] = ()
 
 
-def judge(method: str, shapes: Shapes, conversion: Conversion | None, survey: Survey) -> Verdict:
-    if conversion is None:
-        if method == "SFT" and is_tokenized(shapes.shapes[0]):
+def judge(conversion: Conversion, survey: Survey) -> Verdict:
+    """Return whether the trainer takes the dataset as it is, and why or why not."""
+    method = conversion.method
+    if conversion.fault:
+        if method == "SFT" and is_tokenized(conversion.shape):
             return Verdict(True, "'input_ids' holds token ids, which must be those of your model's tokenizer")
-        return Verdict(False, why_no_mapping(method, shapes.shapes[0]))
+        return Verdict(False, conversion.fault)
     outcomes = survey.outcomes[method]
     fault = survey.first_faults.get(method)
     if not outcomes["kept"]:
@@ -37,33 +36,50 @@ def judge(method: str, shapes: Shapes, conversion: Conversion | None, survey: Su
     if outcomes["empty"]:
         warnings.append(f"{outcomes['empty']:,} row(s) have an empty prompt or answer; a mapping leaves them out")
     if fault:
-        warnings.append(f"{outcomes['bad']:,} row(s) cannot be mapped and stop the snippet, the first at {fault}")
-    shape, mapping = conversion.mapped[0]
-    if shapes.shapes[1:]:
-        listed = "; ".join(", ".join(map(repr, each.columns.values())) or "others" for each in shapes.shapes[:5])
-        obstacle = f"the records have {len(shapes.shapes)} shapes ({listed}), and TRL takes one"
+        warnings.append(f"{outcomes['bad']:,} row(s) cannot be mapped and stop `convert`, the first at {fault}")
+    shapes = _distinct_shapes(conversion)
+    if shapes[1:]:
+        obstacle = f"the records have {len(shapes)} shapes ({'; '.join(shapes[:5])}), and TRL takes one"
     else:
-        obstacle = _obstacle(method, shape, mapping) or (fault and "some rows are broken") or ""
-    return Verdict(not obstacle, obstacle or _as_it_is(method, shape, mapping), conversion, tuple(warnings))
+        obstacle = _obstacle(conversion) or (fault and "some rows are broken") or ""
+    return Verdict(not obstacle, obstacle or _as_it_is(conversion), tuple(warnings))
 
 
 def cautions(conversion: Conversion) -> list[str]:
-    """What a user should know before training on the conversion's rows."""
-    method, found = conversion.method, []
-    labelled = [shape for shape, _ in conversion.mapped if method != "SFT" or shape.has_verdicts]
-    false, binary = (sum(shape.count("label", trait) for shape in labelled) for trait in ("false", "binary"))
+    """Return what a user should know before training on the conversion's rows."""
+    method, labels, found = conversion.method, conversion.labels, []
+    false, binary = (_labelled(conversion, fact) for fact in ("false", "binary"))
     if method == "SFT" and false:
         found.append(
-            f"{false:,} row(s) are labelled false in {labelled[0].columns['label']!r}. TRL's SFT would learn them too, "
+            f"{false:,} row(s) are labelled false in {labels[0]!r}. TRL's SFT would learn them too, "
             "so `convert` and `sft` leave them out, unless you pass --map label="
         )
-    if method == "KTO" and not any("chosen" in shape.columns for shape in labelled) and false in (0, binary):
+    if method == "KTO" and "chosen" not in conversion.shape.columns and false in (0, binary):
         found.append(f"every row is labelled {'false' if false else 'true'}, and KTO learns best from both")
-    if method == "SFT" and any(shape.count(part, "muted") for shape, _ in conversion.mapped for part in shape.columns):
+    if method == "SFT" and any(group.total("muted", *TRAINED, "history") for group in conversion.groups):
         found.append("TRL ignores a turn's training flag, so each reply that is to be trained becomes a row of its own")
-    if unknown := sorted({name for shape, each in conversion.mapped for name in unknown_texts(shape, each.used)}):
-        found.append(_left_out(unknown))
+    if conversion.shape.columns.get("documents") in conversion.sources.get("chat_template_kwargs", ()):
+        found.append("the documents go to the chat template in 'chat_template_kwargs'; check that yours writes them")
+    if unknown := unknown_texts(conversion.shape, conversion.used):
+        found.append(_left_out(sorted(unknown)))
     return found
+
+
+def _labelled(conversion: Conversion, fact: str) -> int:
+    """Count the labels that the conversion follows and of which a fact holds."""
+    columns, spelled = conversion.profile.columns, conversion.shapes.spelled
+    return sum(facts[fact] for name, facts in columns.items() if spelled(name) in conversion.labels)
+
+
+def _distinct_shapes(conversion: Conversion) -> list[str]:
+    """Return the columns of each shape, where records differ in the columns that are trained on or in their kind."""
+    found = {}
+    for shape in (group.plan.shape for group in conversion.groups):
+        names = {part: conversion.shapes.spelled(name) for part, name in shape.columns.items() if part in TRAINED}
+        read = {name for names in conversion.sources.values() for name in names}
+        held = frozenset((name, shape.holds_turns(part)) for part, name in names.items() if name in read)
+        found[held] = ", ".join(map(repr, names.values()))
+    return list(found.values())
 
 
 def _left_out(names: list[str]) -> str:
@@ -73,25 +89,25 @@ def _left_out(names: list[str]) -> str:
     )
 
 
-def _taken(method: str, shape: Shape, mapping: Mapping) -> dict[str, list[str]]:
+def _taken(conversion: Conversion) -> dict[str, list[str]]:
     """The columns that the trainer would take, each with those that ought to fill it."""
-    columns = shape.columns
-    if method not in ("DPO", "KTO") or "chosen" not in columns:
-        return mapping.sources
+    columns = conversion.shape.columns
+    if conversion.method not in ("DPO", "KTO") or "chosen" not in columns:
+        return conversion.sources
     # Both trainers find the prompt that a pair shares, and KTO unpairs it.
     pair = {"chosen": [columns["chosen"]], "rejected": [columns["rejected"]]}
-    others = {name: each for name, each in mapping.sources.items() if name not in (*REPLIES, "label")}
+    others = {name: each for name, each in conversion.sources.items() if name not in (*REPLIES, "label")}
     if not columns.keys() & {"prompt", "system", "history"}:
         del others["prompt"]
     return others | pair
 
 
-def _obstacle(method: str, shape: Shape, mapping: Mapping) -> str | None:
+def _obstacle(conversion: Conversion) -> str | None:
     """What keeps the trainer from doing the right thing with the data as it is."""
-    profile, taken = shape.profile, _taken(method, shape, mapping)
+    method, profile, taken = conversion.method, conversion.shapes.profile, _taken(conversion)
     if moved := {name: sources for name, sources in taken.items() if sources != [name]}:
         return ", ".join(f"{name} comes from {' and '.join(map(repr, made))}" for name, made in moved.items())
-    kind = "turns" if mapping.is_chat else "text"
+    kind = "turns" if conversion.is_chat else "text"
     for name in taken:
         if name == "tools":
             continue
@@ -112,9 +128,9 @@ def _obstacle(method: str, shape: Shape, mapping: Mapping) -> str | None:
             return f"{name!r} is not written as TRL reads it: as text, or as a list of roles and contents"
         elif profile.columns[name]["muted"] and method != "GRPO":
             return f"{name!r} has turns that are not to be trained on, and TRL ignores their flags"
-    if method == "SFT" and shape.has_verdicts and (shape.count("label", "worded") or shape.count("label", "respelled")):
-        return f"the answers that {shape.columns['label']!r} marks as bad must go"
-    if unknown := unknown_texts(shape, mapping.used):
+    if method == "SFT" and (_labelled(conversion, "worded") or _labelled(conversion, "respelled")):
+        return f"the answers that {conversion.labels[0]!r} marks as bad must go"
+    if unknown := unknown_texts(conversion.shape, conversion.used):
         return _left_out(unknown)
 
     misleading = {
@@ -128,9 +144,9 @@ def _obstacle(method: str, shape: Shape, mapping: Mapping) -> str | None:
     return None
 
 
-def _as_it_is(method: str, shape: Shape, mapping: Mapping) -> str:
-    taken = _taken(method, shape, mapping)
+def _as_it_is(conversion: Conversion) -> str:
+    taken = _taken(conversion)
     reason = f"TRL takes {', '.join(map(repr, taken))} unchanged"
     if "chosen" in taken and "prompt" not in taken:
         reason += ", with their shared start as the prompt"
-    return reason + (", and unpairs them" if "chosen" in taken and method == "KTO" else "")
+    return reason + (", and unpairs them" if "chosen" in taken and conversion.method == "KTO" else "")

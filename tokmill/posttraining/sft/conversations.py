@@ -77,9 +77,7 @@ class ConversationEncoder:
         )
         if not completion or not (prompt or "messages" in fields):
             return "empty", ""
-        written = conversation(
-            prompt + completion, fields.get("tools"), row.get("chat_template_kwargs"), row.get("documents")
-        )
+        written = conversation(prompt + completion, fields.get("tools"), fields.get("chat_template_kwargs"))
         messages, template = written.messages, templates[written.tools is not None]
         replies = [turn for turn in range(len(prompt), len(messages)) if messages[turn]["role"] == "assistant"]
         trainable = [turn for turn in replies if not is_muted(messages[turn])]

@@ -1,35 +1,33 @@
-"""Each record in TRL's form, by its own columns, and what the job must be told of the records as a whole."""
+"""Reads `sft`'s records with the planner, and decides which of them go through the chat template."""
 
 import dataclasses
-import functools
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from operator import itemgetter
 from typing import Any
 
 from tokmill.core.base.errors import BadRecord, DataError, SettingsError, warn
 from tokmill.core.base.fields import Row, find_column
 from tokmill.core.read.batch import Batch, Rows
-from tokmill.corpus.schema.names import could_be, suggestion
-from tokmill.corpus.schema.planner import Named, Plan, plan_of
-from tokmill.corpus.schema.profile import Classes, Profile
-from tokmill.corpus.schema.transcripts import holds_user
-from tokmill.corpus.schema.value_kinds import label_traits, traits
-from tokmill.posttraining.features import untabled
+from tokmill.corpus.schema.plan import Plan
+from tokmill.corpus.schema.planner import Notes, Planner, note, noted, notes_of
+from tokmill.corpus.schema.profile import Classes
+from tokmill.corpus.schema.row_functions import is_usable
+from tokmill.posttraining.chat.settings import NO_TEMPLATE
+from tokmill.posttraining.features import restore_records
 from tokmill.posttraining.sft.settings import Settings
-
-# Counts of records: by their plan's form, by the keys of _WARNINGS, and under `unused:COLUMN`, `label:TRAIT`,
-# `named:PART` and `instead of PART:COLUMN`, which is for a record that lacks the column that `map` names.
-Notes = Mapping[str, int]
 
 # Any of these marks a CSV's header.
 _NAMES = "prompt response completion instruction output question answer messages conversations"
-_AS_COMPLETION = "to use it, pass --map completion=response"
+_WARNINGS = {
+    "text": "{:,} record(s) have no prompts or turns, so all of their text is trained on, with no chat template",
+    "transcript": "{:,} record(s) are transcripts, of which only the last reply is trained on; see --chat-template",
+    "pair": "with no chat template, each reply follows its prompt with nothing between; see --chat-template chatml",
+    "undesirable": "{:,} record(s) are labelled false, and are left out; to train on them too, pass --map label=",
+}
 
 
 class Record(dict[str, Any]):
-    """A row, with what the layout made of it."""
+    """A row, with the example that the planner made of it."""
 
     __slots__ = ("fields",)
     fields: Row
@@ -37,191 +35,138 @@ class Record(dict[str, Any]):
 
 @dataclass(frozen=True)
 class Layout:
-    named: Named
+    """The planner for one job. To its notes it adds the records of each form: "chats", "marked" and `_WARNINGS`."""
+
+    planner: Planner
     has_template: bool
-    wraps_own: bool  # `prompt` and `response` go through the template too
+    keeps_marked: bool  # a plain prompt that holds a special token is rendered already, and skips the template
     input: str = dataclasses.field(compare=False)
     markers: tuple[str, ...] = dataclasses.field(compare=False)  # the special tokens
 
     @property
     def key(self) -> list[Any]:
-        return [list(map(list, self.named)), self.has_template, self.wraps_own]
+        return [dataclasses.astuple(self.planner), self.has_template, self.keeps_marked]
 
     @property
     def want(self) -> Rows:
-        return Rows(names=(*_NAMES.split(), *(name for _, name in self.named if name)))
+        return Rows(names=(*_NAMES.split(), *(name for _, name in self.planner.named if name)))
 
     def __call__(self, row: Row) -> Row:
-        """The fields of a row that `read` gave: `messages`, or `prompt` and `completion`, or `text`."""
-        return row.fields if isinstance(row, Record) else {"prompt": row["prompt"], "completion": row["response"]}
+        """Return the example of a row that `read` gave, as `Plan.example` describes it."""
+        assert isinstance(row, Record)
+        return row.fields
 
     def read(self, batch: Batch) -> tuple[Batch, Batch, dict[str, int]]:
         """Return the plain records, the conversations, and notes that add up over batches. Others are accounted for."""
-        classes = untabled(batch)
-        met: Counter[Plan | tuple[str, ...] | str] = Counter()
-        if not (self.named or self.wraps_own) and all(map(_is_plain, batch.rows)):  # then the rows stay as they are
-            met.update(map(tuple, batch.rows))
-            return batch, dataclasses.replace(batch, lines=batch.lines[:0], rows=[]), self._notes(met, batch.rows, 0)
-        records = dict(batch.parse(functools.partial(self._record, classes, met)))
-        halves: tuple[list[int], list[int]] = [], []
-        for index, record in records.items():
-            if isinstance(record, str):
-                batch.count(record)
+        classes = restore_records(batch)
+        plans = list(map(self.planner.plan, batch.rows))
+        notes = notes_of(plans, batch.rows, classes)
+        halves: tuple[dict[int, Row], dict[int, Row]] = {}, {}
+        for index, (plan, row) in enumerate(zip(plans, batch.rows, strict=True)):
+            try:
+                form, example = self._example(plan, row, classes)
+            except BadRecord as fault:
+                batch.reject(index, str(fault))
+                continue
+            notes[form] += 1
+            if example is None:
+                batch.count(form)
             else:
-                halves[not isinstance(record.fields.get("prompt", record.fields.get("text")), str)].append(index)
+                record = halves[form == "chats"][index] = Record(row)
+                record.fields = example
+        notes.update(self._notes_on_map(set(plans)))
         plain, chats = (
-            dataclasses.replace(batch, lines=batch.lines[at], places=batch.places[at], rows=[records[i] for i in at])  # type: ignore[misc]
-            for at in halves
+            dataclasses.replace(batch, lines=batch.lines[[*half]], places=batch.places[[*half]], rows=[*half.values()])
+            for half in halves
         )
-        return plain, chats, self._notes(met, plain.rows, len(chats))
+        return plain, chats, dict(sorted(notes.items()))
 
     def pairs(self, plain: Batch) -> list[tuple[str | None, str]]:
-        """The prompt and the response of each plain record that `read` gave. A text has no prompt."""
-        if plain.rows and not isinstance(plain.rows[0], Record):
-            return list(map(itemgetter("prompt", "response"), plain.rows))
+        """Return the prompt and the response of each plain record that `read` gave. A text has no prompt."""
         return [(None, f["text"]) if "text" in f else (f["prompt"], f["completion"]) for f in map(self, plain.rows)]
 
     def revised(self, notes: Notes) -> "Layout | None":
-        """The layout to read all records with again, if those that were met call for another."""
-        revised = self
-        if notes.get("own") and notes.get("turns"):  # one dataset must not train two formats
-            revised = dataclasses.replace(revised, wraps_own=True)
-        labels = _labels(notes)
-        if labels["false"] and not _is_binary(labels) and not labels["below"] and "label" not in dict(self.named):
-            revised = dataclasses.replace(revised, named=(*self.named, ("label", "")))
+        """Return the layout to read all records with again, if those that were met call for another."""
+        is_mixed = bool(notes.get("marked") and notes.get("chats"))  # one dataset must not train two formats
+        planner = self.planner.revised(notes)
+        revised = dataclasses.replace(self, planner=planner, keeps_marked=self.keeps_marked and not is_mixed)
         return revised if revised != self else None
 
     def check(self, notes: Notes) -> None:
         """Refuse what is wrong with the records as a whole, and warn of each guess."""
-        if notes.keys() == {"unanswered"}:
+        if notes.get("nothing_to_train") and not any(map(notes.get, ("chats", "marked", "raw", *_WARNINGS))):
             raise DataError(
                 f"{self.input}: nothing to train on: no conversation has a turn whose role is assistant "
                 "(or gpt, in ShareGPT's form); check the roles"
             )
-        unused = self.unused(notes)
-        for part, name in self.named:
-            if name and not notes.get(f"named:{part}"):
+        for part, name in self.planner.named:
+            if name and not notes.get(note("named", part)):
                 raise SettingsError(f"map: no record has a {name!r} that can be its {part}; check the name")
-            if rivals := [other for other in _named_in(notes, f"instead of {part}") if other in unused]:
+            if rivals := [other for other in noted(notes, f"instead of {part}") if other in self.planner.spare]:
                 raise DataError(
                     f"{self.input}: some records lack {name!r}, and their {rivals[0]!r} would stand in for it, "
                     "though it is left out of the others; remove those records, or that column"
                 )
-        labels = _labels(notes)
-        if (labels["false"] or labels["below"]) and not (_is_binary(labels) and labels["binary"] == labels["text"]):
-            raise DataError(
-                f"{self.input}: the labels say that some answers are bad, but not all are true or false; "
-                "filter by them, or ignore them with --map label="
-            )
+        if fault := self.planner.label_fault(notes):
+            raise DataError(f"{self.input}: {fault}")
         for key, warning in _WARNINGS.items():
             if notes.get(key):
                 warn(warning.format(notes[key]))
-        if notes.get("own") and (left := find_column(unused, "context")):
-            warn(f"{left!r} is left out, as each prompt is taken as it is; {_AS_COMPLETION}")
-        if notes.get("own") and self.has_template and not notes.get("marked"):
-            warn(
-                f"the prompts have no role markers, and the tokenizer's chat template is not applied; {_AS_COMPLETION}"
-            )
+        if notes.get("raw") and (left := find_column(self.unused(notes), "context")):
+            warn(f"{left!r} is left out, as each prompt is taken as it is; to use it, pass --map completion=response")
 
     def unused(self, notes: Notes) -> list[str]:
-        """The columns that were left out of any record."""
-        return _named_in(notes, "unused")
+        """Return the columns that were left out of any record."""
+        return self.planner.unused(notes)
 
-    def _record(self, classes: Classes, met: Counter[Any], row: Row) -> Record | str:
-        """The record, or the reason for leaving it out."""
-        record = Record(row)
-        if not (self.named or self.wraps_own) and _is_plain(row):
-            record.fields = {"prompt": row["prompt"], "completion": row["response"]}
-            met[tuple(row)] += 1
-            return record
-        plan = plan_of(row, self.named, self.has_template, self.wraps_own)
-        if plan.form == "empty":
-            return "empty"
-        record.fields = plan(row)
-        if (turns := record.fields.get("messages")) and not any(turn["role"] == "assistant" for turn in turns):
-            met["unanswered"] += 1
-            return "nothing_to_train"
-        if plan.form == "chat" and not self.has_template:
+    def _example(self, plan: Plan, row: Row, classes: Classes) -> tuple[str, Row | None]:
+        """Return the form of a record's example and the example, or the reason for leaving it out and None."""
+        if not (plan.gives_example or plan.is_blank):
+            raise BadRecord(plan.fault)
+        may_be_marked = self.keeps_marked and plan.form == "pair" and not plan.is_chat
+        example = self.planner.example(plan, row, classes, self.has_template and not may_be_marked)
+        if isinstance(example, str):
+            return example, None
+        if not plan.is_chat and not self.has_template:
+            return "raw" if plan.is_raw else "pair" if plan.form == "pair" else _text_form(example), example
+        if not is_usable(example):
+            return "empty", None
+        if may_be_marked:
+            if any(marker in example["prompt"] for marker in self.markers):
+                return "marked", example
+            example = plan.example(row, as_chat=True)
+        if "messages" in example and not any(turn["role"] == "assistant" for turn in example["messages"]):
+            return "nothing_to_train", None
+        if not self.has_template:
             raise _lacking_template(plan)
-        met[plan] += 1
-        if plan.form == "text":
-            met["whole" if "text" in record.fields else "turns" if "messages" in record.fields else "transcript"] += 1
-        if plan.label:
-            value = row[plan.label]
-            found = label_traits(value, classes[plan.label]) if plan.label in classes else traits(value)
-            met.update(f"label:{trait}" for trait in ("text", *found[1:]) if found)
-            if "false" in found:
-                met["undesirable"] += 1
-                return "undesirable"
-        return record
+        return "text" if "text" in example else "chats", example
 
-    def _notes(self, met: Counter[Any], plain: list[Row], chats: int) -> dict[str, int]:
-        notes = Counter(chats=chats)
-        for seen, count in met.items():
-            if isinstance(seen, str):
-                keys = [seen]
-            elif isinstance(seen, Plan):
-                keys = ["turns" if seen.form == "chat" else seen.form, *(f"unused:{name}" for name in seen.unused)]
-                for part, name in seen.parts:
-                    wanted = dict(self.named).get(part)
-                    if wanted and find_column([name], wanted):
-                        keys.append(f"named:{part}")
-                    elif wanted and name not in seen.unused:
-                        keys.append(f"instead of {part}:{name}")
-            else:
-                keys = ["own", *(f"unused:{name}" for name in seen if name not in ("prompt", "response"))]
-            notes.update(dict.fromkeys(keys, count))
-        if notes["own"] and plain:
-            notes["marked"] = any(marker in self(plain[0]).get("prompt", "") for marker in self.markers)
-        return {key: int(count) for key, count in sorted(notes.items()) if count}
-
-
-_WARNINGS = {
-    "whole": "{:,} record(s) have no prompts or turns, so all of their text is trained on, with no chat template",
-    "transcript": "{:,} record(s) are transcripts, of which only the last reply is trained on; see --chat-template",
-    "pair": "with no chat template, each reply follows its prompt with nothing between; see --chat-template chatml",
-    "undesirable": "{:,} record(s) are labelled false, and are left out; to train on them too, pass --map label=",
-}
+    def _notes_on_map(self, plans: set[Plan]) -> Iterator[str]:
+        """Yield a note of each part whose named column a plan has, and of each column that takes its place."""
+        for part, wanted in self.planner.named:
+            if any(find_column(plan.left_out, wanted) for plan in plans):
+                yield note("named", part)
+            for name in {plan.shape.columns[part] for plan in plans if wanted and part in plan.shape.columns}:
+                yield note("named", part) if find_column([name], wanted) else note(f"instead of {part}", name)
 
 
 def layout_of(settings: Settings, has_template: bool, special_tokens: Iterable[str]) -> Layout:
-    """`has_template` tells whether the tokenizer has one of its own."""
-    is_given = settings.chat_template is not None
-    named = tuple(sorted(settings.map.items()))
-    return Layout(named, has_template or is_given, is_given, settings.input, tuple(special_tokens))
+    """Return the layout for a first reading. `has_template` tells whether the tokenizer has a template of its own."""
+    is_own = has_template and settings.chat_template is None
+    applies = is_own or settings.chat_template not in (None, NO_TEMPLATE)
+    planner = Planner(tuple(sorted(settings.map.items())), keeps_raw=not applies)
+    return Layout(planner, applies, is_own, settings.input, tuple(special_tokens))
+
+
+def _text_form(example: Row) -> str:
+    return "text" if "text" in example else "transcript"
 
 
 def _lacking_template(plan: Plan) -> Exception:
-    """A `prompt` and a `response` need no template, so one that does is the odd record."""
-    if not plan.is_own:
+    """Return the error for a conversation. Among records that need no template, one that does is a bad record."""
+    if not plan.is_raw:
         return SettingsError(
             "the tokenizer has no chat template, which conversations need; pass --chat-template chatml, or a file"
         )
-    has = "a system prompt" if "system" in dict(plan.parts) else "turns or tools"
+    has = "a system prompt" if "system" in plan.shape.columns else "turns or tools"
     return BadRecord(f"the record has {has}, for which a template is needed; pass --chat-template chatml")
-
-
-def _is_plain(row: Row) -> bool:
-    """Whether this is a `prompt` and a `response` with nothing that needs a plan, as most such records are."""
-    prompt, response = row.get("prompt"), row.get("response")
-    if type(prompt) is not str or type(response) is not str or not response or prompt[:1] in "[{ \n":
-        return False
-    has_no_reply = type(row.get("target")) not in (str, list)
-    return has_no_reply and _are_plain(tuple(row)) and not holds_user(prompt, response)
-
-
-@functools.lru_cache(256)
-def _are_plain(names: tuple[str, ...]) -> bool:
-    return all(name in ("prompt", "response", "target") or not (suggestion(name) or could_be(name)) for name in names)
-
-
-def _named_in(notes: Notes, word: str) -> list[str]:
-    return sorted(key.removeprefix(f"{word}:") for key in notes if key.startswith(f"{word}:"))
-
-
-def _labels(notes: Notes) -> Counter[str]:
-    return Counter({trait: notes[f"label:{trait}"] for trait in _named_in(notes, "label")})
-
-
-def _is_binary(labels: Counter[str]) -> bool:
-    return Profile(labels["text"], {"label": labels}).is_binary("label")

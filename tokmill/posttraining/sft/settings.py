@@ -5,16 +5,18 @@ from typing import Literal
 
 from tokmill.core.base.errors import SettingsError
 from tokmill.core.base.settings import describe, out_setting, path_setting, setting
+from tokmill.core.read.settings import ReadSettings
+from tokmill.corpus.schema.names import MAP_HELP, check_parts
 from tokmill.corpus.selection.fates import SelectionSettings
 from tokmill.posttraining.chat.settings import ChatSettings
-from tokmill.posttraining.sft.layout_settings import LayoutSettings
 
 # These choose among examples and lay them out, so a change of one encodes nothing again.
 AFTER_ENCODING = {"pack", "format", *describe(SelectionSettings)} - {"group"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(SelectionSettings, ChatSettings, LayoutSettings):
+class Settings(SelectionSettings, ChatSettings, ReadSettings):
+    map: dict[str, str] = setting({}, MAP_HELP)
     tokenizer: str = path_setting("a tokenizer.json, a folder with one, a Hub id or a tiktoken name")
     out: str = out_setting()
     context: int = setting(
@@ -33,6 +35,7 @@ class Settings(SelectionSettings, ChatSettings, LayoutSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        check_parts(self.map)
         self.check_mixture()
         if len(set(self.actions)) < len(self.actions):
             raise SettingsError(f"actions must differ, unlike {list(self.actions)}")

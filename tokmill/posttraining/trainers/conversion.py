@@ -1,116 +1,144 @@
-"""The mappings of all of a dataset's shapes to one trainer, made to give the same columns."""
+"""A whole dataset for one trainer: each record's rows, all with the same columns."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
 
 from tokmill.core.base.errors import BadRecord
-from tokmill.core.base.fields import Row
-from tokmill.corpus.schema.columns import Shape
-from tokmill.corpus.schema.profile import Classes
+from tokmill.core.base.fields import Row, pick, plain_name
+from tokmill.corpus.schema.columns import REPLIES, TRAINED, Shape
+from tokmill.corpus.schema.names import is_about
+from tokmill.corpus.schema.plan import Plan
+from tokmill.corpus.schema.profile import Classes, Profile
+from tokmill.corpus.schema.row_functions import as_json
 from tokmill.corpus.schema.value_kinds import Type
-from tokmill.posttraining.trainers.mappings import Mapping, mapping_to, possible_answers, signed_label
+from tokmill.posttraining.trainers.mappings import Sources, mapping_to, reward_column
+from tokmill.posttraining.trainers.needs import possible_answers, why_no_mapping
+from tokmill.posttraining.trainers.sft_rows import sft_columns, sft_rows
 from tokmill.posttraining.trainers.shapes import Shapes
 
-_NEEDS = {
-    "SFT": ("messages, a prompt and a completion, or text", ("messages", "prompt", "completion", "text", "chosen")),
-    "DPO": ("a chosen and a rejected answer", ("chosen", "rejected")),
-    "GRPO": ("a prompt", ("prompt", "messages")),
-    "KTO": (
-        "a prompt and a completion with a true or false label, or a chosen and a rejected answer",
-        ("label", "completion", "prompt", "chosen", "rejected"),
-    ),
-}
-_LACKING = {"chat_template_kwargs": "{}"}
+_EXTRAS: dict[str, Type] = {"tools": "text", "chat_template_kwargs": "json"}
 
 
-@dataclass(frozen=True)
 class Conversion:
-    method: str
-    shapes: Shapes
-    mappings: list[Mapping | None]  # for each shape
-    kinds: dict[str, Type]
+    """A dataset's way to one trainer's rows. `as_chat` asks for turns in the place of plain text."""
+
+    def __init__(self, method: str, shapes: Shapes, as_chat: bool = False) -> None:
+        self.method, self.shapes = method, shapes
+        groups = [
+            group for _, group in sorted(shapes.groups.items(), key=lambda each: (-each[1].profile.rows, each[0]))
+        ]
+        # Prompts with nothing that could be their answers are plain text.
+        has_answers = any(group.plan.gives_example for group in groups) or possible_answers(shapes.shape)
+        self._takes_prompts = not (has_answers or shapes.shape.doubts.keys() & set(REPLIES))
+        self._label_fault = shapes.planner.label_fault(shapes.notes) if method == "SFT" else None
+        self.groups = [group for group in groups if self._sources_of(group.plan) and not self._label_fault]
+        self.is_chat = as_chat or any(group.plan.is_chat for group in self.groups)
+        targets, self.groups = sft_columns(self.groups, self.is_chat) if method == "SFT" else ((), self.groups)
+        self.profile = Profile.sum(group.profile for group in self.groups)  # of the records that it takes
+
+        plans = [group.plan for group in self.groups]
+        parts = {part: shapes.spelled(name) for plan in plans[::-1] for part, name in plan.shape.columns.items()}
+        self.shape = Shape(shapes.profile, parts, {}, frozenset(shapes.named))
+        self.sources = self._merged_sources(plans, targets)
+        self.labels = self._spelled(map(self._labels_of, plans))
+        self.used = {*self.labels, *self._spelled(self.sources.values())}
+        rewards = self._rewards(plans) if method == "GRPO" else {}
+        self._passed_on = {target: (name, *reward_column(shapes.profile, name)) for target, name in rewards.items()}
+        self.used.update(rewards.values())
+
+        is_rich = any(group.total("rich", *TRAINED, "history") for group in self.groups)
+        spoken = "text" if not self.is_chat else "rich_turns" if is_rich else "turns"
+        self.kinds = {name: "bool" if name == "label" else _EXTRAS.get(name, spoken) for name in self.sources}
+        self.kinds |= {target: kind for target, (_, _, kind) in self._passed_on.items()}
+        self.has_extras = bool(rewards or self.sources.keys() & _EXTRAS)  # columns in which a row may have a null
 
     def __call__(self, row: Row, classes: Classes) -> list[Row]:
-        place = self.shapes.place_of(row, classes)
-        mapping = self.mappings[place]
-        if mapping is None:
-            shape = self.shapes.shapes[place]
-            if "text" in shape.columns and self.method == "SFT":
-                raise BadRecord("the record is plain text, which TRL cannot take beside examples; convert it apart")
-            raise BadRecord(f"the record is of no use for {self.method}: {why_no_mapping(self.method, shape)}")
-        if len(mapping.kinds) == len(self.kinds):
-            return mapping(row)
-        return [{name: new.get(name, _LACKING.get(name)) for name in self.kinds} for new in mapping(row)]
+        """Return a record's rows, some of which may have an empty field. An undesirable answer gives none for SFT."""
+        planner, empty = self.shapes.planner, [dict.fromkeys(self.kinds, "")]
+        plan = planner.plan(row)
+        if self.method == "SFT" and self._sources_of(plan):
+            example = planner.example(plan, row, classes, self.is_chat)
+            if isinstance(example, str):
+                return empty if example == "empty" else []
+            rows = sft_rows(example, self.kinds)
+        elif self.method != "SFT" and (mapping := mapping_to(self.method, plan, self.shapes.kto_label(plan))):
+            if any(name in planner.spare and name in mapping.used for name in plan.stand_ins):
+                return empty
+            rows = mapping(row, classes, self.is_chat)
+        elif plan.is_blank or self._lacks_a_value(plan):
+            return empty
+        else:
+            raise BadRecord(f"the record is of no use for {self.method}: {why_no_mapping(self.method, plan.shape)}")
+        return [new | self._stored_extras(new, row) for new in rows] if self.has_extras else rows
 
     @property
-    def mapped(self) -> list[tuple[Shape, Mapping]]:
-        return [(shape, each) for shape, each in zip(self.shapes.shapes, self.mappings, strict=True) if each]
-
-    @property
-    def sources(self) -> dict[str, list[str]]:
-        """The columns of which each of TRL's is made, in any shape."""
-        found: dict[str, dict[str, None]] = {}
-        for _, mapping in self.mapped:
-            for target, names in mapping.sources.items():
-                found.setdefault(target, {}).update(dict.fromkeys(names))
-        return {target: list(names) for target, names in found.items()}
+    def fault(self) -> str | None:
+        """The reason why no record suits the trainer, if none does."""
+        return None if self.groups else self._label_fault or why_no_mapping(self.method, self.shapes.shape)
 
     @property
     def unused(self) -> list[str]:
-        found = {
-            name
-            for shape, each in self.mapped
-            for name in shape.profile.columns.keys() - each.used
-            if shape.profile.filled(name)
-        }
-        return sorted(found)
+        """The columns of which some record holds a value that its rows leave out."""
+        found = set[str]()
+        for group in self.groups:
+            used = self._spelled([self._labels_of(group.plan), *(self._sources_of(group.plan) or {}).values()])
+            found |= set(self._spelled([filter(group.profile.filled, group.profile.columns)])) - set(used)
+        return sorted(found - {name for name, _, _ in self._passed_on.values()})
 
+    def _sources_of(self, plan: Plan) -> Sources | None:
+        if self.method == "SFT":
+            is_taken = plan.gives_example or (plan.form == "prompt" and self._takes_prompts)
+            return plan.sources | plan.extras if is_taken else None
+        mapping = mapping_to(self.method, plan, self.shapes.kto_label(plan))
+        return mapping.sources if mapping else None
 
-def conversion_to(method: str, shapes: Shapes, as_chat: bool = False) -> Conversion | None:
-    mappings = [mapping_to(method, shape, as_chat, shapes.profile) for shape in shapes.shapes]
-    if not as_chat and {each.is_chat for each in mappings if each} == {True, False}:
-        return conversion_to(method, shapes, True)
-    forms = {next(iter(each.sources)) for each in mappings if each}
-    if not forms:
-        return None
-    if forms >= {"text", "prompt"}:
-        mappings = [None if each and "text" in each.sources else each for each in mappings]
-    if forms >= {"messages", "prompt"}:
-        pairs = zip(shapes.shapes, mappings, strict=True)
-        by_reply = any(each and "prompt" in each.sources and _has_untrained_reply(shape) for shape, each in pairs)
-        targets = ("prompt", "completion") if by_reply else ("messages",)
-        mappings = [each.recast(*targets) if each and targets[0] not in each.sources else each for each in mappings]
-    kinds: dict[str, Type] = {}
-    for mapping in filter(None, mappings):
-        kinds |= {name: kind for name, kind in mapping.kinds.items() if kinds.get(name) != "rich_turns"}
-    return Conversion(method, shapes, mappings, kinds)
+    def _labels_of(self, plan: Plan) -> list[str]:
+        labels = self.shapes.binary_labels(plan)
+        return {"SFT": [name for name in labels if name in plan.verdicts], "KTO": labels[:1]}.get(self.method, [])
 
+    def _spelled(self, lists: Iterable[Iterable[str]]) -> list[str]:
+        """Return the names in these lists, each once, as the dataset's profile spells them."""
+        return list(dict.fromkeys(self.shapes.spelled(name) for names in lists for name in names))
 
-def why_no_mapping(method: str, shape: Shape) -> str:
-    needs, parts = _NEEDS[method]
-    columns = shape.columns
-    if method == "SFT" and (label := signed_label(shape)):
-        return f"{label!r} goes below 0 but is no true or false; filter by it, or ignore it with --map label="
-    doubts = [shape.doubts[part] for part in parts if part in shape.doubts]
-    if method == "SFT" and "messages" in columns:
-        doubts = [f"no conversation in {columns['messages']!r} has an assistant turn"]
-    elif method == "SFT" and "prompt" in columns and not doubts and (answers := possible_answers(shape)):
-        doubts = [f"{' or '.join(map(repr, answers))} could be the answer; name it with --map completion=COLUMN"]
-    if is_tokenized(shape):
-        doubts.append("'input_ids' is tokenized already, which only SFTTrainer takes, as it is")
-    roles = [repr(name) if name == part else f"{name!r} as the {part}" for part, name in columns.items()]
-    if not doubts and roles:
-        doubts = [f"there is only {', '.join(roles)}"]
-    return f"it needs {needs}, and {'; '.join(doubts) or 'no column is named like that'}"
+    def _merged_sources(self, plans: list[Plan], targets: tuple[str, ...]) -> Sources:
+        found: dict[str, list[list[str]]] = {}
+        for plan in plans:
+            sources = self._sources_of(plan) or {}
+            if targets and targets[0] not in sources:
+                sources = dict.fromkeys(targets, self._spelled(plan.sources.values())) | plan.extras
+            for target, names in sources.items():
+                found.setdefault(target, []).append(names)
+        order = [*(name for name in found if name not in _EXTRAS), *(name for name in _EXTRAS if name in found)]
+        for lists in found.values():
+            lists.sort(key=len, reverse=True)  # the longest has the columns in their order
+        return {target: self._spelled(found[target]) for target in order}
 
+    def _rewards(self, plans: list[Plan]) -> dict[str, str]:
+        """Return the columns for GRPO's reward functions, by the name that each is written under."""
+        taken = self.used.difference(self._spelled(plan.shape.sources("completion") for plan in plans))
+        taken.update(self._spelled(plan.shape.sources("chosen", "rejected", "tools") for plan in plans))
+        names = sorted(set(self._spelled([filter(self.profile.filled, self.profile.columns)])) - taken)
+        renamed = {} if "reference" in self.shapes.profile.columns else {"completion": "reference"}
+        found = {renamed.get(name, name): name for name in names if name in self.shapes.profile.columns}
+        return {target: name for target, name in found.items() if target not in (*TRAINED, "completion_ids", "tools")}
 
-def is_tokenized(shape: Shape) -> bool:
-    profile = shape.profile
-    return "input_ids" in profile.columns and profile.columns["input_ids"]["ids"] == profile.rows
+    def _stored_extras(self, new: Row, row: Row) -> Row:
+        """Return a row's further columns as they are stored. As JSON text, each tool's schema keeps its own keys."""
+        # TRL fails on a null in `chat_template_kwargs`.
+        held = {"tools": new.get("tools"), "chat_template_kwargs": new.get("chat_template_kwargs", {})}
+        extras = {name: as_json(value) for name, value in held.items() if name in self.sources}
+        try:
+            return extras | {target: read(pick(row, name)) for target, (name, read, _) in self._passed_on.items()}
+        except ValueError as error:
+            raise BadRecord(str(error)) from None
 
-
-def _has_untrained_reply(shape: Shape) -> bool:
-    """Whether a prompt may hold an assistant's turn, which `messages` would have trained."""
-    if "chosen" in shape.columns or shape.count("completion", "turns") > shape.count("completion", "opens_with_reply"):
-        return True
-    in_prompt = any(shape.count("prompt", trait) for trait in ("has_reply", "transcript"))
-    return in_prompt or any(shape.count(part, "muted") for part in shape.columns)
+    def _lacks_a_value(self, plan: Plan) -> bool:
+        """Return whether a record with no mapping is like those that have one, but for a missing prompt or reply."""
+        if self.method == "KTO" and self.labels and plan.gives_example:
+            return False  # what it lacks is its label
+        own, known = plan.shape.profile, {plain_name(name): self.profile.kinds(name) for name in self.profile.columns}
+        filled = list(filter(own.filled, own.columns))
+        if all(own.kind(name) in known.get(plain_name(name), ()) or is_about(name) for name in filled):
+            return True
+        trained = {plain_name(name) for group in self.groups for name in group.plan.shape.sources(*TRAINED)}
+        is_null = any(plain_name(name) in trained for name in own.columns.keys() - filled)
+        return is_null and trained.issuperset(map(plain_name, plan.shape.sources(*TRAINED)))

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 
 from tests.posttraining.post_training import ASK, GOOD, METHODS, POOR, SHAREGPT, TOOLS, WITH_TOOLS
 from tokmill.core.base.errors import BadRecord
-from tokmill.corpus.schema.planner import plan_of
-from tokmill.posttraining.trainers.conversion import conversion_to
-from tokmill.posttraining.trainers.shapes import profiles_of, shapes_of
+from tokmill.corpus.schema.planner import Planner
+from tokmill.posttraining.trainers.conversion import Conversion
+from tokmill.posttraining.trainers.shapes import Shapes
 
 _NAMES = (
     "prompt instruction input response completion solution chosen rejected messages text label system history "
@@ -39,8 +39,8 @@ def outcome(mapper, *arguments):
 
 
 def converted(method, rows, as_chat):
-    conversion = conversion_to(method, shapes_of(profiles_of(rows, {}, {}), {}), as_chat)
-    results = [conversion and outcome(conversion, row, {}) for row in rows]
+    conversion = Conversion(method, Shapes.of(rows, {}, {}), as_chat)
+    results = [None if conversion.fault else outcome(conversion, row, {}) for row in rows]
     assert all(new.keys() == conversion.kinds.keys() for result in results for new in result or ())
     return results
 
@@ -50,6 +50,8 @@ def test_a_record_gives_the_same_rows_in_any_order(rows, as_chat):
     for method in METHODS:
         assert converted(method, rows, as_chat) == converted(method, rows[::-1], as_chat)[::-1]
     for row in rows:
-        fields = outcome(plan_of(row, (), as_chat, as_chat), row) or {}
-        assert fields.keys() - {"tools"} in (set(), {"messages"}, {"prompt", "completion"}, {"text"})
-        assert len({type(fields[name]) for name in fields.keys() - {"tools"}}) <= 1
+        plan = Planner(keeps_raw=not as_chat).plan(row)
+        example = (plan.gives_example and outcome(plan.example, row, as_chat)) or {}
+        trained = example.keys() - {"tools", "chat_template_kwargs"}
+        assert trained in (set(), {"messages"}, {"prompt", "completion"}, {"text"})
+        assert len({type(example[name]) for name in trained}) <= 1
