@@ -69,6 +69,9 @@ def test_a_fresh_run_gives_the_stored_data(fresh, name):
         old = content(stored / file)
         if name == "sft-parquet" and isinstance(old, dict):  # the hash of a Parquet file, whose columns may grow
             old.get("metrics", old).get("train", {}).pop("ids_sha256", None)
+        for verdict in old["compatibility"].values() if file.match("inspect/report.json") else ():
+            if verdict["code"]:  # a program for people, whose text may change; tests/posttraining/inspect runs it
+                del verdict["code"]
         assert old_keys(content(fresh / file), old) == old, file
 
 

@@ -252,7 +252,7 @@ def test_a_mistaken_map_is_refused(sft, convert):
 @pytest.mark.parametrize("missing", [None, ""])
 @pytest.mark.parametrize("spare", ["answer", "text"])
 def test_a_column_that_is_left_out_does_not_stand_in_for_a_missing_reply(sft, convert, missing, spare):
-    rows = [{"prompt": "Q", "completion": "so A", spare: "A"}, {"prompt": "Q2", "completion": missing, spare: "BAD"}]
+    rows = [{"prompt": "Q", "completion": "so A", spare: "A"}, {"prompt": "Q2", "completion": missing, spare: "Q2 BAD"}]
     assert sft(rows) == [("u:Q a:so A", "so A")] and convert(rows) == [{"prompt": "Q", "completion": "so A"}]
     assert sft.metrics["records"] == convert.metrics["records"] == {"read": 2, "kept": 1, "empty": 1}
 

@@ -67,7 +67,9 @@ def _possible_part(shape: Shape, name: str) -> str | None:
 def _fault(shape: Shape, name: str, part: str) -> str:
     if part == "media":
         return f"{name!r} is part of the example, and only text can be taken; to leave it out, pass --map media="
-    if part == "prompt" and "prompt" in shape.columns:
+    if name in shape.sources("prompt", "completion"):
+        remedy = "--map prompt=COLUMN completion=COLUMN, or train on the text alone with --map text=text"
+    elif part == "prompt" and "prompt" in shape.columns:
         own = shape.columns["prompt"]
         remedy = f"--map prompt={own} context={name}, or leave it out with --map prompt={own}"
     elif part == "completion" and "completion" in shape.columns:
