@@ -14,6 +14,7 @@ from tests.posttraining.chat.chats import SMOL, loaded, make_tokenizer
 from tests.posttraining.post_training import FORMATS, TOOLS, assistant, user
 from tests.support import write_jsonl
 from tokmill.core.text.chat_template import CHATML
+from tokmill.corpus.schema.planner import Planner, are_verbatim
 
 TEMPLATE = "{{ mood }}{{ documents | tojson if documents }}" + CHATML
 WORD = re.compile(r"w\d+w")
@@ -163,6 +164,16 @@ def test_mixed_shapes_give_the_same_examples(tmp_path, templates, seed):
     shapes = random.Random(seed).sample([name for name in SHAPES if name not in ("text", "transcript")], 3)
     settings = templates[("given", "own")[seed % 2]]
     assert check(tmp_path, records(seed, shapes), seed % 4 == 0, turns="each", **settings)
+
+
+def test_a_record_that_skips_its_plan_is_one_that_the_plan_leaves_as_it_is():
+    planner, talking = Planner(keeps_raw=True), {"prompt": "Human: a\nAssistant:", "response": "b\nHuman: c"}
+    rows = [row for seed in range(20) for row in records(seed, SHAPES)] + [talking, talking | {"response": b"b"}]
+    skipping = [row for row in rows if are_verbatim([planner.plan(row)], [row])]
+    assert len(skipping) > 100
+    for row in skipping:
+        example = planner.example(planner.plan(row), row, {}, as_chat=False)
+        assert example == {"prompt": row["prompt"], "completion": row["response"]}
 
 
 @pytest.mark.corpora

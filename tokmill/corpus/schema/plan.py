@@ -13,18 +13,21 @@ from tokmill.corpus.schema.exchange import Exchange
 from tokmill.corpus.schema.names import is_about, is_verdict, part_named, suggestion
 from tokmill.corpus.schema.profile import Profile
 from tokmill.corpus.schema.row_functions import read_column, template_arguments, text, without_nulls
-from tokmill.corpus.schema.unused_columns import loss_check
+from tokmill.corpus.schema.unused_columns import LossCheck
 
 Named = tuple[tuple[str, str], ...]  # the setting `map`, as pairs of a part and its column
 Sketches = dict[str, tuple[str, ...]]  # by column, what `value_kinds.sketch` gives
 
 _RAW = {"prompt": "prompt", "completion": "response"}
+_VERBATIM = {part: [name] for part, name in _RAW.items()}
+_PLAIN = (("text",), ("text", "json"), ("text", "choice"))
 
 
 class Plan:
     """The way to read the records that have the same columns, with the same kinds of value.
 
     `form` is "messages", "pair" (a prompt and its replies), "text", "prompt" (a plain one with no reply) or None.
+    `is_verbatim` says that the example is the texts of `prompt` and `response`, with no check but `own_words`.
     """
 
     def __init__(self, sketches: Sketches, named: dict[str, str], keeps_raw: bool) -> None:
@@ -56,7 +59,9 @@ class Plan:
             self.sources = {"messages": list(dict.fromkeys(prompt + reply))}
         used = {name for names in (*self.sources.values(), *self.extras.values()) for name in names}
         self.unused = [name for name in sketches if name not in used and (self.is_filled(name) or not suggestion(name))]
-        self._check = loss_check(shape, {*used, *self.left_out})
+        self._check = LossCheck(shape, {*used, *self.left_out})
+        is_plain = all(sketches[name] in _PLAIN for name in used) and not (self._check.parts or self.labels)
+        self.is_verbatim = is_plain and not (self.is_chat or self.stand_ins) and self.sources == _VERBATIM
 
     def example(self, row: Row, as_chat: bool) -> Row:
         """Return `messages`, or `prompt` and `completion`, or `text`; with the `template_inputs` that the record has.

@@ -9,11 +9,13 @@ import functools
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 
 from tokmill.core.base.errors import BadRecord, excerpt
 from tokmill.core.base.fields import Row, plain_name
 from tokmill.corpus.schema.plan import Named, Plan
 from tokmill.corpus.schema.profile import Classes, Profile
+from tokmill.corpus.schema.transcripts import holds_user
 from tokmill.corpus.schema.value_kinds import facts_about, sketch
 
 Notes = Mapping[str, int]  # counts of records, each under a key that `note` makes
@@ -69,6 +71,12 @@ class Planner:
                     f"{key} says that some answers are bad, but is no true or false; filter by it, or pass --map label="
                 )
         return None
+
+
+def are_verbatim(plans: Sequence[Plan], rows: Sequence[Row]) -> bool:
+    """Return whether each plan gives its row's `prompt` and `response` unchanged, and so need not be run."""
+    prompts, responses = (map(itemgetter(name), rows) for name in ("prompt", "response"))
+    return all(plan.is_verbatim for plan in set(plans)) and not any(map(holds_user, prompts, responses))
 
 
 def notes_of(plans: Sequence[Plan], rows: Sequence[Row], classes: Classes) -> Counter[str]:

@@ -1,7 +1,6 @@
 """Columns that no part takes, but without which an example may be incomplete."""
 
-import functools
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
 from tokmill.core.base.fields import Row
 from tokmill.corpus.schema import chat_turns
@@ -12,15 +11,29 @@ from tokmill.corpus.schema.row_functions import is_usable, is_within, read_colum
 _TEXTS = ("text", "turns", "list", "object")
 
 
-def loss_check(shape: Shape, used: Collection[str], *, with_reply: bool = True) -> Callable[[list[Row], Row], None]:
-    """Return a function of a record's examples and the record, which raises ValueError if the examples lack its text.
+class LossCheck:
+    """Refuses a record whose examples lack the text of a column that is not `used` but could be part of an example.
 
-    It looks at the columns beyond `used` that could be part of an example; without `with_reply`, of its prompt.
+    Without `with_reply`, only the columns that could be part of the prompt count.
     """
-    unused = sorted(shape.profile.columns.keys() - {*used, *shape.sources("chosen", "rejected")})
-    parts = {name: part for name in unused if (part := _possible_part(shape, name))}
-    wanted = {name: part for name, part in parts.items() if with_reply or part not in ("completion", "messages")}
-    return functools.partial(_check, shape, wanted)
+
+    def __init__(self, shape: Shape, used: Collection[str], *, with_reply: bool = True) -> None:
+        unused = sorted(shape.profile.columns.keys() - {*used, *shape.sources("chosen", "rejected")})
+        parts = {name: part for name in unused if (part := _possible_part(shape, name))}
+        self.parts = {
+            name: part for name, part in parts.items() if with_reply or part not in ("completion", "messages")
+        }
+        self._shape, self._parallel = shape, shape.columns.get("parallel_tool_calls")
+
+    def __call__(self, examples: list[Row], row: Row) -> None:
+        if self._parallel and str(row[self._parallel]).lower() == "false":
+            lists = [held for example in examples for held in example.values() if isinstance(held, list)]
+            if any(len(message.get("tool_calls", ())) > 1 for messages in lists for message in messages):
+                raise ValueError("'parallel_tool_calls' is false, but a turn makes several calls")
+        for name, part in self.parts.items():
+            value = read_column(row, name, chat_turns.turns) if self._shape.profile.kind(name) == "turns" else row[name]
+            if any(map(is_usable, examples)) and not is_within(value, examples):
+                raise ValueError(_fault(self._shape, name, part))
 
 
 def unknown_texts(shape: Shape, used: Collection[str]) -> list[str]:
@@ -32,17 +45,6 @@ def unknown_texts(shape: Shape, used: Collection[str]) -> list[str]:
         if shape.named
         else [name for name in unknown if name not in shape.columns.values() and profile.mostly(name, "prose")]
     )
-
-
-def _check(shape: Shape, parts: dict[str, str], examples: list[Row], row: Row) -> None:
-    if "parallel_tool_calls" in shape.columns and str(row[shape.columns["parallel_tool_calls"]]).lower() == "false":
-        lists = [held for example in examples for held in example.values() if isinstance(held, list)]
-        if any(len(message.get("tool_calls", ())) > 1 for messages in lists for message in messages):
-            raise ValueError("'parallel_tool_calls' is false, but a turn makes several calls")
-    for name, part in parts.items():
-        value = read_column(row, name, chat_turns.turns) if shape.profile.kind(name) == "turns" else row[name]
-        if any(map(is_usable, examples)) and not is_within(value, examples):
-            raise ValueError(_fault(shape, name, part))
 
 
 def _possible_part(shape: Shape, name: str) -> str | None:

@@ -13,20 +13,21 @@ Type = str | list["Type"] | dict[str, "Type"] | None
 
 _NUMERAL = re.compile(r"\s*[-+]?\d+([.,]\d*)?\s*")
 _CHOICE = re.compile(r"(?:(?:model|response|answer|output|option)[ _-]?)?[ab012]|tie", re.IGNORECASE)
-_OPENING = ("[", "{")
 _MESSAGE_KEYS = frozenset(("messages", "role", "from"))
 _JSON_MESSAGES = re.compile(r'\s*\[?\s*\{\s*"')
 _CONTENTS = ("content", "value", "tool_calls", "function_call", "refusal")
 _PLAIN_LABELS = ("true", "false", "1", "0", "1.0", "0.0")
-_PROSE = 60  # characters
+_SHORT, _PROSE = 12, 60  # characters: the most in a label or a choice, and the fewest in prose
 
 
 def sketch(value: Any) -> tuple[str, ...]:
     """Return a value's kind, then the facts about it that are quick to see: '{}' -> ('text', 'json'); None -> ()."""
     if isinstance(value, str):
-        if value.lstrip()[:1] in _OPENING:
+        if value.lstrip()[:1] in ("[", "{"):
             may_be_turns = ("role" in value or "from" in value) and _JSON_MESSAGES.match(value)
             return (may_be_turns and _sketch_turns(value)) or ("text", "json")
+        if len(value) > _SHORT:
+            return ("text",)
         return ("blank",) if not value else ("text", "choice") if _CHOICE.fullmatch(value) else ("text",)
     if isinstance(value, dict):
         return (not _MESSAGE_KEYS.isdisjoint(value) and _sketch_turns(value)) or ("object",)
@@ -92,7 +93,7 @@ def _of_class(number: int, names: list[str]) -> tuple[str, ...]:
 
 
 def _of_text(value: str) -> list[str]:
-    found = list(_as_label(value)) if len(value) <= 12 else []
+    found = list(_as_label(value)) if len(value) <= _SHORT else []
     if len(value) > _PROSE and not value.startswith(("{", "[", "http")):
         found.append("prose")
     return found + ["transcript"] * bool(replies_in(value))

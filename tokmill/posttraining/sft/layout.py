@@ -9,7 +9,7 @@ from tokmill.core.base.errors import BadRecord, DataError, SettingsError, warn
 from tokmill.core.base.fields import Row, find_column
 from tokmill.core.read.batch import Batch, Rows
 from tokmill.corpus.schema.plan import Plan
-from tokmill.corpus.schema.planner import Notes, Planner, note, noted, notes_of
+from tokmill.corpus.schema.planner import Notes, Planner, are_verbatim, note, noted, notes_of
 from tokmill.corpus.schema.profile import Classes
 from tokmill.corpus.schema.row_functions import is_usable
 from tokmill.posttraining.chat.settings import NO_TEMPLATE
@@ -53,14 +53,17 @@ class Layout:
 
     def __call__(self, row: Row) -> Row:
         """Return the example of a row that `read` gave, as `Plan.example` describes it."""
-        assert isinstance(row, Record)
-        return row.fields
+        return row.fields if isinstance(row, Record) else {"prompt": row["prompt"], "completion": row["response"]}
 
     def read(self, batch: Batch) -> tuple[Batch, Batch, dict[str, int]]:
         """Return the plain records, the conversations, and notes that add up over batches. Others are accounted for."""
         classes = restore_records(batch)
         plans = list(map(self.planner.plan, batch.rows))
         notes = notes_of(plans, batch.rows, classes)
+        notes.update(self._notes_on_map(set(plans)))
+        if plans and not (self.has_template or self.planner.named) and are_verbatim(plans, batch.rows):
+            none = dataclasses.replace(batch, lines=batch.lines[:0], places=batch.places[:0], rows=[])
+            return batch, none, dict(notes, raw=len(batch))
         halves: tuple[dict[int, Row], dict[int, Row]] = {}, {}
         for index, (plan, row) in enumerate(zip(plans, batch.rows, strict=True)):
             try:
@@ -74,12 +77,11 @@ class Layout:
             else:
                 record = halves[form == "chats"][index] = Record(row)
                 record.fields = example
-        notes.update(self._notes_on_map(set(plans)))
         plain, chats = (
             dataclasses.replace(batch, lines=batch.lines[[*half]], places=batch.places[[*half]], rows=[*half.values()])
             for half in halves
         )
-        return plain, chats, dict(sorted(notes.items()))
+        return plain, chats, dict(notes)
 
     def pairs(self, plain: Batch) -> list[tuple[str | None, str]]:
         """Return the prompt and the response of each plain record that `read` gave. A text has no prompt."""

@@ -11,7 +11,7 @@ from tokmill.corpus.schema.columns import REPLIES
 from tokmill.corpus.schema.plan import Plan
 from tokmill.corpus.schema.profile import Classes, Profile
 from tokmill.corpus.schema.row_functions import as_it_is, as_json, class_name, optional, read_column, truth
-from tokmill.corpus.schema.unused_columns import loss_check
+from tokmill.corpus.schema.unused_columns import LossCheck
 from tokmill.corpus.schema.value_kinds import Type
 
 Sources = dict[str, list[str]]  # for each of the trainer's columns, the columns of which it is made
@@ -27,7 +27,7 @@ class Mapping:
     plan: Plan
     sources: Sources
     used: set[str]
-    check: Callable[[list[Row], Row], None]
+    check: LossCheck
 
     def __call__(self, row: Row, classes: Classes, as_chat: bool) -> list[Row]:
         try:
@@ -71,7 +71,7 @@ def mapping_to(method: str, plan: Plan, label: str | None) -> Mapping | None:
     sources |= {target: names for target, names in plan.extras.items() if method != "GRPO" or target == "tools"}
     used = {name for names in sources.values() for name in names}
     return Mapping(
-        method, plan, sources, used, loss_check(plan.shape, {*used, *plan.left_out}, with_reply=method != "GRPO")
+        method, plan, sources, used, LossCheck(plan.shape, {*used, *plan.left_out}, with_reply=method != "GRPO")
     )
 
 
