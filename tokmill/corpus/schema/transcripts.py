@@ -6,11 +6,13 @@ from tokmill.corpus.schema.row_functions import Turns, said
 
 Labels = list[tuple[str, int, int]]
 
+_LABEL_END = re.compile(r":(?<=(?i:an|er|nt|se|on|em|ot|pt|ai|n>|t>):)")  # far quicker to find than a whole label
+
 
 def labels_in(content: str, markup: bool = True) -> Labels:
     """The role, start and end of each speaker's label, and with `markup` of each chat template's too."""
     found: list[re.Match[str]] = []
-    if re.search(r":(?<=(?i:an|er|nt|se|on|em|ot|pt|ai|n>|t>):)", content):  # far quicker than the whole pattern
+    if _LABEL_END.search(content):
         speakers = "human|user|assistant|bot|gpt|ai|system"
         found += re.finditer(
             rf"(?im:^[ \t]*({speakers}):|### ?({speakers}|instruction|response):|<(human|bot)>:)| (USER|ASSISTANT):",

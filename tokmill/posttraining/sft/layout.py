@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 from tokmill.core.base.errors import BadRecord, DataError, SettingsError, warn
@@ -85,6 +86,8 @@ class Layout:
 
     def pairs(self, plain: Batch) -> list[tuple[str | None, str]]:
         """Return the prompt and the response of each plain record that `read` gave. A text has no prompt."""
+        if plain.rows and not isinstance(plain.rows[0], Record):
+            return list(map(itemgetter("prompt", "response"), plain.rows))
         return [(None, f["text"]) if "text" in f else (f["prompt"], f["completion"]) for f in map(self, plain.rows)]
 
     def revised(self, notes: Notes) -> "Layout | None":
