@@ -1,10 +1,11 @@
 """The public names, flags, params keys and metric keys.
 
-`python -m tests.surface` adds today's to tests/public_surface.json, and removes none.
+`python -m tests.surface` adds today's to tests/public_surface.json. It removes only those that CHANGELOG.md names.
 """
 
 import inspect
 import json
+import re
 import tempfile
 from pathlib import Path
 
@@ -65,10 +66,17 @@ def surface(home):
     return {part: sorted(set(lines)) for part, lines in parts.items()}
 
 
+def is_explained(line, changelog):
+    """Whether the changelog has the line's name as code: `--seed` for '--seed: default 0'."""
+    return f"`{re.split(r'[:(]', line)[0]}`" in changelog
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as made:
         today = surface(run_all(Path(made)))
     recorded = read_json(RECORDED) if RECORDED.exists() else {}
+    changelog = (ROOT / "CHANGELOG.md").read_text("utf-8")
+    recorded = {part: [line for line in lines if not is_explained(line, changelog)] for part, lines in recorded.items()}
     parts = {part: sorted({*recorded.get(part, []), *today.get(part, [])}) for part in sorted(recorded | today)}
     lines = [f"{json.dumps(part)}: {json.dumps(names, ensure_ascii=False)}" for part, names in parts.items()]
     RECORDED.write_text("{\n" + ",\n".join(lines) + "\n}\n", "utf-8")

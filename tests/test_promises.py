@@ -80,7 +80,7 @@ def test_the_public_surface_has_lost_nothing_and_all_of_it_is_recorded(fresh):
         {(part, line) for part, lines in parts.items() for line in lines}
         for parts in (surface(fresh), read_json(RECORDED))
     )
-    assert sorted(recorded - today) == [], "a released program may use these"
+    assert sorted(recorded - today) == [], "a program may use these: restore them, or explain them in CHANGELOG.md"
     assert sorted(today - recorded) == [], "run `python -m tests.surface`"
 
 
