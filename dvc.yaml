@@ -137,8 +137,6 @@ stages:
       - tokmill/tokenizer/bpe
       - tokmill/tokenizer/count
       - tokmill/tokenizer/learn.py
-      - tokmill/tokenizer/learn_settings.py
-      - tokmill/tokenizer/learning.py
       - tokmill/versioning
       params:
       - tokenizers.${key}
@@ -171,10 +169,8 @@ stages:
       - tokmill/stage.py
       - tokmill/tokenizer/bpe
       - tokmill/tokenizer/count
-      - tokmill/tokenizer/extend.py
-      - tokmill/tokenizer/learn_settings.py
-      - tokmill/tokenizer/learning.py
-      - tokmill/tokenizer/training.py
+      - tokmill/tokenizer/learn.py
+      - tokmill/tokenizer/train.py
       - tokmill/versioning
       params:
       - extensions.${key}
@@ -207,10 +203,8 @@ stages:
       - tokmill/stage.py
       - tokmill/tokenizer/bpe
       - tokmill/tokenizer/count
-      - tokmill/tokenizer/learn_settings.py
-      - tokmill/tokenizer/learning.py
-      - tokmill/tokenizer/parity.py
-      - tokmill/tokenizer/training.py
+      - tokmill/tokenizer/learn.py
+      - tokmill/tokenizer/train.py
       - tokmill/versioning
       params:
       - parity.${key}
@@ -243,11 +237,10 @@ stages:
       - tokmill/tokenizer/bpe
       - tokmill/tokenizer/compare
       - tokmill/tokenizer/count
-      - tokmill/tokenizer/learn_settings.py
-      - tokmill/tokenizer/learning.py
+      - tokmill/tokenizer/learn.py
       - tokmill/tokenizer/report
       - tokmill/tokenizer/sweep.py
-      - tokmill/tokenizer/training.py
+      - tokmill/tokenizer/train.py
       - tokmill/versioning
       params:
       - sweeps.${key}

@@ -9,9 +9,10 @@ if TYPE_CHECKING:
 
 class Entry(NamedTuple):
     name: str  # of its command, function and stage
-    module: str  # which has the `Job` as JOB
+    module: str
     section: str | None  # of params.yaml. Its jobs write data/SECTION/NAME and metrics/SECTION/NAME.json
     help: str | None = None  # with none, it is a stage and no command
+    attribute: str = "JOB"  # the name of the `Job` in its module
 
 
 _JOBS = (
@@ -22,8 +23,8 @@ _JOBS = (
     Entry("train", "tokenizer.train", None, "train a byte-level BPE tokenizer"),
     Entry("count", "tokenizer.count.job", "corpora", "count a corpus's words, to learn from many times"),
     Entry("learn", "tokenizer.learn", "tokenizers", "learn a tokenizer from stored counts"),
-    Entry("extend", "tokenizer.extend", "extensions"),
-    Entry("parity", "tokenizer.parity", "parity"),
+    Entry("extend", "tokenizer.train", "extensions", attribute="EXTEND"),
+    Entry("parity", "tokenizer.train", "parity", attribute="PARITY"),
     Entry("sweep", "tokenizer.sweep", "sweeps", "train at several vocabulary sizes, and measure each"),
     Entry("compare", "tokenizer.compare.job", "comparisons", "measure tokenizers on a text, against a baseline"),
     Entry("export", "tokenizer.export", "exports", "write a tokenizer for transformers or tiktoken"),
@@ -57,7 +58,7 @@ SECTIONS = {entry.section: entry for entry in _JOBS if entry.section}
 
 
 def load(entry: Entry) -> "Job[Any]":
-    job: Job[Any] = importlib.import_module(f"tokmill.{entry.module}").JOB
+    job: Job[Any] = getattr(importlib.import_module(f"tokmill.{entry.module}"), entry.attribute)
     return job
 
 

@@ -12,7 +12,7 @@ import tokmill
 from tests.support import folder_bytes, write_jsonl
 from tests.tokenizer.test_train import documents
 from tokmill.core.engine import joined_parts
-from tokmill.tokenizer.count import counting, passes
+from tokmill.tokenizer.count import counting
 from tokmill.tokenizer.count.totals import Bounds, UnitCount
 
 
@@ -67,7 +67,7 @@ def test_parts_change_no_byte(tmp_path_factory, sources, options, has_splits):
     with (
         mock.patch.dict(os.environ, TOKMILL_UNIT_BYTES="400"),
         mock.patch.object(joined_parts, "_BRANCHES", 2),
-        mock.patch.object(passes, "TRIAL_BYTES", 2000),
+        mock.patch.object(counting, "TRIAL_BYTES", 2000),
     ):
         first, again = (count(folder, folder / "store", **options) for _ in range(2))
     assert first == again == count(folder, "off", **options)

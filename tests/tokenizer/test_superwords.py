@@ -18,8 +18,8 @@ from tests.tokenizer.test_train_options import SAMPLES, cased, load, model, thei
 from tokmill.core.base.ragged import Texts
 from tokmill.core.text.byte_alphabet import token_bytes
 from tokmill.core.text.patterns import PATTERNS, SUPERWORD_PATTERNS
-from tokmill.core.text.pretokenize_superwords import split_phrases
-from tokmill.tokenizer.bpe.repeats import WINDOW, repeated
+from tokmill.core.text.pretokenize_tiktoken import split_phrases
+from tokmill.tokenizer.bpe.superwords import WINDOW, repeated
 from tokmill.tokenizer.count.corpus import read_corpus
 
 FORMATS = ROOT / "tests/formats"

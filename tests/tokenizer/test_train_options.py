@@ -24,7 +24,7 @@ from tokmill.core.text import pretokenize_tiktoken as split_named
 from tokmill.core.text.byte_alphabet import token_bytes
 from tokmill.core.text.patterns import PATTERNS
 from tokmill.tokenizer.bpe.start import from_tokenizer
-from tokmill.tokenizer.compare.spread import gini
+from tokmill.tokenizer.compare.evaluation import gini
 
 SAMPLES = ROOT / "data/samples/text"
 BYTES = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)

@@ -1,14 +1,119 @@
 """Learn a tokenizer from the counts that `count` stored, without reading the corpus again."""
 
-from dataclasses import dataclass
+import functools
+import itertools
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
 
+from tokmill.core.base.errors import SettingsError, excerpt, first_line, suggest, warn
 from tokmill.core.base.job import Job, Stage
-from tokmill.core.base.metrics import Metrics, picked
-from tokmill.core.base.settings import out_setting, path_setting
-from tokmill.core.store.folder import output_folder
-from tokmill.tokenizer.count.corpus import read_corpus
-from tokmill.tokenizer.learn_settings import LearnSettings, SizeSettings
-from tokmill.tokenizer.learning import learn, start_of, tokenizer_summary
+from tokmill.core.base.metrics import Metrics, metric_key, picked
+from tokmill.core.base.settings import out_setting, path_setting, setting, size_text
+from tokmill.core.store.folder import Folder, output_folder
+from tokmill.core.store.manifest import json_bytes
+from tokmill.core.text.chat_template import CHATML, MARKERS, is_jinja, read_template
+from tokmill.core.text.patterns import PATTERNS, SUPERWORD_PATTERNS
+from tokmill.core.text.special_tokens import default_eos, default_pad
+from tokmill.core.text.tokenizer_json import adding_first, pre_tokenizer_for
+from tokmill.tokenizer.bpe.merges import Limits, parity_merges
+from tokmill.tokenizer.bpe.pretokenizer import splitter_for
+from tokmill.tokenizer.bpe.start import Start, from_bytes
+from tokmill.tokenizer.bpe.superwords import count_superwords, superword_merges, within_phrases
+from tokmill.tokenizer.bpe.vocabulary import Pair, Vocabulary
+from tokmill.tokenizer.bpe.word_counts import WordCounts, pooled, whole_weights
+from tokmill.tokenizer.count.corpus import Corpus, check_holdout, corpus_summary, read_corpus, write_evidence
+
+_SAMPLE_PER_SUPERWORD = 1000  # bytes. On Polish, four times as many save only 0.2% more tokens
+
+
+@dataclass(frozen=True, kw_only=True)
+class SizeSettings:
+    vocab_size: int = setting(32768, "tokens in all, special ones too", least=1, most=2**24)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearnSettings:
+    """The settings of learning, which `learn`, `train` and `sweep` share."""
+
+    min_frequency: int = setting(2, "rarer pairs are not merged", least=0, most=2**48)
+    max_token_length: int | None = setting(
+        None, "as in BpeTrainer: tokens have fewer bytes than this, but may always have two", least=1, most=2**31
+    )
+    superwords: float = setting(
+        0.0, "the last share of the vocabulary, such as 0.2, is learned across spaces", least=0, most=1
+    )
+    eos: str | None = setting(None, "the special token that ends a text (default: <|end|>, else <|endoftext|>)")
+    pad: str | None = setting(None, "the special token that pads (default: <|pad|>, if it is one)")
+    bos: str | None = setting(None, "the special token that the tokenizer puts before each text")
+    reserved: int = setting(0, "spare special tokens to add, within vocab_size", least=0, most=2**16)
+    chat_template: str | None = setting(
+        None, "saved with the tokenizer: chatml, Jinja text or, outside params.yaml, a file of it"
+    )
+    weights: dict[str, float] = setting({}, "multiplies a source's counts: wiki=3,law=0.5", least=0)
+    objective: Literal["frequency", "parity"] = setting(
+        "frequency", "merge the most frequent pair of all, or of the source that is compressed worst so far"
+    )
+
+    def added_specials(self, present: Collection[str]) -> list[str]:
+        """Return the special tokens that these settings ask for, beyond those that a vocabulary has."""
+        spare = (f"<|reserved_special_token_{number}|>" for number in itertools.count())
+        markers = [marker for marker in MARKERS if self.chat_template == "chatml" and marker not in present]
+        return [*markers, *itertools.islice((token for token in spare if token not in present), self.reserved)]
+
+    @functools.cached_property
+    def template_source(self) -> str | None:
+        """Return the Jinja text that `chat_template` names, once it is seen to parse."""
+        named = self.chat_template
+        if named is None or named == "chatml":
+            return named and CHATML
+        import jinja2
+
+        source = named if is_jinja(named) else read_template(named)
+        as_plain_jinja = re.sub(r"(\{%[-+]?\s*(?:end)?)generation\b", r"\1with", source)  # a tag of transformers'
+        try:
+            source.encode()
+            jinja2.Environment(extensions=["jinja2.ext.loopcontrols"]).parse(as_plain_jinja)
+        except (jinja2.TemplateSyntaxError, RecursionError, UnicodeError) as error:
+            line = getattr(error, "lineno", 1)
+            raise SettingsError(f"chat_template is not valid Jinja, at its line {line}: {first_line(error)}") from None
+        return source
+
+    def check_for_stage(self) -> None:
+        if self.chat_template not in (None, "chatml") and not is_jinja(str(self.chat_template)):
+            raise SettingsError(
+                f"chat_template must be chatml or Jinja text, not {excerpt(self.chat_template)}; "
+                "DVC would miss a change to a file, so paste its text after `|`"
+            )
+
+    def check_against(self, start: Start, size: int, pattern: str) -> None:
+        """Refuse settings that cannot apply to this start, vocabulary size and split pattern."""
+        vocabulary = start.vocabulary
+        if size < (least := len(vocabulary.tokens)):
+            reason = "as it counts the extended tokenizer's ids too"
+            reason = reason if vocabulary.merges else "for 256 bytes and the special tokens"
+            raise SettingsError(f"vocab_size must be at least {least}, {reason}")
+        for role, token in (("eos", self.eos), ("pad", self.pad), ("bos", self.bos)):
+            if token is not None and token not in vocabulary.specials:
+                specials = list(vocabulary.specials[:20])
+                raise SettingsError(f"{role} {token!r} is not among the special tokens {specials}; add it there")
+        if self.objective == "parity" and self.weights:
+            raise SettingsError("weights do nothing under objective parity, which balances the sources; drop one")
+        if self.objective == "parity" and self.superwords:
+            raise SettingsError("superwords are learned by frequency, which would undo objective parity; drop one")
+        if self.superwords and pattern not in PATTERNS:
+            raise SettingsError(f"superwords need a named pattern, one of {', '.join(PATTERNS)}")
+        _ = self.template_source  # a faulty one is refused before the corpus is read
+
+    def weights_of(self, sources: Collection[str]) -> Sequence[float]:
+        weights = {metric_key(name): weight for name, weight in self.weights.items()}
+        for name in weights:
+            if name not in sources:
+                raise SettingsError(f"weights names {name!r}, which is no source trained on; {suggest(name, sources)}")
+        if not any(weights.get(name, 1) for name in sources):
+            raise SettingsError("weights are 0 for every source, which leaves nothing to learn from")
+        return [weights.get(name, 1) for name in sources]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +126,135 @@ class Settings(SizeSettings, LearnSettings):
 class StageSettings(Settings):
     def __post_init__(self) -> None:
         self.check_for_stage()
+
+
+@dataclass(frozen=True)
+class Learned:
+    """Merges in the order learned. The tokenizer of any size takes as many of them as it has room for."""
+
+    start: Start
+    merges: list[Pair]
+    corpus: Corpus
+    settings: LearnSettings
+
+    def files(self, size: int) -> tuple[dict[str, bytes], Metrics]:
+        """Return the files that `AutoTokenizer` needs, by name, and the metrics of the vocabulary."""
+        start, settings = self.start, self.settings
+        vocabulary = start.vocabulary.grown(self.merges, _without_superwords(size, settings))
+        document, more = dict(start.document), {}
+        if settings.superwords:
+            words, vocabulary = len(vocabulary.tokens), self._with_superwords(vocabulary, size)
+            document["pre_tokenizer"] = pre_tokenizer_for(SUPERWORD_PATTERNS[self.corpus.settings["pattern"]])
+            more = {"superwords": count_superwords(vocabulary.tokens[words:])}
+        if settings.bos:
+            document["post_processor"] = adding_first(settings.bos, vocabulary.tokens.index(settings.bos))
+        if len(vocabulary.tokens) < size:
+            warn(
+                f"the text fills only {len(vocabulary.tokens):,} of {size:,} tokens; "
+                "for more, add text or lower min_frequency"
+            )
+        roles = {
+            "bos_token": settings.bos,
+            "eos_token": settings.eos or start.config.get("eos_token") or default_eos(vocabulary.specials),
+            "pad_token": settings.pad or start.config.get("pad_token") or default_pad(vocabulary.specials),
+        }
+        config = {"tokenizer_class": "PreTrainedTokenizerFast", "clean_up_tokenization_spaces": False} | start.config
+        config |= {role: token for role, token in roles.items() if token}
+        templates = start.files
+        if settings.template_source is not None:
+            templates = {"chat_template.jinja": settings.template_source.encode()}
+            config.pop("chat_template", None)
+        model = replace(start, document=document).tokenizer_json(vocabulary)
+        files = {"tokenizer.json": model, "tokenizer_config.json": json_bytes(config)}
+        return files | templates, {"vocab_size": len(vocabulary.tokens), "merges": len(vocabulary.merges)} | more
+
+    def write(self, folder: Folder, size: int) -> Metrics:
+        files, metrics = self.files(size)
+        for name, content in files.items():
+            folder.write_bytes(name, content)
+        write_evidence(folder, self.corpus)
+        return metrics | self.corpus.metrics
+
+    def _with_superwords(self, words: Vocabulary, size: int) -> Vocabulary:
+        corpus = self.corpus
+        factors, unit = whole_weights(self.settings.weights_of(corpus.tables))
+        weights = dict(zip(corpus.tables, factors, strict=True))
+        samples = [(self.start.splitter.prepared(texts), weights[name]) for name, texts in corpus.sample.items()]
+        start, limits = replace(self.start, vocabulary=words), _limits(self.settings, size, unit)
+        return words.grown(superword_merges(start, corpus.settings["pattern"], samples, limits), size)
+
+
+def start_of(corpus: Corpus, settings: LearnSettings) -> Start:
+    """Return a vocabulary of the special tokens and the bytes, which splits text as the stored corpus was split."""
+    counted, specials = corpus.settings, corpus.settings["special"]
+    breaks = tuple(specials) if counted["special_text"] == "skip" else ()
+    splitter = splitter_for(counted["pattern"], counted["normalize"], breaks)
+    return from_bytes([*specials, *settings.added_specials(specials)], splitter)
+
+
+def learn(
+    start: Start, corpus: Corpus, settings: LearnSettings, size: int, parallel: dict[str, WordCounts] | None = None
+) -> Learned:
+    """Learn the merges for a vocabulary of `size`. `parallel` has each source's words, for objective parity."""
+    settings.check_against(start, size, corpus.settings["pattern"])
+    sources = corpus.metrics["sources"]
+    weighted = [metric_key(name) for name, weight in settings.weights.items() if weight]
+    check_holdout(sources, corpus.settings["holdout"], sources if settings.objective == "parity" else weighted)
+    if not (settings.eos or start.config.get("eos_token") or default_eos(start.vocabulary.specials)):
+        warn("the tokenizer will have no EOS, which sft and shard need; name one of its special tokens with --eos")
+    tables = list(corpus.tables.values())
+    if settings.objective == "parity":
+        if len(tables) == 1:
+            raise SettingsError(
+                f"objective parity balances sources, and there is only {next(iter(corpus.tables))!r}; "
+                "give each a folder or a file in the input, or name a source_column"
+            )
+        balance = _paired(parallel, corpus) if parallel else None
+        merges = parity_merges(start.vocabulary, tables, balance, _limits(settings, size, 1))
+        return Learned(start, merges, corpus, settings)
+    factors, unit = whole_weights(settings.weights_of(corpus.tables))
+    table = pooled(tables, factors)
+    if settings.superwords:
+        _check_sample(corpus, size - _without_superwords(size, settings))
+        table = within_phrases(table, corpus.settings["pattern"])
+    limits = _limits(settings, max(len(start.vocabulary.tokens), _without_superwords(size, settings)), unit)
+    return Learned(start, start.learn(table, limits), corpus, settings)
+
+
+def tokenizer_summary(metrics: Metrics) -> str:
+    superwords = f", {metrics['superwords']:,} superwords" if "superwords" in metrics else ""
+    return f"{metrics['vocab_size']:,} tokens, {metrics['merges']:,} merges{superwords}\n{corpus_summary(metrics)}"
+
+
+def _without_superwords(size: int, settings: LearnSettings) -> int:
+    return size - round(size * settings.superwords)
+
+
+def _limits(settings: LearnSettings, size: int, unit: int) -> Limits:
+    return Limits(size, min(settings.min_frequency * unit, 2**63 - 1), settings.max_token_length)
+
+
+def _check_sample(corpus: Corpus, superwords: int) -> None:
+    if not corpus.sample:
+        raise SettingsError(
+            "superwords are learned from a sample of the text, and these counts have none; "
+            "count the corpus again, with sample_max above 0"
+        )
+    sampled, wanted = sum(len(texts.values) for texts in corpus.sample.values()), superwords * _SAMPLE_PER_SUPERWORD
+    if corpus.settings["sample_max"] <= sampled < wanted:
+        advice = f"for better ones, count with sample_max {-(-wanted // 2**20)}MiB or more"
+        warn(f"{superwords:,} merges across spaces are learned from a sample of only {size_text(sampled)}; {advice}")
+
+
+def _paired(parallel: dict[str, WordCounts], corpus: Corpus) -> list[WordCounts]:
+    if lacking := [name for name in corpus.tables if name not in parallel]:
+        raise SettingsError(
+            f"parallel has no text for the source {lacking[0]!r}, only for {', '.join(list(parallel)[:30])}; "
+            f"add a file such as {lacking[0]}.txt"
+        )
+    if unused := [name for name in parallel if name not in corpus.tables]:
+        warn(f"parallel has text that no source is named for, which is not used: {', '.join(unused[:30])}")
+    return [parallel[name] for name in corpus.tables]
 
 
 def run(settings: Settings) -> Metrics:

@@ -19,13 +19,12 @@ from tokmill.core.store.arrays import write_csv
 from tokmill.core.store.folder import Folder, output_folder
 from tokmill.core.store.manifest import MANIFEST, is_ours, read_manifest
 from tokmill.tokenizer.compare.evaluation import Evaluation
+from tokmill.tokenizer.count.cap import is_past_the_cap
 from tokmill.tokenizer.count.corpus import read_corpus, write_evidence
-from tokmill.tokenizer.count.verify import is_past_the_cap
-from tokmill.tokenizer.learn_settings import LearnSettings
-from tokmill.tokenizer.learning import Learned, learn, start_of
+from tokmill.tokenizer.learn import Learned, LearnSettings, learn, start_of
+from tokmill.tokenizer.report.figures import size_table
 from tokmill.tokenizer.report.page import REPORT, report_html
-from tokmill.tokenizer.report.terminal import size_table
-from tokmill.tokenizer.training import VariantSettings, train
+from tokmill.tokenizer.train import VariantSettings, train
 
 _CURVE = "curve.csv"
 _COLUMNS = ("vocab_size", "tokens_per_word", "bytes_per_token", "tokens")
@@ -73,7 +72,7 @@ def run(settings: Settings) -> Metrics:
     if is_ours(counts / MANIFEST) and (manifest := read_manifest(counts))["job"] == "count":
         return run_stage(_from_counts(settings, manifest["settings"]))
     with output_folder("sweep", settings) as folder:
-        learned, reading, details = train(settings, folder.scratch, settings.sizes, settings.extend, settings.parallel)
+        learned, reading, details = train(settings, folder.scratch, settings.sizes)
         metrics = _write(folder, learned, settings.sizes, settings.input, settings.workers)
         return folder.finish(metrics, reading, details=details)
 

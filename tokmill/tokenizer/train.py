@@ -1,15 +1,53 @@
 """Train a byte-level BPE tokenizer, with the vocabulary and merges that `tokenizers` would learn."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, ClassVar, Literal
 
+from tokmill.core.base.errors import SettingsError
 from tokmill.core.base.job import Job
-from tokmill.core.base.metrics import Metrics
-from tokmill.core.base.settings import out_setting
+from tokmill.core.base.kernel import Array
+from tokmill.core.base.metrics import Metrics, picked
+from tokmill.core.base.settings import describe, out_setting, path_setting, setting
+from tokmill.core.engine.reading import Reading
 from tokmill.core.store.folder import output_folder
-from tokmill.tokenizer.count.verify import is_past_the_cap
-from tokmill.tokenizer.learn_settings import SizeSettings
-from tokmill.tokenizer.learning import tokenizer_summary
-from tokmill.tokenizer.training import VariantSettings, train
+from tokmill.corpus.selection.copies import sorted_once
+from tokmill.tokenizer.bpe.start import Start, from_bytes, from_tokenizer
+from tokmill.tokenizer.bpe.word_counts import WordCounts
+from tokmill.tokenizer.count.cap import is_past_the_cap
+from tokmill.tokenizer.count.corpus import read_corpus
+from tokmill.tokenizer.count.counting import count_corpus
+from tokmill.tokenizer.count.settings import CountSettings
+from tokmill.tokenizer.learn import Learned, LearnSettings, SizeSettings, learn, start_of, tokenizer_summary
+
+_EXTEND_HELP = "a byte-level BPE: keep its ids, merges and split, and learn further merges up to vocab_size"
+_PARALLEL_HELP = "for objective parity: a folder with the same text in each source's language, one file a source"
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainSettings(CountSettings, LearnSettings):
+    def check_extendable(self) -> None:
+        if self.objective == "parity":
+            raise SettingsError("objective parity cannot extend a tokenizer; to favour a source there, use weights")
+        if (self.pattern, self.normalize, self.superwords) != ("gpt2", "none", 0):
+            raise SettingsError(
+                "extend keeps its tokenizer's own split and normaliser; drop pattern, normalize and superwords"
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class VariantSettings(TrainSettings):
+    """The commands' settings. A stage can have no optional path, so each of these two has a section of its own."""
+
+    extend: str | None = setting(None, _EXTEND_HELP, path=True)
+    parallel: str | None = setting(None, _PARALLEL_HELP, path=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.parallel is not None and self.objective != "parity":
+            raise SettingsError("parallel is used only by objective parity; set that too")
+        if self.extend is not None:
+            self.check_extendable()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,13 +55,115 @@ class Settings(SizeSettings, VariantSettings):
     out: str = out_setting()
 
 
-def run(settings: Settings) -> Metrics:
+@dataclass(frozen=True, kw_only=True)
+class ExtendSettings(SizeSettings, TrainSettings):
+    """The stage starts from the text, not from stored counts, as the extended tokenizer decides how words are split."""
+
+    extend: str = path_setting(_EXTEND_HELP)
+    parallel: ClassVar[None] = None
+    out: str = out_setting()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check_extendable()
+        self.check_for_stage()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ParitySettings(SizeSettings, LearnSettings):
+    corpus: str = path_setting("a folder that `count` wrote", positional=True)
+    parallel: str = path_setting(_PARALLEL_HELP)
+    objective: Literal["parity"] = setting("parity", "each merge serves the source that is compressed worst so far")
+    out: str = out_setting()
+
+    def __post_init__(self) -> None:
+        self.check_for_stage()
+
+
+def run(settings: Settings | ExtendSettings) -> Metrics:
     with output_folder("train", settings) as folder:
-        sizes = (settings.vocab_size,)
-        learned, reading, details = train(settings, folder.scratch, sizes, settings.extend, settings.parallel)
+        learned, reading, details = train(settings, folder.scratch, (settings.vocab_size,))
         return folder.finish(learned.write(folder, settings.vocab_size), reading, details=details)
+
+
+def run_parity(settings: ParitySettings) -> Metrics:
+    with output_folder("learn", settings) as folder:
+        corpus, inputs = read_corpus(settings.corpus, with_sample=False)
+        start = start_of(corpus, settings)
+        parallel, details = _count_parallel(settings.parallel, start, corpus.settings, folder.scratch)
+        learned = learn(start, corpus, settings, settings.vocab_size, parallel)
+        return folder.finish(learned.write(folder, settings.vocab_size), inputs=inputs, details=details)
+
+
+def train(
+    settings: VariantSettings | ExtendSettings, scratch: Path, sizes: tuple[int, ...]
+) -> tuple[Learned, Reading, dict[str, Any]]:
+    """Return the merges for the largest of `sizes`, the reading of INPUT, and the manifest's details."""
+    details: dict[str, Any] = {}
+    seen = None
+    if settings.extend is None:
+        start = from_bytes([*settings.special, *settings.added_specials(settings.special)], settings.splitter)
+    else:
+        start, seen, details = _extended(settings.extend, settings)
+    settings.check_against(start, min(sizes), settings.pattern)
+    balance = None
+    if settings.parallel is not None:
+        balance, details = _count_parallel(settings.parallel, start, vars(settings), scratch)
+    corpus, reading = count_corpus(
+        settings, start.splitter, scratch, with_sample=settings.superwords > 0, check_sources=settings.weights_of
+    )
+    if seen is not None:
+        corpus = replace(corpus, seen=sorted_once([corpus.seen, seen]))
+    return learn(start, corpus, settings, max(sizes), balance), reading, details
+
+
+def _count_parallel(
+    location: str, start: Start, counted: dict[str, Any], scratch: Path
+) -> tuple[dict[str, WordCounts], dict[str, Any]]:
+    """Return each source's words in the parallel text, read as the corpus was, and the manifest's details."""
+    settings = CountSettings(
+        input=location, holdout=0, encoding=counted["encoding"], whole_files=counted["whole_files"]
+    )
+    corpus, reading = count_corpus(settings, start.splitter, scratch, with_sample=False)
+    return corpus.tables, {"parallel": reading.inputs()}
+
+
+def _extended(named: str, settings: TrainSettings) -> tuple[Start, Array | None, dict[str, Any]]:
+    """Return the tokenizer to extend, the hashes of the text that it has seen, and the manifest's details."""
+    from tokmill.core.encode.sources import load_tokenizer
+    from tokmill.corpus.selection.evidence import seen_by
+
+    base = load_tokenizer(named)
+    # The default special token is for a new vocabulary: this one has its own.
+    specials = [] if settings.special == describe(CountSettings)["special"].default else list(settings.special)
+    specials += settings.added_specials({*specials, *base.special_tokens})
+    skip = settings.special_text == "skip"
+    start = from_tokenizer(base.reference(specials=True), base.label, specials, skip_special_text=skip)
+    seen = seen_by(base)
+    details = {"extends": base.identity, "seen_complete": bool(seen and seen.complete)}
+    start = replace(start, config=base.portable_config, files=base.template_files)
+    return start, seen.hashes if seen else None, details
 
 
 JOB = Job(
     name="train", about=__doc__, settings=Settings, run=run, summary=tokenizer_summary, skips_input=is_past_the_cap
+)
+EXTEND = Job(
+    name="extend",
+    about="Extend a byte-level BPE with merges learned from a corpus, as `train --extend` does.",
+    settings=ExtendSettings,
+    run=run,
+    summary=tokenizer_summary,
+    section="extensions",
+    headline=picked("vocab_size"),
+)
+PARITY = Job(
+    name="parity",
+    about="Learn from stored counts so that parallel text takes as many tokens in each source, "
+    "as `train --parallel` does.",
+    settings=ParitySettings,
+    run=run_parity,
+    summary=tokenizer_summary,
+    section="parity",
+    headline=picked("vocab_size"),
 )

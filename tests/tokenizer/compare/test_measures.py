@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from tests.support import multi_script
 from tokmill.core.base.ragged import Texts
 from tokmill.tokenizer.compare.bootstrap import Rows, ratio_interval, resampled_sums
-from tokmill.tokenizer.compare.spread import gini, renyi_efficiency
+from tokmill.tokenizer.compare.evaluation import gini, renyi_efficiency
 from tokmill.tokenizer.compare.word_spans import word_spans, words_and_chars
 
 # A row a document: tokens of A, tokens of B, words.

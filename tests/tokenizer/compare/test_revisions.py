@@ -8,7 +8,7 @@ from dvc.repo import Repo
 import tokmill
 from tests.support import ROOT, run
 from tokmill.corpus.selection.evidence import heldout_of, seen_by
-from tokmill.tokenizer.compare.naming import load_named
+from tokmill.tokenizer.compare.job import load_named
 from tokmill.versioning.dvc_adapter import commit_of
 
 pytestmark = pytest.mark.full

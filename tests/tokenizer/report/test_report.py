@@ -5,7 +5,7 @@ import pytest
 import tokmill
 from tests.support import SENTENCES, write_jsonl
 from tokmill.tokenizer.report.figures import shown
-from tokmill.tokenizer.report.tokens import displayed
+from tokmill.tokenizer.report.page import displayed
 
 SCRIPT = '</script><img src="x" onerror="alert(1)">'
 HEBREW = "הטחנה טוחנת קמח"

@@ -1,4 +1,4 @@
-"""The splits of `patterns.py` but for gpt2, as a kernel. Through `tokenizers` they take 0.8 s a megabyte."""
+"""The splits of `patterns.py` as kernels, but for gpt2's words. Through `tokenizers` they take 0.8 s a megabyte."""
 
 import functools
 from collections.abc import Iterator
@@ -39,6 +39,40 @@ def _split(data: Array, ends: Array, bounds: Array, classes: Array, o200k: int, 
     return count
 
 
+def split_phrases(texts: Texts, pattern: str) -> Iterator[Texts]:
+    """Yield numbers, and what lies between them up to the end of a line, a window at a time."""
+    return windows(_split_phrases, texts, cases(), MOST_DIGITS[pattern], pattern == "gpt2")
+
+
+@kernel
+def _split_phrases(data: Array, ends: Array, bounds: Array, classes: Array, digits: int, spaced: int) -> int:
+    count = at = 0
+    for end in ends:
+        while at < end:
+            at = _phrase_end(data, at, end, classes, digits, spaced)
+            count += 1
+            bounds[count] = at
+            if count + 1 == len(bounds):
+                return count
+    return count
+
+
+def _phrase_end(data: Array, start: int, end: int, classes: Array, digits: int, spaced: int) -> Any:
+    """Return where the phrase or number at `start` ends. With `spaced`, a number takes the space before it."""
+    at = start
+    while at < end:
+        point, following = code_point(data, at)
+        if classes[point] & NUMBER:
+            first = at - 1 if spaced and at > start and data[at - 1] == 32 else at
+            return first if first > start else _digits_end(data, at, end, classes, digits)
+        if classes[point] & NEWLINE:
+            break
+        at = following
+    while at < end and (data[at] == 10 or data[at] == 13):
+        at += 1
+    return at
+
+
 # Each of these gives the end of its match, which is its start where there is none.
 
 
@@ -76,7 +110,7 @@ def _o200k_letters(data: Array, start: int, end: int, classes: Array) -> Any:
 def _no_letters(data: Array, start: int, end: int, classes: Array, with_slash: int, digits: int) -> Any:
     point, at = code_point(data, start)
     if classes[point] & NUMBER:
-        return digits_end(data, start, end, classes, digits)
+        return _digits_end(data, start, end, classes, digits)
     first = at if point == 32 else start
     at = _run(data, first, end, classes, OTHER)
     if at == first:
@@ -86,7 +120,7 @@ def _no_letters(data: Array, start: int, end: int, classes: Array, with_slash: i
     return at
 
 
-def digits_end(data: Array, at: int, end: int, classes: Array, most: int) -> Any:
+def _digits_end(data: Array, at: int, end: int, classes: Array, most: int) -> Any:
     while at < end and most:
         point, following = code_point(data, at)
         if not classes[point] & NUMBER:
@@ -96,7 +130,7 @@ def digits_end(data: Array, at: int, end: int, classes: Array, most: int) -> Any
 
 
 def _spaces(data: Array, start: int, end: int, classes: Array) -> Any:
-    """Up to the last line break. With none, the run leaves its last character to the next word."""
+    """Return where white space ends: at its last line break, or else before the character that joins the next word."""
     at, last, line_end = start, start, start
     while at < end:
         point, following = code_point(data, at)

@@ -11,8 +11,6 @@ import numpy as np
 
 from tokmill.core.base.kernel import Array, kernel
 from tokmill.core.base.kernel_intrinsics import prefetch
-from tokmill.tokenizer.bpe.cells import BLOCK_BITS
-from tokmill.tokenizer.bpe.heap import rise, sink
 
 # `tokens` is left << 32 | right. It has `size` entries of `places` from `start`. Pair 0 is all that are not kept.
 PAIR = np.dtype([("count", "i8"), ("tokens", "i8"), ("start", "i8"), ("size", "i4"), ("next", "u4")], align=True)
@@ -20,6 +18,9 @@ PAIR = np.dtype([("count", "i8"), ("tokens", "i8"), ("start", "i8"), ("size", "i
 TOKEN = np.dtype([("span", "i8"), ("bytes", "i8"), ("hash", "u8"), ("power", "u8")], align=True)
 # A step's account of one neighbour of its token: 2 * id on the left, 2 * id + 1 on the right.
 NEIGHBOUR = np.dtype([("count", "i8"), ("cells", "i8")], align=True)
+# The heap has the pairs that may be merged, best first: the highest count, then the lowest (left id, right id).
+ENTRY = np.dtype([("count", "i8"), ("tokens", "i8"), ("pair", "i8")], align=True)
+BLOCK_BITS = 8  # words of one count lie together, so a block of 256 cells has one count
 
 # The entries of `state`: four fill levels, the next free id, the lowest count and the most bytes of a merged token.
 PAIRS, PLACES, HEAP, STEPS, NEXT_ID, LEAST, LONGEST = range(7)
@@ -65,13 +66,13 @@ def merge(
         first, second = tokens[left], tokens[right]
         wanted = count >= state[LEAST] and first["bytes"] + second["bytes"] <= state[LONGEST]
         if wanted and count != heap[0]["count"]:
-            sink(heap, state[HEAP], count, both, best)
+            _sink(heap, state[HEAP], count, both, best)
             continue
         if wanted and order == FIND:
             return int(both)
         state[HEAP] -= 1
         last = heap[state[HEAP]]
-        sink(heap, state[HEAP], last["count"], last["tokens"], last["pair"])
+        _sink(heap, state[HEAP], last["count"], last["tokens"], last["pair"])
         wanted, order = wanted and order != SKIP_ONE, min(order, FIND)
         if not wanted:
             continue
@@ -160,7 +161,7 @@ def _settle(
 
 
 def _list_places(token: int, found: Array, tokens: Array, neighbours: Array, cells: Array, places: Array) -> None:
-    """Those of pairs that are not kept all go to `places[0]`, which spares a branch."""
+    """Note where each new pair stands. Pairs that are not kept all write to `places[0]`, which spares a branch."""
     span = tokens[token]["span"]
     for place in range(len(found)):
         prefetch(cells, found[min(place + _AHEAD, len(found) - 1)])
@@ -176,7 +177,7 @@ def _enlist(pair: int, pairs: Array, heap: Array, state: Array) -> None:
     pairs[pair]["start"] = state[PLACES]
     state[PLACES] += pairs[pair]["size"]
     if pairs[pair]["count"] >= state[LEAST]:
-        rise(heap, state[HEAP], pairs[pair]["count"], pairs[pair]["tokens"], pair)
+        _rise(heap, state[HEAP], pairs[pair]["count"], pairs[pair]["tokens"], pair)
         state[HEAP] += 1
 
 
@@ -214,3 +215,29 @@ def _known_id(digest: int, power: int, known: Array, tokens: Array) -> Any:
     if low < len(known) and tokens[known[low]]["hash"] == digest and tokens[known[low]]["power"] == power:
         return known[low]
     return -1
+
+
+def _rise(heap: Array, at: int, count: int, tokens: int, pair: int) -> None:
+    """Add an entry to a heap of `at` entries."""
+    while at and _outranks(count, tokens, heap[(at - 1) >> 1]):
+        heap[at] = heap[(at - 1) >> 1]
+        at = (at - 1) >> 1
+    heap[at]["count"], heap[at]["tokens"], heap[at]["pair"] = count, tokens, pair
+
+
+def _sink(heap: Array, size: int, count: int, tokens: int, pair: int) -> None:
+    """Put an entry in the place of the heap's top one."""
+    at = 0
+    while 2 * at + 1 < size:
+        child = 2 * at + 1
+        if child + 1 < size and _outranks(heap[child + 1]["count"], heap[child + 1]["tokens"], heap[child]):
+            child += 1
+        if _outranks(count, tokens, heap[child]):
+            break
+        heap[at] = heap[child]
+        at = child
+    heap[at]["count"], heap[at]["tokens"], heap[at]["pair"] = count, tokens, pair
+
+
+def _outranks(count: int, tokens: int, entry: Any) -> Any:
+    return count > entry["count"] or (count == entry["count"] and tokens < entry["tokens"])

@@ -9,18 +9,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from tokmill.core.base.kernel import Array
+from tokmill.core.base.kernel import Array, kernel
 from tokmill.core.base.ragged import Ragged, Texts, offsets_of
 from tokmill.core.text.byte_alphabet import token_bytes
 from tokmill.core.text.distinct import distinct
-from tokmill.core.text.pretokenize_superwords import split_phrases
+from tokmill.core.text.pretokenize_tiktoken import split_phrases
 from tokmill.tokenizer.bpe.merges import Limits, learn_merges
-from tokmill.tokenizer.bpe.repeats import repeated
 from tokmill.tokenizer.bpe.start import Start
 from tokmill.tokenizer.bpe.vocabulary import Pair
 from tokmill.tokenizer.bpe.word_counts import WordCounts, WordTable
 
 MOST_WORDS = 4
+
+WINDOW = 16  # tokens in a row that make a stretch of boilerplate, about a dozen words
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+_OLDEST = np.uint64(pow(int(_ODD), WINDOW + 1, 2**64))
 
 
 def within_phrases(table: WordCounts, pattern: str) -> WordCounts:
@@ -67,7 +70,7 @@ def _phrases(texts: Texts, pattern: str) -> Texts:
 
 
 def _encoded(start: Start, phrases: Texts) -> Ragged:
-    """No merge crosses between two bytes that no token has side by side. Cut there, the pieces are about words."""
+    """Return each phrase's ids. It is cut where no token has two bytes side by side, and each piece encoded once."""
     spelled = Texts.of_bytes([token_bytes(left + right) or b"" for left, right in start.vocabulary.merges])
     is_cut = np.ones((256, 256), bool)
     inner = np.setdiff1d(np.arange(len(spelled.values)), spelled.offsets, assume_unique=True)
@@ -88,3 +91,32 @@ def _without(rows: Ragged, dropped: Array) -> tuple[Ragged, Array]:
     kept = ~dropped
     left = Ragged(rows.values[kept], np.flatnonzero(np.append(is_first[kept], True)))
     return left, np.searchsorted(rows.offsets, np.flatnonzero(is_first & kept), "right") - 1
+
+
+def repeated(ids: Array) -> Array:
+    """Return a mask of boilerplate: the tokens within stretches that the text has had twice already."""
+    bits = (3 * len(ids) // 2 + 1).bit_length()
+    mask = np.zeros(len(ids), bool)
+    _mark(ids, np.zeros(2**bits, np.uint64), 64 - bits, mask)
+    return mask
+
+
+@kernel
+def _mark(ids: Array, slots: Array, shift: int, mask: Array) -> int:
+    """Fill the mask of `repeated`. A slot holds a window's hash, and in its two lowest bits how often that was met."""
+    digest, marked, three = np.uint64(0), 0, np.uint64(3)
+    for at in range(len(ids)):
+        digest = (digest + np.uint64(ids[at] + 1)) * _ODD
+        if at >= WINDOW:
+            digest -= np.uint64(ids[at - WINDOW] + 1) * _OLDEST
+        place = np.int64(digest >> np.uint64(shift))
+        while slots[place] and slots[place] | three != digest | three:
+            place = (place + 1) & (len(slots) - 1)
+        times = slots[place] & three
+        if times < 2:
+            slots[place] = digest & ~three | times + np.uint64(1)
+        else:
+            for within in range(max(marked, at + 1 - WINDOW), at + 1):
+                mask[within] = True
+            marked = at + 1
+    return 0

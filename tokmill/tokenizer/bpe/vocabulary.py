@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from tokmill.core.base.ragged import Texts
-from tokmill.core.text.byte_alphabet import SYMBOLS, token_text
+from tokmill.core.text.byte_alphabet import token_text
 
 Pair = tuple[str, str]
 
@@ -16,7 +16,7 @@ class Vocabulary:
     specials: Sequence[str]
 
     def grown(self, merges: Iterable[Pair], size: int) -> "Vocabulary":
-        """With these merges after its own, until it has `size` ids. A merge that spells a token keeps that one's id."""
+        """Return it with further merges, up to `size` ids. A merge that spells a known token keeps that token's id."""
         tokens, known, pairs = list(self.tokens), set(self.tokens), dict.fromkeys(self.merges)
         for pair in merges:
             if len(tokens) >= size:
@@ -28,15 +28,6 @@ class Vocabulary:
         return replace(self, tokens=tokens, merges=list(pairs))
 
 
-def first_tokens(specials: Sequence[str]) -> list[str]:
-    """The special tokens, then the bytes in the order of their symbols."""
-    return list(dict.fromkeys([*specials, *sorted(SYMBOLS)]))
-
-
-def byte_vocabulary(specials: Sequence[str]) -> Vocabulary:
-    return Vocabulary(first_tokens(specials), [], specials)
-
-
 def written(words: Texts) -> Iterator[str]:
-    """In the byte alphabet, which has no white space."""
+    """Yield each word in the byte alphabet, which has no white space."""
     return map(token_text, words.views())

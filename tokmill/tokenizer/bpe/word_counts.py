@@ -1,11 +1,14 @@
 """Distinct words and how often each occurs: all that BPE needs to know of a corpus."""
 
+import math
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 
+from tokmill.core.base.errors import SettingsError
 from tokmill.core.base.kernel import Array, kernel
 from tokmill.core.base.kernel_intrinsics import load64, prefetch
 from tokmill.core.base.ragged import Texts
@@ -28,7 +31,7 @@ class WordCounts:
 
 class WordTable:
     def __init__(self, words: int = 0) -> None:
-        """It takes no memory before the first words are added, and then has room for so many."""
+        """Make an empty table, which takes no memory until its first words, and then has room for `words`."""
         self._room = words
         self._only: WordCounts | None = None  # a table that is not hashed unless more is added to it
         self._slots, self._text, self._offsets = _free_slots(0), np.empty(0, np.uint8), np.zeros(1, np.int64)
@@ -84,8 +87,35 @@ def count_words(windows: Iterable[Texts], text_bytes: int) -> WordCounts:
     return table.counted()
 
 
+def whole_weights(weights: Sequence[float]) -> tuple[list[int], int]:
+    """Return whole numbers in the same proportion, and what weight 1 has become: 3 and 0.5 give 6 and 1, and 2."""
+    fractions = [_fraction(weight) for weight in weights]
+    unit = math.lcm(*(fraction.denominator for fraction in fractions))
+    return [int(fraction * unit) for fraction in fractions], unit
+
+
+def pooled(tables: Sequence[WordCounts], factors: Sequence[int]) -> WordCounts:
+    """Return the sources' tables as one, each count times its factor. Whole numbers keep every tie exact."""
+    scaled = [(table, factor) for table, factor in zip(tables, factors, strict=True) if factor]
+    if any(factor > 1 for _, factor in scaled):
+        # No pair occurs more often than there are bytes.
+        most = sum(factor * max(1, int(np.dot(table.counts, table.words.lengths))) for table, factor in scaled)
+        if most >= 2**63:
+            raise SettingsError("weights this large or this precise overflow the 64-bit counts; round them")
+    pool = WordTable(max(len(table.counts) for table, _ in scaled) * 3 // 2)
+    for table, factor in scaled:
+        pool.join(WordCounts(table.words, table.counts * factor))
+    return pool.counted()
+
+
+def _fraction(weight: float) -> Fraction:
+    """Return the fraction that the user meant: 0.1 is a tenth, and 1 / 3 a third."""
+    simple = Fraction(weight).limit_denominator(10**6)
+    return simple if float(simple) == weight else Fraction(str(weight))
+
+
 def _free_slots(count: int) -> Array:
-    """Aligned, so that no slot lies across two cache lines."""
+    """Return empty slots, aligned so that none lies across two cache lines."""
     raw = np.zeros((count + 2) * _SLOT.itemsize, np.uint8)
     return raw[-raw.ctypes.data % 64 :][: count * _SLOT.itemsize].view(_SLOT)
 
@@ -101,7 +131,7 @@ def _add(
     data: Array, bounds: Array, counts: Array, first: int, keys: Array,
     slots: Array, text: Array, offsets: Array, size: Array, seed: int
 ) -> int:  # fmt: skip
-    """Return the index of the first word for which there was no room."""
+    """Count the words from `first` on, and return the index of the first for which there was no room."""
     mask, step = np.uint64(len(slots) - 1), 1 if len(counts) > 1 else 0
     for block in range(first, len(bounds) - 1, _BLOCK):
         ends, start = bounds[block + 1 : block + 1 + _BLOCK], bounds[block]
@@ -135,7 +165,7 @@ def _add(
 
 
 def _key(data: Array, start: int, length: int, seed: int) -> tuple[np.uint64, np.uint64]:
-    """The tail's top byte is the length, or 255 for a long word: so it is never 0, which marks a free slot."""
+    """Return a word's key. Its top byte is the length, or 255 for a long word, so never the 0 of a free slot."""
     if length > _SHORT:
         digest = np.uint64(seed)
         for group in range(length >> 3):
@@ -160,13 +190,13 @@ def _mix(value: np.uint64) -> np.uint64:
 
 
 def _place(head: np.uint64, tail: np.uint64, seed: int, mask: np.uint64) -> np.uint64:
-    """The hash's high bits, so that a table keeps its order when it grows."""
+    """Return a key's first slot: the high bits of its hash, so that a table keeps its order when it grows."""
     digest = head * np.uint64(seed) + tail * (np.uint64(seed) * _ODD)
     return ((digest ^ digest >> np.uint64(32)) * _ODD >> np.uint64(32)) * (mask + np.uint64(1)) >> np.uint64(32)
 
 
 def _same(word: Array, text: Array) -> bool:
-    """For words of more than eight bytes."""
+    """Tell whether `text` starts with `word`, which has more than eight bytes."""
     differs = load64(word, len(word) - 8) ^ load64(text, len(word) - 8)
     for group in range(len(word) >> 3):
         differs |= load64(word, 8 * group) ^ load64(text, 8 * group)

@@ -9,9 +9,10 @@ Without `detailed` it only counts tokens, which gives the lengths, `gini` and th
 
 import functools
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import compress, groupby, islice
+from itertools import chain, compress, groupby, islice, zip_longest
 
 import numpy as np
 
@@ -25,10 +26,8 @@ from tokmill.core.read.batch import Batch, Columns
 from tokmill.core.read.template import TextTemplate, text_by_source
 from tokmill.corpus.records.documents import rows_by_source, source_rows
 from tokmill.corpus.selection.evidence import Seen, seen_by
-from tokmill.tokenizer.compare import samples as evaluate_samples
 from tokmill.tokenizer.compare.bootstrap import Rows, ratio_interval, resampled_sums
 from tokmill.tokenizer.compare.meter import Meter, Totals
-from tokmill.tokenizer.compare.spread import gini, renyi_efficiency
 from tokmill.tokenizer.compare.word_spans import word_spans, words_and_chars
 from tokmill.tokenizer.report.figures import FEWER
 
@@ -36,16 +35,22 @@ SOURCE = "source"
 
 _SIZES = ("documents", "words", "chars", "bytes")
 _PIECE_BYTES = 2**19
+_RENYI_ALPHA = 2.5
+
+_Candidate = tuple[bool, int, str]  # too short, the document's hash, its opening
+_SENTENCES = 6  # that a report shows token by token
+_LEAST_BYTES, _MOST_CHARS = 40, 150  # of each
+_FIRST_SENTENCE = re.compile(r".{50,}?(?:[.!?؟।](?=\s)|。)|.{50,}(?=\s)", re.DOTALL)
 
 
 @dataclass(frozen=True)
 class _Source:
     sizes: Array  # as in _SIZES
     counts: Array  # a row a tokenizer, as in `Measured.counts`
-    samples: list[evaluate_samples.Candidate]
+    samples: list[_Candidate]
 
     def __add__(self, other: "_Source") -> "_Source":
-        samples = evaluate_samples.best_of(self.samples, other.samples)
+        samples = sorted({*self.samples, *other.samples})[:_SENTENCES]
         return _Source(self.sizes + other.sizes, self.counts + other.counts, samples)
 
     @property
@@ -62,7 +67,7 @@ class _Part:
 
 
 class Evaluation:
-    """The names must be fit for metric keys."""
+    """Sums the figures of tokenizers, whose names must be fit for metric keys."""
 
     def __init__(self, tokenizers: Mapping[str, Tokenizer], *, detailed: bool = True, workers: int | None = None):
         self._names, self._detailed, self._workers = list(tokenizers), detailed, workers
@@ -78,7 +83,7 @@ class Evaluation:
     def read(
         self, reading: Reading, text: object = "text", source_column: str = SOURCE, *, unseen: bool = False
     ) -> None:
-        """The documents of an input. It may lack the column `source`, but no other that is named.
+        """Measure the documents of an input. It may lack the column `source`, but no other that is named.
 
         With `unseen`, a document that any of the tokenizers was trained on is left out.
         """
@@ -94,7 +99,7 @@ class Evaluation:
                 self._add(done.value)
 
     def read_heldout(self, parquet: bytes, *, unseen: bool = False) -> None:
-        """The documents of a `heldout.parquet` that is in memory."""
+        """Measure the documents of a `heldout.parquet` that is in memory."""
         import pyarrow as pa
         import pyarrow.parquet as pq
 
@@ -109,7 +114,7 @@ class Evaluation:
             self._add(part)
 
     def metrics(self, baseline: str | None = None) -> Metrics:
-        """`baseline` names one of the tokenizers."""
+        """Return the figures so far, with ratios to the tokenizer that `baseline` names."""
         nothing = _Source(np.zeros(len(_SIZES), np.int64), np.zeros((len(self._names), 3), np.int64), [])
         whole = sum(self._sources.values(), nothing)
         base = None if baseline is None else self._names.index(baseline)
@@ -129,20 +134,21 @@ class Evaluation:
         return {"text": dict(zip(_SIZES, whole.sizes.tolist(), strict=True)), "tokenizers": tokenizers}
 
     def sentences(self) -> list[tuple[str, dict[str, list[bytes]]]]:
-        """A few sentences: the source of each, and its tokens under each tokenizer."""
+        """Return a sentence from each source in turn, with its source and its tokens under each tokenizer."""
         largest_first = sorted(self._sources.items(), key=lambda item: (-item[1].sizes[-1], item[0]))
-        chosen = evaluate_samples.in_turn({name: source.samples for name, source in largest_first})
+        rounds = zip_longest(*([(name, text) for _, _, text in source.samples] for name, source in largest_first))
+        chosen = list(filter(None, chain.from_iterable(rounds)))[:_SENTENCES]
         texts = Texts.of(text for _, text in chosen)
         tokens = {name: meter.tokens(texts) for name, meter in zip(self._names, self._meters, strict=True)}
         return [(source, {name: rows[at] for name, rows in tokens.items()}) for at, (source, _) in enumerate(chosen)]
 
     def superwords(self) -> dict[str, list[tuple[bytes, int]]]:
-        """For each tokenizer that has any, its tokens that span several words, commonest first, with their counts."""
+        """Return each tokenizer's tokens that span several words, commonest first, with their counts."""
         found = (meter.superwords(totals.uses) for meter, totals in zip(self._meters, self._totals, strict=True))
         return {name: tokens for name, tokens in zip(self._names, found, strict=True) if tokens}
 
     def histogram(self, name: str) -> list[tuple[int, int]]:
-        """For each power of two, the documents that have from so many tokens up to the next."""
+        """Return each power of two, with the number of documents that have from so many tokens up to the next."""
         counts = np.trim_zeros(self._lengths_by_power[self._names.index(name)], "b").tolist()
         return [(2**power // 2, documents) for power, documents in enumerate(counts) if power or documents]
 
@@ -217,6 +223,40 @@ def _measure(meters: Sequence[Meter], texts: Texts, rows_of: Mapping[str, Array]
     sizes = np.column_stack([np.ones_like(words), words, chars, texts.lengths])
     counts, sources = np.stack([m.counts for m in measured], axis=1), {}
     for name, rows in rows_of.items():
-        samples = evaluate_samples.candidates(texts, hashes, rows)
+        samples = _candidates(texts, hashes, rows)
         sources[name] = _Source(sizes[rows].sum(0), counts[rows].sum(0), samples)
     return _Part(sources, counts[:, :, 0], hashes, [m.totals for m in measured])
+
+
+def _candidates(texts: Texts, hashes: Array, rows: Array) -> list[_Candidate]:
+    """Return the sentences that a report may show of these rows: by lowest hash, so that no unit's bounds show."""
+    rows = rows[np.unique(hashes[rows], return_index=True)[1]]
+    short = texts.offsets[rows + 1] - texts.offsets[rows] < _LEAST_BYTES
+    best = np.argsort(short, kind="stable")[:_SENTENCES]
+    return [(bool(short[at]), int(hashes[rows[at]]), _opening(texts.row(rows[at]))) for at in best]
+
+
+def _opening(document: Array) -> str:
+    text = document[: 4 * _MOST_CHARS + 4].tobytes().decode(errors="ignore")
+    if len(text) <= _MOST_CHARS:
+        return text
+    sentence = _FIRST_SENTENCE.match(text[:_MOST_CHARS])
+    return sentence[0] if sentence else text[:_MOST_CHARS]
+
+
+def renyi_efficiency(counts: Array, vocab_size: int, alpha: float = _RENYI_ALPHA) -> float:
+    """Return the Rényi entropy of the ids' shares over its highest value, or NaN: [4, 2, 1, 1] of 4 -> 0.730167."""
+    if not counts.any() or vocab_size < 2:
+        return math.nan
+    shares = counts[counts > 0] / counts.sum()
+    entropy = -np.sum(shares * np.log2(shares)) if alpha == 1 else np.log2(np.sum(shares**alpha)) / (1 - alpha)
+    return abs(float(entropy)) / math.log2(vocab_size)  # a single id would give -0.0
+
+
+def gini(costs: Sequence[float]) -> float:
+    """Return the mean difference between two costs over twice the mean cost, or NaN: [1, 2, 3] -> 0.222222."""
+    count = len(costs)
+    if count < 2 or not any(costs):
+        return math.nan
+    gaps, below = np.diff(np.sort(costs)), np.arange(1, count)
+    return float(np.sum(gaps * below * (count - below)) / (count * math.fsum(costs)))

@@ -1,31 +1,68 @@
 """Measure tokenizers on the same text, overall and by source, against a baseline."""
 
 import contextlib
+import re
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from tokmill.core.base.errors import SettingsError, warn
-from tokmill.core.base.job import Job, Plot, Stage
-from tokmill.core.base.metrics import Metrics, picked, records_line
+from tokmill.core.base.filesystem import local_path
+from tokmill.core.base.job import CardPart, Job, Plot, Stage
+from tokmill.core.base.markdown import code, table
+from tokmill.core.base.metrics import Metrics, metric_key, picked, records_line
+from tokmill.core.base.settings import out_setting, path_setting, setting
+from tokmill.core.encode.sources import load_tokenizer
+from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.core.engine.reading import Reading
+from tokmill.core.read.template import TextSettings
 from tokmill.core.store.arrays import write_csv
 from tokmill.core.store.folder import output_folder
-from tokmill.tokenizer.compare.data_card import card_part
-from tokmill.tokenizer.compare.evaluation import Evaluation
-from tokmill.tokenizer.compare.naming import load_named
-from tokmill.tokenizer.compare.settings import Settings, StageSettings
+from tokmill.core.store.manifest import Manifest
+from tokmill.tokenizer.compare.evaluation import SOURCE, Evaluation
 from tokmill.tokenizer.output_file import output_file
-from tokmill.tokenizer.report.cautions import cautions
-from tokmill.tokenizer.report.figures import FEWER
+from tokmill.tokenizer.report.figures import FEWER, cautions, tables
 from tokmill.tokenizer.report.page import REPORT, is_report, report_html
-from tokmill.tokenizer.report.terminal import tables
+from tokmill.tokenizer.revisions import load_at, split_revision
 
 _MANY_SOURCES = 1000
+_NAME_AND_PATH = re.compile(r"([^=/]+)=(.+)", re.DOTALL)
 
 PLOTS = (
     Plot("fertility.csv", "tokens_per_word", "source", "Fertility by source", "bar_horizontal"),
     Plot("lengths.csv", "length", "documents", "Lengths of the documents, in tokens"),
 )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shared(TextSettings):
+    source_column: str = setting(
+        SOURCE, "the column that names each record's source; without it, or if '', its file or folder does"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Shared):
+    tokenizer: tuple[str, ...] = path_setting(
+        "a tokenizer.json, a folder with one, either as PATH@REV in a commit or an experiment, a Hub id or a tiktoken "
+        "name; NAME=TOKENIZER names it. May be repeated"
+    )
+    baseline: str = setting("gpt2", "the tokenizer to measure against, or the name of one of the others", path=True)
+    html: str | None = setting(None, "write a report to this file", recorded=False, param=False)
+    out: str | None = out_setting(None, "a folder to write, with the report, the plots' tables and a manifest")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.tokenizer:
+            raise SettingsError("tokenizer is empty; name at least one")
+
+
+@dataclass(frozen=True, kw_only=True)
+class StageSettings(Shared):
+    tokenizer: str = path_setting("a tokenizer.json, or a folder with one")  # as each dep must be one path
+    baseline: str = path_setting("the tokenizer to measure against, such as data/pretrained/gpt2")
+    out: str = out_setting()
 
 
 def run(settings: Settings) -> Metrics:
@@ -64,15 +101,66 @@ def _compare(settings: Settings | StageSettings, arguments: Sequence[str], html:
             page.write_bytes(report)
         if folder:
             folder.write_bytes(REPORT, report)
-            write_csv(folder, "fertility.csv", ("source", "tokens_per_word"), _fertility(metrics))
+            write_csv(folder, "fertility.csv", ("source", "tokens_per_word"), _fertility_bars(metrics))
             write_csv(folder, "lengths.csv", ("length", "documents"), evaluation.histogram(next(iter(tokenizers))))
             identities = {name: tokenizer.identity for name, tokenizer in tokenizers.items()}
             folder.finish(metrics, reading, details={"baseline": baseline, "tokenizers": identities})
     return metrics
 
 
-def _fertility(metrics: Metrics) -> list[tuple[str, float]]:
-    """A bar for each source and tokenizer. DVC's own colours go to the revisions that it compares."""
+@dataclass(frozen=True)
+class _Named:
+    name: str
+    chosen: bool  # by the user
+    tokenizer: Tokenizer
+
+
+def load_named(arguments: Sequence[str], baseline: str) -> tuple[dict[str, Tokenizer], str]:
+    """Return the tokenizers, each under a name of its own, and the name of the baseline."""
+    entries = [_named(argument) for argument in arguments]
+    base = next((entry for entry in entries if entry.chosen and entry.name == _key(baseline)), None)
+    if base is None and not Path(baseline).exists() and baseline != "gpt2":
+        base = next((entry for entry in entries if entry.name == _key(baseline)), None)
+    entries.append(base or _named(baseline))
+
+    claims = Counter(name for name, _ in {(entry.name, entry.tokenizer.fingerprint) for entry in entries})
+    tokenizers: dict[str, Tokenizer] = {}
+    for entry in entries:
+        name = entry.name if entry.chosen or claims[entry.name] == 1 else _with_parent(entry)
+        if tokenizers.setdefault(name, entry.tokenizer).fingerprint != entry.tokenizer.fingerprint:
+            raise SettingsError(
+                f"{tokenizers[name].label} and {entry.tokenizer.label} are both called {entry.name!r}; "
+                "tell them apart with --tokenizer NAME=PATH"
+            )
+    return tokenizers, name
+
+
+def _named(argument: str) -> _Named:
+    paths = local_path(argument), *(split_revision(argument) or ())[:1]
+    if not any(path.exists() for path in paths) and (named := _NAME_AND_PATH.fullmatch(argument)):
+        return _Named(_key(named[1]), True, _load(named[2]))
+    tokenizer = _load(argument)
+    return _Named(_key(tokenizer.name), False, tokenizer)
+
+
+def _load(named: str) -> Tokenizer:
+    return load_at(*at_revision) if (at_revision := split_revision(named)) else load_tokenizer(named)
+
+
+def _with_parent(entry: _Named) -> str:
+    """Return a name with its parent folder: data/extensions/polish -> 'extensions/polish'."""
+    tokenizer = entry.tokenizer
+    at_revision = split_revision(tokenizer.label)
+    parent = (at_revision[0] if at_revision else tokenizer.folder or Path(tokenizer.label)).parent.name
+    return _key(f"{parent}/{entry.name}") if parent else entry.name
+
+
+def _key(name: str) -> str:
+    return metric_key(name.encode(errors="backslashreplace").decode())  # a folder's name may be no UTF-8
+
+
+def _fertility_bars(metrics: Metrics) -> list[tuple[str, float]]:
+    """Return a bar for each source and tokenizer. DVC's own colours go to the revisions that it compares."""
     return sorted(
         (f"{source}: {name}", figures["tokens_per_word"])
         for name, tokenizer in metrics["tokenizers"].items()
@@ -84,6 +172,28 @@ def _fertility(metrics: Metrics) -> list[tuple[str, float]]:
 def headline(metrics: Metrics) -> Metrics:
     measured = next(iter(metrics["tokenizers"].values()))
     return picked("tokens_per_word", "bytes_per_token")(measured) | {"times_fewer": measured[FEWER]}
+
+
+def card_part(folder: str, manifest: Manifest) -> CardPart:
+    figures, documents = manifest["metrics"]["tokenizers"], manifest["metrics"]["text"]["documents"]
+    hashes = {name: identity["sha256"] for name, identity in manifest["details"]["tokenizers"].items()}
+    sources = next(iter(figures.values()))["sources"]
+    rows = [
+        [code(source), *(_fertility_cell(each["sources"][source]) for each in figures.values())] for source in sources
+    ]
+    header = ["Source", *(f"{code(name)} ({hashes[name][:8]})" for name in figures)]
+    paragraphs = [
+        f"Fertility, in tokens per word, on the {documents:,} documents of {code(folder)}:",
+        table(header, [*rows, ["all", *map(_fertility_cell, figures.values())]], range(1, len(header))),
+    ]
+    for name, each in figures.items():
+        if seen := each.get("seen_documents"):
+            paragraphs.append(f"{code(name)} was trained on {seen:,} of them, which flatters it.")
+    return CardPart(sections={"Tokenizer": paragraphs}, measured=list(hashes.values()))
+
+
+def _fertility_cell(figures: Metrics) -> str:
+    return "–" if figures["tokens_per_word"] is None else f"{figures['tokens_per_word']:.3f}"
 
 
 JOB = Job(

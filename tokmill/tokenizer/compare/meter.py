@@ -1,6 +1,7 @@
 """One tokenizer's figures on one batch of texts."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
@@ -9,19 +10,23 @@ import numpy as np
 
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Ragged, Texts, offsets_of
+from tokmill.core.encode.ranks import Ranked
 from tokmill.core.encode.spelling import bytes_of, spelling_of
 from tokmill.core.encode.tokenizer import Tokenizer
-from tokmill.tokenizer.compare.tiktoken_baseline import counting_encoder
+from tokmill.core.text.byte_alphabet import token_bytes
 from tokmill.tokenizer.compare.word_spans import Spans, continued_words, token_spans, word_spans, words_and_chars
 
 _TRACED_BYTES = 2**18  # with offsets, `tokenizers` holds some hundred times the text that it is given
 _CONTEXT = 8  # tokens that are decoded before a piece of a text, as a decoder treats the first apart
 _SPACES = np.array([byte in b" \t\n\r" for byte in range(256)])
 
+# Of tokenizer.json at the pinned commit: this knows GPT-2 under any name, and in any folder.
+_GPT2_SHA256 = "8414cab924d8b9b33013f0d221c5862f365ee9be39c5c2bfae8a5a9e970478a6"
+
 
 @dataclass(frozen=True)
 class Totals:
-    """It adds up over batches. Without detail, only the uses are counted."""
+    """The figures that add up over batches. Without detail, only the uses are counted."""
 
     uses: Array  # of each id
     continued_words: int = 0
@@ -48,14 +53,14 @@ class _Traced(NamedTuple):
 class Meter:
     def __init__(self, tokenizer: Tokenizer, detailed: bool) -> None:
         self.tokenizer = tokenizer
-        self.encode = counting_encoder(tokenizer)
+        self.encode = _counting_encoder(tokenizer)
         self.spelling = spelling_of(tokenizer) if detailed else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (self.tokenizer, self.spelling is not None)
 
     def measure(self, texts: Texts, words: Spans | None) -> Measured:
-        """`words` are those of `texts`, and needed for detail."""
+        """Encode the texts and return their figures. Detail needs `words`, the spans of their words."""
         counts = np.zeros((len(texts), 3), np.int64)
         if self.spelling is None or words is None:
             traced = _Traced(self.encode(texts), counts[:, 2], 0, 0)
@@ -72,7 +77,7 @@ class Meter:
         return [list(map(spelled, row.tolist())) for row in self.encode(texts).rows()]
 
     def superwords(self, uses: Array) -> list[tuple[bytes, int]]:
-        """The tokens in use that span several words, commonest first, each with its count."""
+        """Return the tokens in use that span several words, commonest first, each with its count."""
         spelled, found = bytes_of(self.tokenizer), []
         for id in np.argsort(-uses, kind="stable")[: np.count_nonzero(uses)].tolist():
             text = (token := spelled(id)).decode(errors="ignore")
@@ -81,7 +86,7 @@ class Meter:
         return found
 
     def _spell(self, texts: Texts, words: Spans) -> _Traced:
-        """Where a text is its tokens' bytes end to end, their spans follow from the ids, and it decodes to itself."""
+        """Return the detail from the ids alone, for texts that are their tokens' bytes end to end. Trace the rest."""
         assert self.spelling is not None
         ids, lost = self.encode(texts), np.zeros(len(texts), np.int64)
         spans, exact = token_spans(texts, ids, self.spelling.tokens)
@@ -95,7 +100,7 @@ class Meter:
         return _Traced(ids, lost, continued, round_trips + int(exact.sum()))
 
     def _trace(self, texts: Texts, words: Spans) -> _Traced:
-        """The same for any tokenizer, from the offsets and the decoder of `tokenizers`. Long texts go in pieces."""
+        """Return the detail for any tokenizer, from the offsets and the decoder of `tokenizers`, piece by piece."""
         assert self.spelling is not None
         reference, (pieces, firsts) = self.tokenizer.reference(specials=False), self.tokenizer.cutter.cut(texts)
         parts, lost, bounds, done = [Ragged.from_lists([])], [np.zeros(0, np.int64)], [np.zeros((2, 0), np.int64)], 0
@@ -119,7 +124,7 @@ class Meter:
         )
 
     def _lost_bytes(self, texts: Texts, ids: Array, bounds: Array) -> Array:
-        """Those under an unknown token or, where it has no such token, under none. Whitespace is not counted."""
+        """Count each text's bytes under the unknown token or, if there is none, under no token. Spaces are left out."""
         assert self.spelling is not None
         starts, ends = bounds if self.spelling.drops else bounds[:, ids == self.spelling.unknown_id]
         size = len(texts.values) + 1
@@ -127,7 +132,7 @@ class Meter:
         return _count((covered != self.spelling.drops) & ~_SPACES[texts.values], texts.offsets)
 
     def _decoding_back(self, pieces: Texts, ids: Ragged, firsts: Array) -> Array:
-        """True for each piece that its ids decode to. `firsts` has the piece at which each text starts."""
+        """Return a mask of the pieces that their ids decode to. `firsts` has the piece at which each text starts."""
         decode = functools.partial(self.tokenizer.reference(specials=True).decode, skip_special_tokens=False)
         text_starts = np.repeat(ids.offsets[firsts[:-1]], np.diff(firsts))
         leads = np.maximum(ids.offsets[:-1] - _CONTEXT, text_starts).tolist()
@@ -139,10 +144,32 @@ class Meter:
 
 
 def _count(flags: Array, offsets: Array) -> Array:
-    """How many are true in each row."""
+    """Return how many flags are true in each row."""
     return np.diff(np.searchsorted(np.flatnonzero(flags), offsets))
 
 
 @functools.lru_cache(8)
 def _unpickle(tokenizer: Tokenizer, detailed: bool) -> Meter:
     return Meter(tokenizer, detailed)
+
+
+def _counting_encoder(tokenizer: Tokenizer) -> Callable[[Texts], Ragged]:
+    """Return the tokenizer's `encode`. GPT-2 goes through tiktoken, so that the baseline is what others quote."""
+    if tokenizer.fingerprint != _GPT2_SHA256:
+        return tokenizer.encode
+    from tiktoken_ext.openai_public import r50k_pat_str
+
+    ranks = {token_bytes(token) or b"": id for token, id in tokenizer.vocabulary.items() if id not in tokenizer.added}
+    encoding = Ranked(ranks, r50k_pat_str, tokenizer.special_tokens).encoding()  # tiktoken's own, with no download
+
+    def ids_of(text: str) -> Any:
+        try:
+            return encoding.encode_to_numpy(text, disallowed_special=())
+        except ValueError:  # its regex gives up on a million spaces in a row
+            return tokenizer.encode(Texts.of([text])).values
+
+    def encode(texts: Texts) -> Ragged:
+        rows = list(map(ids_of, texts.tolist()))
+        return Ragged(np.concatenate([np.zeros(0, np.uint32), *rows]), offsets_of(list(map(len, rows))))
+
+    return encode

@@ -7,10 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from tokmill.core.base.kernel import Array
+from tokmill.core.base.metrics import metric_key
 from tokmill.core.base.seeded_hash import draws
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Batch
 from tokmill.core.read.files import InputFile
+from tokmill.core.store.manifest import Manifest
 from tokmill.corpus.records.documents import source_rows
 from tokmill.tokenizer.count.settings import CountSettings
 from tokmill.tokenizer.count.totals import Allowance, UnitCount
@@ -42,7 +44,17 @@ def plan_cap(reading: Reading, files: Sequence[InputFile], settings: CountSettin
     return plans
 
 
+def is_past_the_cap(file: InputFile, read: list[InputFile], manifest: Manifest) -> bool:
+    """Tell `verify` whether `--sampling head` had filled the cap of this file's source before it came to the file."""
+    settings, names = manifest["settings"], [each.name for each in read if each.source == file.source]
+    if not names or not settings.get("cap_per_source") or settings["sampling"] != "head":
+        return False
+    counted = manifest["metrics"]["sources"].get(metric_key(file.source), {}).get("bytes", 0)
+    return bool(counted >= settings["cap_per_source"] and file.name > names[-1])
+
+
 def _head(reading: Reading, files: Sequence[InputFile], count: UnitCount, cap: int) -> Plans:
+    """Return plans that take each source's first documents, and read no further than those."""
     plans: Plans = {}
     taken: Counter[str] = Counter()
     ended = set()
@@ -67,6 +79,7 @@ def _head(reading: Reading, files: Sequence[InputFile], count: UnitCount, cap: i
 
 
 def _survey(count: UnitCount, batch: Batch) -> tuple[int, _Sizes]:
+    """Return a unit's number of records, and the indexes, draws and bytes of each source's trainable documents."""
     reader, (documents, reasons) = count.readers[batch.file], count.left_out(batch)
     sizes, drawn = documents.texts.lengths, draws(documents.hashes, count.seed, "cap")
     trainable = ~np.any(list(reasons.values()), axis=0)

@@ -6,10 +6,10 @@ from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics, picked
 from tokmill.core.base.settings import out_setting
 from tokmill.core.store.folder import output_folder
+from tokmill.tokenizer.count.cap import is_past_the_cap
 from tokmill.tokenizer.count.corpus import corpus_summary, write_corpus
 from tokmill.tokenizer.count.counting import count_corpus
 from tokmill.tokenizer.count.settings import CountSettings
-from tokmill.tokenizer.count.verify import is_past_the_cap
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -24,8 +24,7 @@ from tokmill.corpus.selection.copies import among, sorted_once
 from tokmill.corpus.selection.holdout import Holdout
 from tokmill.tokenizer.bpe.pretokenizer import Splitter
 from tokmill.tokenizer.bpe.word_counts import WordCounts, WordTable
-from tokmill.tokenizer.count.heldout import Drawn, Heldout
-from tokmill.tokenizer.count.sample import Sample, passages
+from tokmill.tokenizer.count.drawn import Drawn, Heldout, Sample, passages
 from tokmill.tokenizer.count.settings import BASE_MEMORY
 
 _BYTES_PER_SYMBOL = 48  # at most, to learn from a byte of the distinct words

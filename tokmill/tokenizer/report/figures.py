@@ -1,11 +1,16 @@
-"""A comparison's figures as text, for the terminal and the page alike."""
+"""A comparison as text: its figures and cautions, which the page shows too, and the terminal's tables."""
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from tokmill.core.base.errors import printable
 from tokmill.core.base.metrics import Metrics
+from tokmill.tokenizer.compare.bootstrap import FEW_DOCUMENTS
 
 FEWER = "fewer_tokens_than_baseline"
 MOST_SOURCES = 30
+
+_MUCH_LOST = 0.01  # of the bytes of any source, or of all tokens
 
 
 class Column(NamedTuple):
@@ -37,7 +42,7 @@ QUALITIES = (
 
 
 def shown(value: float | None, form: str) -> str:
-    """A share that is not quite none, or not quite all, never reads as if it were."""
+    """Format a figure. A share that is not quite none, or not quite all, never reads as if it were."""
     if value is None:
         return "–"
     text = format(value, form)
@@ -50,12 +55,12 @@ def interval(figures: Metrics) -> str:
 
 
 def ranked(metrics: Metrics) -> dict[str, Metrics]:
-    """Fewest tokens first."""
+    """Return each tokenizer's figures, fewest tokens first."""
     return dict(sorted(metrics["tokenizers"].items(), key=lambda item: item[1]["tokens"]))
 
 
 def largest_sources(metrics: Metrics) -> tuple[list[str], int]:
-    """As many as there is room for, by name, and how many others there are."""
+    """Return the names of as many sources as there is room for, and how many others there are."""
     sources = next(iter(metrics["tokenizers"].values()))["sources"]
     largest = sorted(sources, key=lambda name: -sources[name]["tokens"])[:MOST_SOURCES]
     return sorted(largest), len(sources) - len(largest)
@@ -68,3 +73,82 @@ def text_line(metrics: Metrics) -> str:
 
 def counted(count: int, unit: str) -> str:
     return f"{count:,} {unit}{'' if count == 1 else 's'}"
+
+
+def cautions(metrics: Metrics) -> Iterator[str]:
+    """Yield a warning for each thing that could make the comparison mislead."""
+    documents = metrics["text"]["documents"]
+    for name, figures in metrics["tokenizers"].items():
+        if seen := figures.get("seen_documents") or figures.get("seen_documents_at_least"):
+            count = f"{seen:,}" if figures["seen_documents"] else f"at least {seen:,}"
+            yield (
+                f"{printable(name)} was trained on {count} of these documents ({documents:,} in all), "
+                "which flatters it; measure on its heldout.parquet"
+            )
+        yield from _lost_text(printable(name), figures)
+    if 1 < documents < FEW_DOCUMENTS and len(metrics["tokenizers"]) > 1:
+        yield (
+            f"the 95% interval rests on only {documents} documents, which is too few and makes it too narrow; "
+            f"measure on at least {FEW_DOCUMENTS}"
+        )
+
+
+def _lost_text(name: str, figures: Metrics) -> Iterator[str]:
+    shares = {source: each.get("lost_share") or 0 for source, each in figures["sources"].items()}
+    worst = sorted((source for source in shares if shares[source] >= _MUCH_LOST), key=lambda source: -shares[source])
+    unknown = figures.get("unknown_share") or 0
+    if not worst and unknown < _MUCH_LOST:
+        return
+    where = ", ".join(f"{shown(shares[source], '.1%')} in {printable(source)}" for source in worst[:3])
+    cause = f"{shown(unknown, '.1%')} of the tokens of {name} are its unknown token"
+    yield (
+        f"{name} loses {shown(figures['lost_share'], '.1%')} of the text's bytes"
+        f"{f' ({where})' if where and len(shares) > 1 else ''}, so the figures flatter it: "
+        f"{cause if unknown else 'it has no token for some characters'}"
+    )
+
+
+def tables(metrics: Metrics) -> str:
+    ranking, (sources, others) = ranked(metrics), largest_sources(metrics)
+    lengths = [["tokenizer", *(column.title for column in LENGTHS), "× fewer", "95% interval"]]
+    qualities = [["tokenizer", *(column.title for column in QUALITIES)]]
+    for name, figures in ranking.items():
+        against = [shown(figures.get(FEWER), ".3f"), interval(figures) or "–"]
+        lengths.append([name, *(column.of(figures) for column in LENGTHS), *against])
+        qualities.append([name, *(column.of(figures) for column in QUALITIES)])
+    parts = [f"text: {text_line(metrics)}", _aligned(lengths), _aligned(qualities)]
+    if len(sources) > 1:
+        more = f"\nand {others:,} smaller sources; --json lists all" if others else ""
+        if any(figures.get("lost_bytes") for figures in ranking.values()):
+            parts.append(_by_source(ranking, sources, "lost bytes", "lost_share", ".1%"))
+        parts.append(_by_source(ranking, sources, "tokens/word", "tokens_per_word", ".3f") + more)
+    return "\n\n".join(parts)
+
+
+def size_table(metrics: Metrics) -> str:
+    """Return the table of a sweep, which says what each size saves over the one before."""
+    rows = [[*(column.title for column in LENGTHS), "saves", "worst source"]]
+    before = None
+    for figures in metrics["tokenizers"].values():
+        saved = 1 - figures["tokens"] / before if before else None
+        fertility, source = max((each["tokens_per_word"] or 0, name) for name, each in figures["sources"].items())
+        rows.append([*(column.of(figures) for column in LENGTHS), shown(saved, ".1%"), f"{source} {fertility:.3f}"])
+        before = figures["tokens"]
+    return f"held out: {text_line(metrics)}\n\n{_aligned(rows)}"
+
+
+def _by_source(ranking: dict[str, Metrics], sources: list[str], title: str, key: str, form: str) -> str:
+    rows = [[source, *(shown(each["sources"][source][key], form) for each in ranking.values())] for source in sources]
+    return _aligned([[title, *ranking], *rows])
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> str:
+    from rich.cells import cell_len
+
+    rows = [list(map(printable, row)) for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for row in rows:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        lines.append("  ".join([row[0] + gaps[0], *map(str.__add__, gaps[1:], row[1:])]))
+    return "\n".join(lines)

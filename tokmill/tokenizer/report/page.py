@@ -5,28 +5,36 @@ Any job that has an `Evaluation`, detailed or not, can write one. `baseline` nam
     report_html(evaluation.metrics(baseline), baseline, evaluation.sentences(), evaluation.superwords())
 """
 
-from collections.abc import Sequence
+import math
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from tokmill.core.base.metrics import Metrics
 from tokmill.core.base.pages import page_template
-from tokmill.tokenizer.report import charts, figures
-from tokmill.tokenizer.report.cautions import cautions
-from tokmill.tokenizer.report.figures import FEWER
-from tokmill.tokenizer.report.tokens import displayed, is_right_to_left
+from tokmill.tokenizer.report import figures
 
 REPORT = "report.html"
 
 _MARK = b'<meta name="generator" content="tokmill report">'
 _SUPERWORDS_SHOWN = 40
 
+_PALETTE = ("#2563c9", "#e07b16", "#149275", "#b8459b", "#7657d6", "#c9423a", "#3aa3cf", "#8a8f1d")
+_BASELINE_COLOUR = "#7d8794"
+
+Piece = tuple[str, str]  # its kind (text, space, bytes or code), and what to show
+
+_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
+
 
 def report_html(
     metrics: Metrics,
     baseline: str,
     sentences: Sequence[tuple[str, dict[str, list[bytes]]]],
-    superwords: dict[str, list[tuple[bytes, int]]] | None = None,
+    superwords: dict[str, list[tuple[bytes, int]]],
 ) -> bytes:
     ranking, (sources, other_sources) = figures.ranked(metrics), figures.largest_sources(metrics)
     best = next(iter(ranking))
@@ -38,14 +46,14 @@ def report_html(
         baseline=baseline,
         best=best,
         saving=1 - ranking[best]["tokens"] / (ranking[baseline]["tokens"] or 1),
-        colours=charts.colours(metrics["tokenizers"], baseline),
-        scale=charts.axis([1, *(each[FEWER + end] for each in ranking.values() for end in ("", "_low", "_high"))]),
+        colours=_colours(metrics["tokenizers"], baseline),
+        scale=_axis([1, *(each[figures.FEWER + end] for each in ranking.values() for end in ("", "_low", "_high"))]),
         sources=sources,
         other_sources=other_sources,
-        fertility=charts.source_bars(ranking, sources),
-        curve=charts.curve(ranking),
-        cautions=list(cautions(metrics)),
-        superwords=[_superwords(name, tokens, ranking[name]["tokens"]) for name, tokens in (superwords or {}).items()],
+        fertility=_source_bars(ranking, sources),
+        curve=_curve(ranking),
+        cautions=list(figures.cautions(metrics)),
+        superwords=[_superwords(name, tokens, ranking[name]["tokens"]) for name, tokens in superwords.items()],
         qualities=[column for column in figures.QUALITIES if column.key in ranking[best]],
         sentences=[_sentence(source, tokens, list(ranking)) for source, tokens in sentences],
     )
@@ -64,5 +72,108 @@ def _superwords(name: str, tokens: list[tuple[bytes, int]], total: int) -> dict[
 
 def _sentence(source: str, tokens: dict[str, list[bytes]], names: list[str]) -> dict[str, Any]:
     rows = [(name, [displayed(token) for token in tokens[name]]) for name in names]
-    leftward = any(is_right_to_left(b"".join(row)) for row in tokens.values())
+    leftward = any(_is_right_to_left(b"".join(row)) for row in tokens.values())
     return {"source": source, "direction": "rtl" if leftward else "ltr", "rows": rows}
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Places are in percent, so that the page needs no script to fit any width."""
+
+    low: float
+    high: float
+    ticks: list[tuple[float, str]]
+
+    def at(self, value: float) -> float:
+        return round(100 * (value - self.low) / (self.high - self.low), 2)
+
+
+@dataclass(frozen=True)
+class Point:
+    name: str
+    vocab_size: int
+    value: float
+    x: float
+    y: float  # from the top
+
+
+@dataclass(frozen=True)
+class Curve:
+    across: Axis
+    up: Axis
+    points: list[Point]
+    frontier: list[Point]  # each is better than all that are smaller
+
+
+def _colours(names: Iterable[str], baseline: str) -> dict[str, str]:
+    others = [name for name in names if name != baseline]
+    return {name: _PALETTE[at % len(_PALETTE)] for at, name in enumerate(others)} | {baseline: _BASELINE_COLOUR}
+
+
+def _axis(values: Iterable[float | None]) -> Axis:
+    """Return a scale a little wider than the values, with a few ticks at round numbers."""
+    known = [value for value in values if value is not None]
+    margin = (max(known) - min(known)) * 0.08 or 0.1
+    low, high = min(known) - margin, max(known) + margin
+    power = math.floor(math.log10((high - low) / 7))
+    step = next(times * 10.0**power for times in (1, 2, 5, 10) if (high - low) / (times * 10.0**power) <= 7)
+    decimals = max(0, -math.floor(math.log10(step) + 1e-9))
+    ticks = [place * step for place in range(max(0, math.ceil(low / step)), math.floor(high / step) + 1)]
+    return Axis(low, high, [(tick, f"{tick:.{decimals}f}") for tick in ticks])
+
+
+def _source_bars(ranking: dict[str, Metrics], sources: list[str]) -> dict[str, list[tuple[str, float | None, float]]]:
+    """Return each source's bars: a tokenizer, its tokens per word, and the bar's length on a scale that all share."""
+    values = {
+        source: {name: each["sources"][source]["tokens_per_word"] for name, each in ranking.items()}
+        for source in sources
+    }
+    longest = max((value or 0 for bars in values.values() for value in bars.values()), default=0) or 1
+    return {
+        source: [(name, value, round(100 * (value or 0) / longest, 2)) for name, value in bars.items()]
+        for source, bars in values.items()
+    }
+
+
+def _curve(ranking: dict[str, Metrics]) -> Curve | None:
+    """Return the chart of tokens per word against the logarithm of the vocabulary's size, or None with no words."""
+    known = sorted(
+        (each["vocab_size"], each["tokens_per_word"], name)
+        for name, each in ranking.items()
+        if each["tokens_per_word"] and each["vocab_size"]
+    )
+    if not known:
+        return None
+    low, high = math.log2(known[0][0]) - 0.5, math.log2(known[-1][0]) + 0.5
+    powers = range(max(0, math.ceil(low)), math.floor(high) + 1, math.ceil((high - low) / 7))
+    across = Axis(low, high, [(power, f"{2**power:,}") for power in powers])
+    up = _axis(value for _, value, _ in known)
+    points = [
+        Point(name, size, value, across.at(math.log2(size)), round(100 - up.at(value), 2))
+        for size, value, name in known
+    ]
+    frontier = [point for at, point in enumerate(points) if all(point.value < other.value for other in points[:at])]
+    return Curve(across, up, points, frontier)
+
+
+def displayed(token: bytes) -> list[Piece]:
+    """Return a token's bytes as visible pieces: b' a\\xe7' -> [('space', ' '), ('text', 'a'), ('bytes', 'E7')]."""
+    pieces = map(_piece, token.decode(errors="surrogateescape"))
+    runs = groupby(pieces, key=lambda piece: piece[0])
+    return [(kind, (" " if kind in ("bytes", "code") else "").join(text for _, text in run)) for kind, run in runs]
+
+
+def _is_right_to_left(text: bytes) -> bool:
+    kinds = [unicodedata.bidirectional(char) for char in text.decode(errors="ignore")]
+    return kinds.count("R") + kinds.count("AL") > kinds.count("L")
+
+
+def _piece(char: str) -> Piece:
+    if "\udc80" <= char <= "\udcff":
+        return "bytes", f"{ord(char) - 0xDC00:02X}"
+    if char == " ":
+        return "space", char
+    # Controls, direction marks and odd spaces would be unseen, or would reorder the page.
+    if char.isspace() or unicodedata.category(char) in ("Cc", "Cf"):
+        return "code", _ESCAPES.get(char, f"U+{ord(char):04X}")
+    return "text", char

@@ -1,16 +1,67 @@
-"""A seeded sample of the training text, for superwords: the distinct passages with the lowest draws, up to a size."""
+"""Texts that are chosen by their seeded draws, up to a size: held-out documents, and passages for superwords."""
 
 import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Texts, offsets_of
 from tokmill.core.base.seeded_hash import draws, within
-from tokmill.tokenizer.count.heldout import Drawn
 
 _PASSAGE = 4096  # bytes, so that a few long documents do not fill the sample
 _REACH = 32  # how far before that a cut looks for a space
+
+
+@dataclass(frozen=True)
+class Drawn:
+    texts: Texts
+    draws: Array
+
+    @classmethod
+    def stack(cls, parts: Sequence["Drawn"]) -> "Drawn":
+        if len(parts) == 1:
+            return parts[0]
+        parts = parts or [cls(Texts.of([]), np.zeros(0, np.uint64))]
+        return cls(Texts.stack([part.texts for part in parts]), np.concatenate([part.draws for part in parts]))
+
+    def take(self, rows: Array) -> "Drawn":
+        return Drawn(self.texts.take(rows), self.draws[rows])
+
+
+class Heldout:
+    """A source's held-out documents: those with the lowest draws that fit, in little more memory than they take."""
+
+    def __init__(self, most_bytes: int) -> None:
+        self._most_bytes = most_bytes
+        self._parts: list[Drawn] = []
+        self._bytes = 0  # added since the last cut
+        self._ceiling: np.uint64 | None = None  # the draw of the first document that did not fit
+
+    def add(self, part: Drawn) -> None:
+        self._parts.append(part if self._ceiling is None else part.take(part.draws < self._ceiling))
+        self._bytes += len(self._parts[-1].texts.values)
+        if self._bytes > 2 * self._most_bytes:
+            self.candidates()
+
+    def texts(self) -> Texts:
+        """Return the documents that fit, in input order. The first always does, however long it is."""
+        return self._lowest(spare=0).texts
+
+    def candidates(self) -> Drawn:
+        """Return the documents that fit and the next one, which keeps out all higher draws in a later sum."""
+        self._parts, self._bytes = [self._lowest(spare=1)], 0
+        return self._parts[0]
+
+    def _lowest(self, spare: int) -> Drawn:
+        drawn = Drawn.stack(self._parts)
+        order = np.argsort(drawn.draws, kind="stable")
+        fitting = max(1, int(np.searchsorted(np.cumsum(drawn.texts.lengths[order]), self._most_bytes, "right")))
+        if fitting >= len(order):
+            return drawn
+        self._ceiling = drawn.draws[order[fitting]]
+        return drawn.take(np.sort(order[: fitting + spare]))
 
 
 def passages(texts: Texts, hashes: Array, seed: int, share: float) -> Drawn:
@@ -26,7 +77,7 @@ def passages(texts: Texts, hashes: Array, seed: int, share: float) -> Drawn:
 
 
 class Sample:
-    """It takes passages until it has reached its size, so the last may pass that."""
+    """The distinct passages with the lowest draws, until a size is reached. The last may pass that size."""
 
     def __init__(self, most_bytes: int) -> None:
         self._most_bytes = most_bytes
