@@ -1,6 +1,5 @@
 """A conversation as templates expect it, checked so that nothing in it is silently left untrained."""
 
-import json
 import re
 from typing import Any, NamedTuple
 
@@ -72,10 +71,3 @@ def _checked(message: Message) -> Message:
     if name is not None and not isinstance(message[name], str):
         raise BadRecord(f"a turn's {name!r} must be text, not {excerpt(message[name])}")
     return message if name is None else {"thinking": message[name], **message, "reasoning_content": message[name]}
-
-
-def decoded(value: Any, name: str) -> Any:
-    try:
-        return json.loads(value.strip() or "null") if isinstance(value, str) else value
-    except (ValueError, RecursionError):
-        raise BadRecord(f"{name!r} has text where JSON is needed: {excerpt(value)}") from None

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from tokmill.core.base.errors import BadRecord, excerpt
-from tokmill.posttraining.chat.conversation import Conversation, Message, decoded, function_of
+from tokmill.corpus.schema.row_functions import decoded, read_column
+from tokmill.posttraining.chat.conversation import Conversation, Message, function_of
 
 Render = Callable[[Conversation], str]
 
@@ -107,7 +108,8 @@ class Dialect:
                 if isinstance(arguments, str)
                 else json.dumps(arguments or {}, ensure_ascii=False, default=str)
             )
-        if not isinstance(arguments := decoded(arguments, "arguments") or {}, dict):
+        arguments = arguments and read_column(function, "arguments", decoded)
+        if not isinstance(arguments := arguments or {}, dict):
             raise BadRecord(f"this chat template needs a call's 'arguments' to be an object, not {excerpt(arguments)}")
         return arguments
 

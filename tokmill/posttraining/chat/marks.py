@@ -4,10 +4,22 @@ The marks are plain ASCII, so they come through JSON and `repr` unchanged. They 
 text's ends, as templates look at those. The caller checks that the copy, less its marks, gives the true text.
 """
 
+import json
 import re
+from bisect import bisect_left
+from itertools import chain
 from typing import Any, Literal, NamedTuple
 
-from tokmill.posttraining.chat.conversation import END_OF_THOUGHT, REASONING, Conversation, Message, function_of
+from tokmill.core.base.errors import BadRecord, excerpt
+from tokmill.posttraining.chat.conversation import (
+    END_OF_THOUGHT,
+    REASONING,
+    Conversation,
+    Message,
+    first_key,
+    function_of,
+)
+from tokmill.posttraining.chat.specials import BREAK
 
 Span = tuple[int, int]
 Kind = Literal["content", "reasoning", "call"]
@@ -15,6 +27,7 @@ Kind = Literal["content", "reasoning", "call"]
 _LEADING = re.compile(r"(?:\s*<[^<>\s]{1,40}>)*\s*")
 _TRAILING = re.compile(r"(?:\s*>[^<>\s]{1,40}<|\s*kniht(?:_?on)?/)*\s*")  # backwards: tags, and switches like /nothink
 _OPENED, _CLOSED = -1, -2
+_OTHER_TEMPLATE = "use a template that renders them, such as --chat-template chatml"
 
 
 class Part(NamedTuple):
@@ -122,3 +135,44 @@ class Marked:
 def _run(pattern: re.Pattern[str], text: str) -> int:
     found = pattern.match(text)
     return found.end() if found else 0
+
+
+def losses(marked: Marked, whole: Located, trained: frozenset[int], has_tags: bool) -> set[str]:
+    """The findings. Of the assistant's turns only trained ones count: a model's history lacks the same."""
+    indexes = {anchor.mark: index for index, anchor in enumerate(whole.anchors, 1)}
+    places = [0, *(anchor.at for anchor in whole.anchors), len(whole.text)]
+    tag_edges, found = list(chain(*whole.tagged)), set()
+    for number, part in enumerate(marked.parts):
+        message = marked.conversation.messages[part.turn]
+        first, last = indexes.get(2 * number), indexes.get(2 * number + 1)
+        if part.kind == "call":
+            if first is None or last is None:
+                raise _drops_calls(part.core)
+            around = whole.text[places[first - 1] : places[first]] + whole.text[places[last] : places[last + 1]]
+            if (key := first_key(part.call.get("arguments"))) and not _spells(around, key):
+                raise _drops_calls(key)
+        elif first is None and last is None and part.kind == "content" and "tool_calls" not in message:
+            raise BadRecord(f"the chat template drops {message['role']} turns; {_OTHER_TEMPLATE}")
+        if message["role"] == "assistant" and part.turn not in trained:
+            continue
+        if (
+            first is None
+            or last is None
+            or _is_cut(part, whole.text[places[first] : places[last]])
+            or (has_tags and part.turn in trained and not bisect_left(tag_edges, places[last]) % 2)
+        ):
+            found.add("reasoning_dropped" if part.kind == "reasoning" else "text_dropped")
+    return found
+
+
+def _is_cut(part: Part, written: str) -> bool:
+    return len(written) < len(part.core) and len("".join(written.split())) < len("".join(part.core.split()))
+
+
+def _spells(text: str, word: str) -> bool:
+    return word in text or json.dumps(word)[1:-1] in text
+
+
+def _drops_calls(word: str) -> BadRecord:
+    shown = excerpt(word.replace(BREAK, ""))
+    return BadRecord(f"the chat template drops tool calls ({shown} is not in its output); {_OTHER_TEMPLATE}")

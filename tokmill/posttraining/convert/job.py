@@ -1,6 +1,7 @@
 """Map a dataset to the columns that a TRL trainer takes, and write Parquet that `datasets.load_dataset` opens."""
 
 import functools
+import re
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -17,10 +18,10 @@ from tokmill.core.engine.lineage import write_lineage
 from tokmill.core.engine.reading import Done, Reading
 from tokmill.core.read.batch import Rows
 from tokmill.core.read.files import SPLITS, InputFile
+from tokmill.core.read.listing import list_input
 from tokmill.core.store.arrays import ParquetFile
 from tokmill.core.store.folder import Folder, output_folder
 from tokmill.posttraining.convert.settings import Converting, Settings, StageSettings
-from tokmill.posttraining.convert.sources import hub_splits, local_splits
 from tokmill.posttraining.convert.table import Mapped, mapped_table
 from tokmill.posttraining.convert.verify import faults
 from tokmill.posttraining.inspect.verdicts import cautions
@@ -37,6 +38,7 @@ _PARTS_TO_NAME = {
     "grpo": "prompt=COLUMN",
     "kto": "prompt=COLUMN completion=COLUMN label=COLUMN",
 }
+Splits = dict[str, list[InputFile]]
 
 
 def run(settings: Converting) -> Metrics:
@@ -46,9 +48,9 @@ def run(settings: Converting) -> Metrics:
     with output_folder("convert", settings) as folder:
         metrics: Metrics
         if isinstance(settings, Settings) and settings.is_on_hub:
-            splits, metrics = hub_splits(settings, folder.scratch), {}
+            splits, metrics = _hub_splits(settings, folder.scratch), {}
         else:
-            splits, metrics = local_splits(settings)
+            splits, metrics = _local_splits(settings)
         first_pass = Reading(settings.for_reader(), [file for files in splits.values() for file in files], traced=True)
         traced = {file: file for file in first_pass.files}
         conversion, reading, measurer = _conversion(settings, first_pass), first_pass.again(), None
@@ -159,6 +161,37 @@ def _write(folder: Folder, name: str, results: Iterable[Done[Mapped]], longer: C
 
 def _listed(names: list[str]) -> str:
     return ", ".join(map(repr, names[:40])) + (" and more" if names[40:] else "")
+
+
+def _local_splits(settings: Converting) -> tuple[Splits, Metrics]:
+    """The files of the splits to convert, and how many files each of the dataset's splits has."""
+    listing = list_input(settings.for_reader(), settings.out)
+    if settings.split is None:
+        return listing.by_split(), listing.metrics()
+    return {settings.split: listing.split(settings.split)}, {}
+
+
+def _hub_splits(settings: Settings, scratch: Path) -> Splits:
+    from tokmill.posttraining.viewer import Viewer
+
+    viewer = Viewer(settings.dataset, settings.endpoint)
+    listing = viewer.parquet_files(viewer.config_with(settings.config, settings.split))
+    listed = [file for file in listing.parquet_files if settings.split in (None, file.split)]
+    if not listed or any(listing.partial and "/partial-" in file.url for file in listed):
+        raise DataError(
+            f"{settings.dataset}: the viewer holds {'only a part' if listed else 'no Parquet copy'} of it; "
+            "fetch its files with `tokmill download`, and convert their folder"
+        )
+    splits: Splits = {}
+    for file in listed:
+        split = str(file.split)
+        if not re.fullmatch(r"\w+(\.\w+)*", split):  # as `datasets` demands, and it names files here
+            raise DataError(f"{settings.dataset}: {split!r} cannot name a split; choose another with --split")
+        files = splits.setdefault(split, [])
+        path = scratch / f"{split}-{len(files):04}.parquet"
+        viewer.save(file, path)
+        files.append(InputFile(str(path), path.name, "parquet", None, path.stat().st_size, split, split))
+    return splits
 
 
 JOB = Job(

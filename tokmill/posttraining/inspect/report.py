@@ -10,7 +10,7 @@ from tokmill.core.read.settings import ReadOptions
 from tokmill.posttraining.inspect.settings import Inspection
 from tokmill.posttraining.inspect.survey import Findings
 from tokmill.posttraining.inspect.verdicts import judge
-from tokmill.posttraining.trainers.needs import METHODS
+from tokmill.posttraining.trainers.mappings import METHODS
 
 _TYPES = {"text": "string", "turns": "messages", "int": "int64", "float": "float64", "ids": "list of int64"}
 _ITEMS_SHOWN = 8

@@ -13,7 +13,7 @@ from tokmill.core.base.fields import Row, pick
 from tokmill.corpus.schema.profile import Classes
 from tokmill.corpus.schema.row_functions import Turns, is_usable
 from tokmill.posttraining.trainers.conversion import Conversion
-from tokmill.posttraining.trainers.needs import METHODS
+from tokmill.posttraining.trainers.mappings import METHODS
 from tokmill.posttraining.trainers.shapes import Shapes
 
 Lengths = dict[str, Counter[int]]  # by column, the rows of each length

@@ -6,7 +6,7 @@ from tokmill.corpus.schema.columns import REPLIES, TRAINED
 from tokmill.corpus.schema.unused_columns import unknown_texts
 from tokmill.posttraining.inspect.survey import Survey
 from tokmill.posttraining.trainers.conversion import Conversion
-from tokmill.posttraining.trainers.needs import is_tokenized
+from tokmill.posttraining.trainers.mappings import is_tokenized
 
 # TRL looks at any one of these to tell conversations from plain text.
 _TELLING = ("prompt", "completion", "chosen", "rejected", "messages")

@@ -10,8 +10,7 @@ from tokmill.corpus.schema.plan import Plan
 from tokmill.corpus.schema.profile import Classes, Profile
 from tokmill.corpus.schema.row_functions import as_json
 from tokmill.corpus.schema.value_kinds import Type
-from tokmill.posttraining.trainers.mappings import Sources, mapping_to, reward_column
-from tokmill.posttraining.trainers.needs import possible_answers, why_no_mapping
+from tokmill.posttraining.trainers.mappings import Sources, mapping_to, possible_answers, reward_column, why_no_mapping
 from tokmill.posttraining.trainers.sft_rows import sft_columns, sft_rows
 from tokmill.posttraining.trainers.shapes import Shapes
 

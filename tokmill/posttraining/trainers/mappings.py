@@ -7,7 +7,8 @@ from typing import Any
 
 from tokmill.core.base.errors import BadRecord
 from tokmill.core.base.fields import Row
-from tokmill.corpus.schema.columns import REPLIES
+from tokmill.corpus.schema.columns import REPLIES, Shape
+from tokmill.corpus.schema.names import is_about
 from tokmill.corpus.schema.plan import Plan
 from tokmill.corpus.schema.profile import Classes, Profile
 from tokmill.corpus.schema.row_functions import as_it_is, as_json, class_name, optional, read_column, truth
@@ -17,6 +18,16 @@ from tokmill.corpus.schema.value_kinds import Type
 Sources = dict[str, list[str]]  # for each of the trainer's columns, the columns of which it is made
 
 _SCALARS = {("text",): "text", ("bool",): "bool", ("int",): "int", ("float",): "float", ("float", "int"): "float"}
+_NEEDS = {
+    "SFT": ("messages, a prompt and a completion, or text", ("messages", "prompt", "completion", "text", "chosen")),
+    "DPO": ("a chosen and a rejected answer", ("chosen", "rejected")),
+    "GRPO": ("a prompt", ("prompt", "messages")),
+    "KTO": (
+        "a prompt and a completion with a true or false label, or a chosen and a rejected answer",
+        ("label", "completion", "prompt", "chosen", "rejected"),
+    ),
+}
+METHODS = tuple(_NEEDS)
 
 
 @dataclass(frozen=True)
@@ -84,3 +95,28 @@ def reward_column(profile: Profile, name: str) -> tuple[Callable[[Any], Any], Ty
     if kind == "json" or (isinstance(kind, str) and profile.types.get(name)):
         return as_json, "json"
     return optional if kind in ("bool", "int", "float") else as_it_is, kind
+
+
+def why_no_mapping(method: str, shape: Shape) -> str:
+    """Say what the trainer needs, and what records of this shape have instead."""
+    needs, parts = _NEEDS[method]
+    doubts = [shape.doubts[part] for part in parts if part in shape.doubts]
+    if method == "SFT" and "prompt" in shape.columns and not doubts and (answers := possible_answers(shape)):
+        doubts = [f"{' or '.join(map(repr, answers))} could be the answer; name it with --map completion=COLUMN"]
+    if is_tokenized(shape):
+        doubts.append("'input_ids' is tokenized already, which only SFTTrainer takes, as it is")
+    roles = [repr(name) if name == part else f"{name!r} as the {part}" for part, name in shape.columns.items()]
+    if not doubts and roles:
+        doubts = [f"there is only {', '.join(roles)}"]
+    return f"it needs {needs}, and {'; '.join(doubts) or 'no column is named like that'}"
+
+
+def possible_answers(shape: Shape) -> list[str]:
+    """Return the columns that could be the answer to a prompt whose answer is not known."""
+    taken, profile = shape.sources("prompt", "input", "context"), shape.profile
+    return [name for name in profile.columns if name not in taken and profile.filled(name) and not is_about(name)]
+
+
+def is_tokenized(shape: Shape) -> bool:
+    profile = shape.profile
+    return "input_ids" in profile.columns and profile.columns["input_ids"]["ids"] == profile.rows
