@@ -48,7 +48,7 @@ class HubSettings(DatasetSettings):
 
     @property
     def is_on_hub(self) -> bool:
-        """`data/pairs` with a folder `data` here is a mistyped path, and nothing to send to the Hub."""
+        """Return whether `dataset` is a Hub id. `data/pairs` with a folder `data` here is a mistyped path."""
         if is_url(self.dataset) or os.path.lexists(os.path.expanduser(self.dataset)):
             return False
         if self.endpoint is not None:

@@ -39,7 +39,7 @@ def _schema(batch: Batch) -> Any:
 
 
 def _keys(kind: Any) -> set[str]:
-    """Of the structs within an Arrow type."""
+    """Return the keys of all the structs within an Arrow type."""
     import pyarrow as pa
 
     fields = [kind.field(at) for at in range(kind.num_fields)]

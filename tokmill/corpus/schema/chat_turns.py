@@ -1,6 +1,6 @@
-"""Portable functions that read messages and tool schemas, as OpenAI, ShareGPT, LLaMA-Factory and axolotl write them.
+"""Reads messages and tool schemas, as OpenAI, ShareGPT, LLaMA-Factory and axolotl write them.
 
-A turn comes out with a role and text as its content. One that is not to be trained on has `"weight": 0`.
+A turn comes out with a role and text as its content. A turn that is not to be trained on has `"weight": 0`.
 """
 
 from typing import Any
@@ -9,17 +9,17 @@ from tokmill.corpus.schema.row_functions import Turns, decoded, optional, said, 
 
 
 def turns(value: Any) -> Turns:
-    """Messages, from a list of them, a lone one, or a request that holds them."""
+    """Return the turns in a list of messages, a lone message, or a request. Any of these may be JSON text."""
     value = decoded(optional(value))
     if isinstance(value, dict):
         value = value.get("messages", [value])
     if not isinstance(value, list | None):
         raise ValueError(f"must be a list of messages, not {value!r:.60}")
-    return [plain_turn(message) or turn(message) for message in value or []]
+    return [_plain_turn(message) or _turn(message) for message in value or []]
 
 
-def plain_turn(message: Any) -> dict[str, Any]:
-    """A message with only a role and a text, or else nothing."""
+def _plain_turn(message: Any) -> dict[str, Any]:
+    """Return a message that has only a role and a text as a turn, and {} for any other. This is the quick way."""
     if type(message) is not dict or len(message) != 2:
         return {}
     role, content = message.get("role", message.get("from")), message.get("content", message.get("value"))
@@ -29,6 +29,7 @@ def plain_turn(message: Any) -> dict[str, Any]:
 
 
 def role_of(message: dict[str, Any]) -> str:
+    """Return a message's role under OpenAI's name: {'from': 'gpt'} -> 'assistant'."""
     role = message.get("role") or message.get("from")
     if not isinstance(role, str):
         raise ValueError(f"has a message with no role: {message!r:.60}")
@@ -40,7 +41,7 @@ def role_of(message: dict[str, Any]) -> str:
     return {"human": "user", "function": "tool", "observation": "tool"}.get(role, role)
 
 
-def turn(message: Any) -> dict[str, Any]:
+def _turn(message: Any) -> dict[str, Any]:
     message = decoded(message)
     if not isinstance(message, dict):
         raise ValueError(f"has a message with no role: {message!r:.60}")
@@ -52,18 +53,18 @@ def turn(message: Any) -> dict[str, Any]:
     content = fields.pop("content" if "content" in fields else "value", "")
     if (fields.get("role") or fields["from"]).strip().lower() == "function_call":
         content = [{"type": "tool_call", "value": content}]
-    parts = parts_of(content, "text") + parts_of(fields.pop("refusal", None), "text")
-    parts += parts_of(fields.pop("reasoning_content", None), "reasoning")
-    is_muted = is_left_out(role, fields, parts)
+    parts = _parts_of(content, "text") + _parts_of(fields.pop("refusal", None), "text")
+    parts += _parts_of(fields.pop("reasoning_content", None), "reasoning")
+    is_muted = _is_left_out(role, fields, parts)
 
     if "role" not in fields:  # ShareGPT's exports hold much else, such as the same text in Markdown
         known = ("name", "tool_calls", "tool_call_id", "function_call", "thinking", "reasoning")
         fields = {key: held for key, held in fields.items() if key in known}
     calls = [part["text"] for part in parts if part["type"] == "tool_call"] + [fields.pop("function_call", None)]
-    calls = [call for each in calls for call in listed(decoded(each))]
+    calls = [call for each in calls for call in _listed(decoded(each))]
     if not all(isinstance(call, dict) and "name" in call for call in calls):
         raise ValueError(f"has a function_call with no name: {calls!r:.60}")
-    calls = listed(decoded(fields.pop("tool_calls", None))) or [{"type": "function", "function": f} for f in calls]
+    calls = _listed(decoded(fields.pop("tool_calls", None))) or [{"type": "function", "function": f} for f in calls]
     reasoning = "".join(text(part["text"]) for part in parts if part["type"] == "reasoning")
     found = {"tool_calls": calls, "reasoning_content": reasoning}
     fields |= {key: held for key, held in found.items() if held} | ({"weight": 0} if is_muted else {})
@@ -72,12 +73,12 @@ def turn(message: Any) -> dict[str, Any]:
     return {"role": role, "content": content, **dict(sorted(fields.items()))}
 
 
-def listed(value: Any) -> list[Any]:
+def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value] if value else []
 
 
-def parts_of(content: Any, kind: str) -> list[dict[str, Any]]:
-    """Each with a `text`, and the `type` tool_call, reasoning or else `kind`."""
+def _parts_of(content: Any, kind: str) -> list[dict[str, Any]]:
+    """Return a content's parts, each with a `text` and the `type` tool_call, reasoning or else `kind`."""
     if not isinstance(content, list):
         return [{"type": kind, "text": text(content)}] if text(content) else []
     kinds = dict.fromkeys(("text", "input_text", "output_text", "refusal"), kind)
@@ -91,8 +92,8 @@ def parts_of(content: Any, kind: str) -> list[dict[str, Any]]:
     return [part for part in parts if part["text"] != ""]
 
 
-def flag_of(fields: dict[str, Any], default: bool) -> bool:
-    """Whether a turn or a part is to be trained on. The keys that say so are removed."""
+def _flag_of(fields: dict[str, Any], default: bool) -> bool:
+    """Return whether a turn or a part is to be trained on, and remove the keys that say so."""
     flags = set()
     names = {"weight", "loss_weight", "train", "training", "loss", "loss_mask", "step_loss_mask", "masked"}
     for name in sorted(fields.keys() & names):
@@ -106,10 +107,10 @@ def flag_of(fields: dict[str, Any], default: bool) -> bool:
     return flags.pop() if flags else default
 
 
-def is_left_out(role: str, fields: dict[str, Any], parts: list[dict[str, Any]]) -> bool:
-    """Whether this is a reply that is not to be trained on. The keys that say so are removed."""
+def _is_left_out(role: str, fields: dict[str, Any], parts: list[dict[str, Any]]) -> bool:
+    """Return whether a turn is a reply that is not to be trained on, and remove the keys that say so."""
     details = [fields.pop(name, None) for name in ("train_detail", "training_detail", "reasoning_training_detail")]
-    spans = [span for each in details if each for span in listed(decoded(each))]
+    spans = [span for each in details if each for span in _listed(decoded(each))]
     if role != "assistant":
         asks = [
             each.get(name)
@@ -119,10 +120,10 @@ def is_left_out(role: str, fields: dict[str, Any], parts: list[dict[str, Any]]) 
         ]
         if any(str(each).lower() in ("true", "1") for each in asks):
             raise ValueError(f"asks to train on a {role} turn, and only the assistant's are trained; remove the flag")
-        flag_of(fields, False)
+        _flag_of(fields, False)
         return False
-    default = flag_of(fields, True)
-    flags = {flag_of(part, default) for part in parts} or {default}
+    default = _flag_of(fields, True)
+    flags = {_flag_of(part, default) for part in parts} or {default}
     if spans:
         if not all(
             isinstance(span, dict) and type(span.get("begin_offset")) is type(span.get("end_offset")) is int
@@ -138,7 +139,7 @@ def is_left_out(role: str, fields: dict[str, Any], parts: list[dict[str, Any]]) 
 
 
 def history(value: Any) -> Turns:
-    """Earlier turns, as messages or as Alpaca's pairs of a prompt and its reply."""
+    """Return the turns of a history, which holds messages or Alpaca's pairs of a prompt and its reply."""
     pairs = decoded(optional(value))
     if not isinstance(pairs, list) or not all(isinstance(pair, list) for pair in pairs):
         return turns(pairs)
@@ -148,12 +149,12 @@ def history(value: Any) -> Turns:
 
 
 def schemas(value: Any, functions: Any = None) -> list[dict[str, Any]]:
-    """The schemas of `tools`, or of a request that holds them, and of OpenAI's older `functions`."""
+    """Return the schemas in `tools` or in a request that holds them, then those in OpenAI's older `functions`."""
     value = decoded(optional(value))
     if isinstance(value, dict) and "messages" in value:
         return schemas(value.get("tools"), value.get("functions"))
-    found = [decoded(schema) for schema in listed(value)]
-    found += [{"type": "function", "function": decoded(each)} for each in listed(decoded(optional(functions)))]
+    found = [decoded(schema) for schema in _listed(value)]
+    found += [{"type": "function", "function": decoded(each)} for each in _listed(decoded(optional(functions)))]
     for at, schema in enumerate(found):
         function = schema.get("function", schema) if isinstance(schema, dict) else None
         if not isinstance(function, dict):

@@ -28,6 +28,8 @@ _HOLDS = {
 
 @dataclass(frozen=True)
 class Shape:
+    """Which column plays which part in some records, with the profile of those records."""
+
     profile: Profile
     columns: dict[str, str]  # by part. `input` is the column of that name beside an instruction
     doubts: dict[str, str]  # by part, why a column that is named like it is not taken
@@ -35,6 +37,7 @@ class Shape:
     lone_chosen: str | None = None  # a chosen answer's column, which has no part as there is no rejected answer
 
     def holds_turns(self, part: str) -> bool:
+        """Return whether the part's column holds messages, and not text."""
         if part not in self.columns or self.profile.kind(name := self.columns[part]) != "turns":
             return False
         # Beside a plain prompt, a reply that spells out a conversation in JSON is still one reply.
@@ -45,6 +48,7 @@ class Shape:
         return self.profile.columns[self.columns[part]][fact] if part in self.columns else 0
 
     def sources(self, *parts: str) -> list[str]:
+        """Return the columns of these parts, for those that have one."""
         return [self.columns[part] for part in parts if part in self.columns]
 
 
@@ -58,7 +62,7 @@ def check_columns(profile: Profile, named: Mapping[str, str]) -> None:
 
 
 def recognise(profile: Profile, named: Mapping[str, str] | None = None) -> Shape:
-    """`named` gives parts their columns outright, where those are there. An empty name gives a part none."""
+    """Return which column plays which part. `named` gives parts their columns outright; '' gives a part none."""
     found = {part: name and _named_column(profile, name) for part, name in (named or {}).items()}
     given = {part: name for part, name in found.items() if name and profile.filled(name)}
     settled = frozenset(part for part, name in found.items() if name is not None)
@@ -107,7 +111,7 @@ def _rivals(given: Mapping[str, str]) -> set[str]:
 
 
 def _settled(profile: Profile, columns: dict[str, str], doubts: dict[str, str]) -> dict[str, str]:
-    """Less the parts that mean nothing beside the others."""
+    """Return the columns without the parts that mean nothing beside the others, such as `text` beside `messages`."""
     for one, other in (("chosen", "rejected"), ("rejected", "chosen")):
         if one in columns and other not in columns:
             doubts.setdefault(other, f"there is {columns.pop(one)!r}, but no {other} answer beside it")

@@ -71,13 +71,14 @@ def check_parts(named: Mapping[str, str]) -> None:
 
 
 def words(name: str) -> list[str]:
-    """'User_Prompts' and 'userPrompt' -> ['user', 'prompt']."""
+    """Return a name's words in the singular: 'User_Prompts' and 'userPrompt' -> ['user', 'prompt']."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     found = re.findall(r"[^\W\d_]+|\d+", spaced.casefold())
     return [word if word in _NEGATIONS else word.removesuffix("s") for word in found]
 
 
 def is_about(name: str) -> bool:
+    """Return whether a column tells about a text and is not that text, as `question_id` and `source` do."""
     return any(_ABOUT.fullmatch(word) for word in words(name))
 
 
@@ -87,13 +88,13 @@ def part_named(name: str) -> str | None:
 
 
 def is_verdict(name: str) -> bool:
-    """Whether a label of this name says that the answer is good. `toxicity_label` does not."""
+    """Return whether a label of this name says that the answer is good. `toxicity_label` does not."""
     return " ".join(words(name)) in _VERDICTS
 
 
 @functools.lru_cache(4096)
 def suggestion(name: str) -> tuple[str, tuple[int, int]] | None:
-    """The part that a name suggests, and its rank among other names for that part."""
+    """Return the part that a name suggests, and the name's rank among others for that part, where lower wins."""
     held = words(name)
     if whole := _WHOLE_NAMES.get(" ".join(held)):
         return whole, (0, name not in PARTS) if whole != "label" else (1, 1)
@@ -113,7 +114,7 @@ def suggestion(name: str) -> tuple[str, tuple[int, int]] | None:
 
 @functools.lru_cache(4096)
 def could_be(name: str) -> str | None:
-    """The part of an example that a column could hold, going by the last word of its name that tells anything."""
+    """Return the part of an example that a column could hold, by its name's last word: 'article' -> 'context'."""
     if _MEDIA.fullmatch(" ".join(words(name))):
         return "media"
     part = part_named(name)

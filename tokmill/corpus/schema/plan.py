@@ -92,13 +92,13 @@ class Plan:
 
     @functools.cached_property
     def key(self) -> tuple[str, ...]:
-        """A value that is equal for plans which differ only in columns that play no part."""
+        """Return a value that is equal for plans which differ only in columns that play no part."""
         playing = {*self.shape.columns.values(), *self.labels}
         return str(self.form), *sorted(f"{name!r} {self._sketches[name]}" for name in playing)
 
     @property
     def fault(self) -> str:
-        """The reason why the record gives no example, and the remedy."""
+        """Return the reason why the record gives no example, and the remedy."""
         doubts = [doubt for part, doubt in self.shape.doubts.items() if part in TRAINED]
         if doubt := next((doubt for doubt in doubts if " holds no values" not in doubt), None):
             return f"{doubt}; name the columns, as in --map prompt=COLUMN completion=COLUMN"

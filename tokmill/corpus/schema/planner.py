@@ -30,6 +30,7 @@ class Planner:
     checked: tuple[str, ...] = ()  # labels that are binary but for a few values, which make bad records
 
     def plan(self, row: Row) -> Plan:
+        """Return the record's plan, which is made once for all records with the same columns and kinds of value."""
         return _plan(tuple(row), tuple(map(sketch, row.values())), self.named, self.keeps_raw)
 
     def example(self, plan: Plan, row: Row, classes: Classes, as_chat: bool) -> Row | str:

@@ -14,7 +14,7 @@ _MOST_COLUMNS = 1000
 
 
 def declared_classes(features: dict[str, Any]) -> Classes:
-    """From the features as `datasets` writes them."""
+    """Return the class names of each ClassLabel among the features that `datasets` writes."""
     labels = {
         name: each for name, each in features.items() if isinstance(each, dict) and each.get("_type") == "ClassLabel"
     }
@@ -23,7 +23,7 @@ def declared_classes(features: dict[str, Any]) -> Classes:
 
 @dataclass
 class Profile:
-    """For each column, how many values are of each kind, and how many have each trait (see `traits`)."""
+    """For each column, how many values are of each kind, and of how many each fact of `facts_about` holds."""
 
     rows: int = 0
     columns: dict[str, Counter[str]] = field(default_factory=dict)
@@ -57,7 +57,7 @@ class Profile:
 
     @classmethod
     def sum(cls, profiles: Iterable["Profile"]) -> "Profile":
-        """With one column for names that differ only in their spelling, unless rows hold them side by side."""
+        """Add up profiles. Names that differ only in spelling become one column, unless rows hold both."""
         whole, firsts = cls(), dict[str, str]()
         for profile in profiles:
             whole.add(profile)
@@ -69,7 +69,7 @@ class Profile:
         return whole
 
     def kinds(self, name: str) -> list[str]:
-        """The kinds of the column's filled values, commonest first."""
+        """Return the kinds of the column's filled values, commonest first."""
         counts = self.columns[name]
         return sorted((kind for kind in KINDS if counts[kind]), key=lambda kind: -counts[kind])
 
@@ -80,14 +80,17 @@ class Profile:
         return sum(self.columns[name][kind] for kind in KINDS)
 
     def nulls(self, name: str) -> int:
-        """Null, or missing from the row."""
+        """Count the rows in which the column is null or missing."""
         return self.rows - self.filled(name) - self.columns[name]["blank"]
 
     def mostly(self, name: str, fact: str) -> bool:
         return 2 * self.columns[name][fact] > self.filled(name)
 
     def is_binary(self, name: str) -> bool:
-        """A stray word among true and false is a bad record, but one 2 among 0 and 1 makes them a scale."""
+        """Return whether a column holds true and false.
+
+        An odd word among those is a bad record, but one 2 among 0 and 1 makes the column a scale.
+        """
         counts = self.columns[name]
         has_third = (counts["zero"] and counts["negative"]) or (
             counts["worded"] and counts["binary"] < self.filled(name)

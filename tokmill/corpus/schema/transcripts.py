@@ -1,4 +1,4 @@
-"""Portable functions for conversations that are written out as one text, such as `Human: ... Assistant: ...`."""
+"""Reads transcripts: conversations that are written out as one text, such as `Human: ... Assistant: ...`."""
 
 import re
 
@@ -10,7 +10,7 @@ _LABEL_END = re.compile(r":(?<=(?i:an|er|nt|se|on|em|ot|pt|ai|n>|t>):)")  # far 
 
 
 def labels_in(content: str, markup: bool = True) -> Labels:
-    """The role, start and end of each speaker's label, and with `markup` of each chat template's too."""
+    """Return the role, start and end of each speaker's label, and with `markup` of a chat template's markers too."""
     found: list[re.Match[str]] = []
     if _LABEL_END.search(content):
         speakers = "human|user|assistant|bot|gpt|ai|system"
@@ -32,20 +32,21 @@ def labels_in(content: str, markup: bool = True) -> Labels:
 
 
 def replies_in(content: str) -> Labels:
-    """The labels of the assistant's turns that follow a user's. A text that has one is a transcript."""
+    """Return the labels of the assistant's turns that follow a user's. A text that has one is a transcript."""
     labels = labels_in(content)
     first = next((start for role, start, _ in labels if role == "user"), len(content))
     return [label for label in labels if label[0] == "assistant" and label[1] > first]
 
 
 def last_exchange(content: str) -> tuple[str, str]:
-    """A transcript up to the assistant's last reply, and that reply."""
+    """Return a transcript up to the assistant's last reply, and that reply."""
     at = replies_in(content)[-1][2]
     end = next((start for _, start, _ in labels_in(content) if start >= at), None)
     return content[:at], content[at:end].rstrip() if end else content[at:]
 
 
 def transcript_turns(content: str) -> Turns:
+    """Return a transcript as turns. Any text before the first label is the system's."""
     labels = [("system", 0, 0), *labels_in(content)]
     ends = [start for _, start, _ in labels[1:]] + [len(content)]
     texts = (_bare(content[start:end]) for (_, _, start), end in zip(labels, ends, strict=True))
@@ -53,13 +54,13 @@ def transcript_turns(content: str) -> Turns:
 
 
 def is_open(prompt: str) -> bool:
-    """Whether a prompt is a transcript that stops where the assistant is to speak."""
+    """Return whether a prompt is a transcript that stops where the assistant is to speak."""
     replies = replies_in(prompt) if prompt.rstrip().endswith((":", ">", "]", "assistant", "model")) else []
     return bool(replies) and not prompt[replies[-1][2] :].strip()
 
 
 def holds_user(prompt: str, reply: str, markup: bool = False) -> bool:
-    """Whether a reply goes on with its prompt's transcript, and has a user's words in it."""
+    """Return whether a reply goes on with its prompt's transcript, and has a user's words in it."""
     # A reply may start in the middle of a line.
     if not (markup or ":" in reply) or not (later := labels_in(prompt[-1:] + reply, markup)):
         return False
@@ -71,13 +72,14 @@ def holds_user(prompt: str, reply: str, markup: bool = False) -> bool:
 
 
 def own_words(prompt: str, *replies: str) -> tuple[str, ...]:
+    """Return the prompt and the replies unchanged, or raise ValueError if a reply holds a user's turn."""
     if prompt and any(holds_user(prompt, reply) for reply in replies):
         raise ValueError("the reply has a user's turn in it, which would be trained on; end the prompt after that turn")
     return prompt, *replies
 
 
 def recut(prompt: str, reply: str) -> tuple[str, str]:
-    """A transcript that was cut in two, cut again at its last reply if a user speaks after the cut."""
+    """Return a transcript's two halves, cut again at its last reply if a user speaks in the second."""
     return last_exchange(prompt + reply) if holds_user(prompt, reply, markup=True) else (prompt, reply)
 
 
@@ -86,7 +88,7 @@ def prompt_turns(prompt: str) -> Turns:
 
 
 def as_turns(prompt: str, *replies: str) -> tuple[Turns, ...]:
-    """A prompt and its replies as messages. The space after a speaker's label is no part of a reply."""
+    """Return a prompt and its replies as turns. The space after a speaker's label is no part of a reply."""
     is_transcript = is_open(prompt)
     return prompt_turns(prompt), *(said("assistant", _bare(reply) if is_transcript else reply) for reply in replies)
 

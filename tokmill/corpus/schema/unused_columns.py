@@ -37,7 +37,7 @@ class LossCheck:
 
 
 def unknown_texts(shape: Shape, used: Collection[str]) -> list[str]:
-    """The unused columns of long texts whose names tell nothing, unless `map` has had its say."""
+    """Return the unused columns of long texts whose names tell nothing. With any `map`, there are none."""
     profile = shape.profile
     unknown = (name for name in profile.columns if not (name in used or is_about(name) or could_be(name)))
     return (

@@ -73,7 +73,7 @@ def type_of(value: Any) -> Type:
 
 
 def common_type(one: Type, other: Type) -> Type:
-    """The type that holds the values of both, with no key or null added to either."""
+    """Return the type that holds the values of both types, with no key or null added to either."""
     if one is None or other is None or one == other:
         return other if one is None else one
     if isinstance(one, list) and isinstance(other, list):
@@ -110,7 +110,7 @@ def _as_label(word: str) -> tuple[str, ...]:
 
 
 def _messages(value: Any) -> tuple[Any, list[Any]]:
-    """The decoded value, and the messages that it would hold."""
+    """Return the decoded value, and the list of messages that it would hold."""
     held = row_functions.decoded(value)
     listed = held.get("messages", [held]) if isinstance(held, dict) else held
     return held, listed if isinstance(listed, list) else []

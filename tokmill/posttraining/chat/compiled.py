@@ -16,7 +16,7 @@ _ANY_DAY = "2026-01-01"
 
 
 def own_sources(tokenizer: Tokenizer, remedy: str) -> tuple[str, str]:
-    """For conversations without tools and with them: a tokenizer may have a template for each."""
+    """Return the tokenizer's template for conversations without tools, and its template for those with tools."""
     named = tokenizer.chat_templates
     if "default" not in named:
         has = f"no default chat template, only {' and '.join(named)}" if named else "no chat template"
@@ -25,7 +25,7 @@ def own_sources(tokenizer: Tokenizer, remedy: str) -> tuple[str, str]:
 
 
 def text_to_measure(tokenizer: Tokenizer, messages: list[Message], tools: list[Any] | None, variables: Any) -> str:
-    """What `apply_chat_template` gives, on a fixed day. Nothing is checked, so it serves only for lengths."""
+    """Return the text that `apply_chat_template` gives, on a fixed day. It is unchecked, and serves for lengths."""
     source = own_sources(tokenizer, "name the tokenizer of a chat model")[tools is not None]
     return compiled(source, tokenizer, date=_ANY_DAY).text(conversation(messages, tools, variables))
 
@@ -34,7 +34,7 @@ def text_to_measure(tokenizer: Tokenizer, messages: list[Message], tools: list[A
 def compiled(
     source: str, tokenizer: Tokenizer, end_token: str | None = None, date: str | None = None, variables: str = "{}"
 ) -> ChatTemplate:
-    """`variables` is a JSON object."""
+    """Compile a template for a tokenizer. `variables` is a JSON object of further variables for it."""
     named = dict(tokenizer.named_tokens)
     if len(tokenizer.leading_ids):
         named.setdefault("bos_token", tokenizer.reference(specials=True).id_to_token(int(tokenizer.leading_ids[0])))

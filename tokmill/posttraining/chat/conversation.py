@@ -34,17 +34,17 @@ def is_filled(reply: Message) -> bool:
 
 
 def is_plain(reply: Message) -> bool:
-    """Whether it has neither calls nor reasoning."""
+    """Return whether a reply has neither tool calls nor reasoning."""
     return "tool_calls" not in reply and "reasoning_content" not in reply and END_OF_THOUGHT not in reply["content"]
 
 
 def is_muted(reply: Message) -> bool:
-    """OpenAI's way to leave a turn out of the loss."""
+    """Return whether a reply has the weight 0, which is OpenAI's way to leave it out of the loss."""
     return bool(reply.get("weight") == 0)
 
 
 def first_key(arguments: Any) -> str | None:
-    """The name of a call's first argument, if it is a plain word."""
+    """Return the name of a call's first argument, if it is a plain word."""
     if isinstance(arguments, str):
         return found[1] if (found := _KEY.match(arguments)) else None
     key = next(iter(arguments), "") if isinstance(arguments, dict) else ""

@@ -62,7 +62,7 @@ class Dialect:
         return Conversation([*self.opening, *(_said(*turn) for turn in turns)])
 
     def calling(self, arguments: Any = _ARGUMENTS, *, bare: bool = False) -> Conversation:
-        """A probe with a call, its result and an answer."""
+        """Return a probe conversation with a tool call, its result and an answer."""
         function = {"name": "qzf", "arguments": arguments}
         call = (function if bare else _wrapped(function)) | {"id": "call00001"}
         result = _said("tool", "Qzr") | {"name": "qzf", "tool_call_id": call["id"]}
@@ -80,7 +80,7 @@ class Dialect:
         return message | {"content": [{"type": "text", "text": message["content"]}]} if self.parts else message
 
     def with_tools(self, conversation: Conversation) -> Conversation:
-        """With its calls and schemas in this form. What the template takes as it is stays so."""
+        """Return the conversation with its calls and schemas in this form, changing only what must change."""
         messages, tools, variables = conversation
         if tools and self.wraps_schemas:
             tools = [tool if "function" in tool or "name" not in tool else _wrapped(tool) for tool in tools]

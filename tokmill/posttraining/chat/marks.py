@@ -53,7 +53,7 @@ class Located(NamedTuple):
     tagged: list[Span]  # between generation tags
 
     def following(self, mark: int | None) -> str | None:
-        """The text from a mark, or from the start, up to the next one. None if the mark is not there."""
+        """Return the text from a mark, or from the start, up to the next mark. None if the mark is not there."""
         start, places = 0, [anchor.at for anchor in self.anchors]
         if mark is not None:
             found = [index for index, anchor in enumerate(self.anchors) if anchor.mark == mark]
@@ -117,7 +117,7 @@ class Marked:
         return marked if function is call else call | {"function": marked}
 
     def _text(self, turn: int, kind: Kind, text: str) -> str:
-        """A blank text gets no marks, as templates test for one."""
+        """Return a text with a mark at each end. A blank text gets none, as templates test for one."""
         start, end = _run(_LEADING, text), len(text) - _run(_TRAILING, text[:-300:-1])
         if start >= end:
             if kind == "reasoning" or not text.strip():
@@ -138,7 +138,10 @@ def _run(pattern: re.Pattern[str], text: str) -> int:
 
 
 def losses(marked: Marked, whole: Located, trained: frozenset[int], has_tags: bool) -> set[str]:
-    """The findings. Of the assistant's turns only trained ones count: a model's history lacks the same."""
+    """Return the findings on what the template leaves out. A turn or a call that it drops makes a `BadRecord`.
+
+    Of the assistant's turns only trained ones count, as a model's history lacks the same.
+    """
     indexes = {anchor.mark: index for index, anchor in enumerate(whole.anchors, 1)}
     places = [0, *(anchor.at for anchor in whole.anchors), len(whole.text)]
     tag_edges, found = list(chain(*whole.tagged)), set()

@@ -19,7 +19,7 @@ _LOOP_COUNTERS = ("first", "last", "index", "index0", "length")
 
 
 class Sandboxed:
-    """Raises `jinja2.TemplateError` for a source that does not compile."""
+    """A template, compiled in the sandbox. A source that does not compile raises `jinja2.TemplateError`."""
 
     def __init__(self, source: str, variables: dict[str, Any], date: str | None) -> None:
         environment = _Environment(trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, loopcontrols])
@@ -36,7 +36,7 @@ class Sandboxed:
         self._variables = {**environment.globals, "documents": None, **variables}
 
     def render(self, conversation: Conversation, *, prompt: bool = False, tags: tuple[str, str] = ("", "")) -> str:
-        """The text, with the generation prompt if `prompt`, and with `tags` in the place of the generation tags."""
+        """Return the text, with the generation prompt if `prompt`, and with `tags` for the generation tags."""
         variables = self._variables | (conversation.variables or {})
         variables["messages"], variables["tools"] = conversation.messages, conversation.tools
         variables["add_generation_prompt"] = prompt
@@ -58,7 +58,7 @@ class Sandboxed:
 
 class _Environment(ImmutableSandboxedEnvironment):
     def getattr(self, obj: Any, attribute: str) -> Any:
-        """`message.role` and `loop.last`, without the cost of an AttributeError or of the sandbox's checks."""
+        """Look up an attribute; `message.role` and `loop.last` skip an AttributeError and the sandbox's checks."""
         if type(obj) is dict and attribute not in _DICT_ATTRIBUTES:
             return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
         if type(obj) is LoopContext and attribute in _LOOP_COUNTERS:
@@ -79,7 +79,7 @@ class _Generation(Extension):
 def _tojson(
     value: Any, ensure_ascii: bool = False, indent: Any = None, separators: Any = None, sort_keys: bool = False
 ) -> str:
-    """Jinja's own would escape HTML, and sort the keys."""
+    """Return a value as JSON. Jinja's own filter would escape HTML, and sort the keys."""
     return json.dumps(value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys)
 
 

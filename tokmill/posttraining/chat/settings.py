@@ -73,7 +73,7 @@ def _variables(given: object) -> dict[str, Any]:
 
 
 def _value(text: str) -> Any:
-    """JSON, or else the text itself. To Jinja, the text "false" would be true."""
+    """Return a variable's text parsed as JSON, or else as it is. To Jinja, the text "false" would be true."""
     try:
         return _WORDS[word] if (word := text.strip().lower()) in _WORDS else json.loads(text, parse_constant=str)
     except ValueError:

@@ -36,7 +36,7 @@ class Tokens:
         self._unit = re.compile(rf"{self.tag.pattern}|\w+")
 
     def shared(self, one: str, other: str) -> int:
-        """The length of the start that both have."""
+        """Return the length of the start that two texts share, cutting no token or word in two."""
         if other.startswith(one):
             return len(one)
         if one.startswith(other):
@@ -47,17 +47,19 @@ class Tokens:
         return min((unit.start() for unit in units if unit.start() < size < unit.end()), default=size)
 
     def first(self, text: str, at: int = 0) -> re.Match[str] | None:
-        """The control token at `at`, or after spaces there."""
+        """Return the control token at `at`, or after the spaces there."""
         return self.tag.match(text, len(text) - len(text[at:].lstrip()))
 
     def last(self, text: str) -> str:
-        """The control token with which `text` ends, but for spaces."""
+        """Return the control token with which `text` ends, but for spaces, or ''."""
         tags = self.tag.findall(text.rstrip()[-_LONGEST_TOKEN:])
         return tags[-1] if tags and text.rstrip().endswith(tags[-1]) else ""
 
 
 @dataclass(frozen=True)
 class Frame:
+    """What a template without generation tags writes round a plain reply."""
+
     tokens: Tokens
     header: str  # such as `<|im_start|>assistant\n`; empty if the user's turn ends with it
     unprompted: bool  # the template has no generation prompt, so the header stands in for one
@@ -68,7 +70,7 @@ class Frame:
 
     @classmethod
     def of(cls, prefix: Prefix, first: int, tokens: Tokens, eos: str, has_prompt: bool) -> "Frame":
-        """`prefix` renders a probe, whose four messages from `first` on are a user's and the assistant's by turns."""
+        """Learn the frame from `prefix`, which renders a probe of two exchanges that start at message `first`."""
         asked, replied = 2 * first + 1, 2 * first + 3  # the marks at the ends of the first two
         whole = prefix(first + 4, False)
         opening, closing = whole.following(asked), whole.following(replied)
@@ -114,7 +116,7 @@ class _Run(NamedTuple):
 
 
 class Derivation:
-    """The replies in one conversation. What it learns from one turn serves the next, so long ones take linear time."""
+    """Finds the replies in one conversation. What it learns of one turn serves the next, so it takes linear time."""
 
     def __init__(self, frame: Frame, marked: Marked, whole: Located, prefix: Prefix) -> None:
         self._frame, self._tokens, self._prefix = frame, frame.tokens, prefix
@@ -165,7 +167,7 @@ class Derivation:
         return self._start_unprompted(run, before, last, least, limit)
 
     def _start_unprompted(self, run: _Run, before: Anchor | None, last: Reply | None, least: int, limit: int) -> int:
-        """For a turn that no prompt can lead to, such as the first of a conversation, or the second in a row."""
+        """Return where a reply starts that no prompt can lead to: a conversation's first turn, or a second reply."""
         header, lead = self._frame.header.lstrip(), self._frame.lead
         if header and (at := self._text.find(header, least, limit)) >= 0:
             return at + len(header)
@@ -178,7 +180,7 @@ class Derivation:
         raise no_mask("an assistant turn does not start with its generation prompt")
 
     def _prompt(self, count: int, before: Anchor | None, gap: str) -> tuple[str, int] | None:
-        """The end of the prompt for a turn, and how much of it must be in `gap`: all before the header."""
+        """Return the end of a turn's prompt, and how much of it must be in `gap`: all before the header."""
         prompted = self._tail(count, True, before) if count else None
         if prompted is None:
             return None
@@ -232,7 +234,7 @@ class Derivation:
 
 
 def tagged_replies(marked: Marked, whole: Located) -> list[Reply]:
-    """Each span between generation tags, once for each assistant turn that it belongs to."""
+    """Return each span between generation tags, once for each assistant turn that it belongs to."""
     turns = [turn for turn, message in enumerate(marked.conversation.messages) if message["role"] == "assistant"]
     assistants, places, replies = set(turns), [anchor.at for anchor in whole.anchors], []
     for start, end in whole.tagged if turns else ():

@@ -22,13 +22,13 @@ class Specials:
         self._in_json = re.compile(b"|".join(re.escape(msgspec.json.encode(t)[1:-1]) for t in ordered) or b"(?!)")
 
     def occur_in(self, text: str) -> bool:
-        """Whether `broken_up` would change or refuse it."""
+        """Return whether a text holds a special token's text or a lone surrogate, which `broken_up` looks for."""
         if any(character in text for character in self._openers) and self.pattern.search(text):
             return True
         return not text.isascii() and bool(_SURROGATE.search(text))
 
     def broken_up(self, conversation: Conversation) -> Conversation | None:
-        """With a BREAK in each special token's text, be it in content, a call or a schema. None if there is none."""
+        """Return the conversation with a BREAK in each special token's text, or None if it holds no such text."""
         try:
             whole = msgspec.json.encode(conversation)
         except UnicodeEncodeError:  # from JSON text within the record, which the reader has not seen decoded
@@ -42,7 +42,7 @@ class Specials:
         return None if broken == conversation else broken
 
     def _message(self, message: Message) -> Message:
-        """The tags round an assistant's inline reasoning are meant as tokens, and templates look for them."""
+        """Return a message broken up, but for the tags round a reply's reasoning, which templates look for."""
         broken: Message = self._broken(message)
         if message["role"] == "assistant":
             for tag in ("<think>", END_OF_THOUGHT):

@@ -24,7 +24,10 @@ _SIZE = 12
 
 
 class Outline(NamedTuple):
-    """A rendering, with the messages' contents taken out."""
+    """A rendering with the messages' contents taken out, which gives the spans of any conversation with those roles.
+
+    Deriving spans takes three renderings or more. With outlines, `sft` takes a third less time on plain conversations.
+    """
 
     pieces: list[str]  # the template's own text at even places; the odd ones are for the contents
     replies: list[tuple[Reply, int, int]]  # in that text alone, with the number of contents before its start and end
@@ -35,7 +38,7 @@ class Outline(NamedTuple):
 
     @classmethod
     def of(cls, text: str, replies: list[Reply], turns: int) -> "Outline | None":
-        """From `stand_in` as rendered. None unless it has each content once, in order."""
+        """Return the outline of `stand_in` as rendered, or None unless that has each content once, in order."""
         pieces, placed = _STAND_IN.split(text), []
         if list(map(int, pieces[1::2])) != list(range(turns)):
             return None
@@ -47,6 +50,7 @@ class Outline(NamedTuple):
         return cls(pieces, placed)
 
     def filled(self, contents: list[str]) -> tuple[str, list[Reply]]:
+        """Return the text and the replies of the conversation that has these contents."""
         pieces, sizes = self.pieces.copy(), [0, *accumulate(map(len, contents))]
         pieces[1::2] = contents
         return "".join(pieces), [
@@ -63,7 +67,7 @@ class Rendered(NamedTuple):
 
 
 class ChatTemplate:
-    """Safe to share between threads. `end_token` closes a last turn that the template leaves open."""
+    """Renders conversations, on any thread. `end_token` closes a last turn that the template leaves open."""
 
     def __init__(self, sandboxed: Sandboxed, specials: Collection[str], eos: str, end_token: str | None) -> None:
         self._sandboxed, self._eos, self._end_token = sandboxed, eos, end_token
@@ -74,11 +78,11 @@ class ChatTemplate:
         self._outline = functools.lru_cache(256)(self._outline_of)
 
     def text(self, conversation: Conversation) -> str:
-        """With no spans, and no check that it is whole."""
+        """Return a conversation's text, with no spans and no check that it is whole."""
         return self._text(self._dialect.with_tools(conversation))
 
     def render(self, written: Conversation, trained: frozenset[int]) -> Rendered:
-        """`trained` has the indexes of the assistant turns to train."""
+        """Return a conversation's text and spans. `trained` has the indexes of the assistant turns to train."""
         flags: set[str] = set()
         if outlined := self._outlined(written):
             text, replies = outlined
@@ -97,7 +101,7 @@ class ChatTemplate:
         return Rendered(text, spans, replies, flags)
 
     def _outlined(self, conversation: Conversation) -> tuple[str, list[Reply]] | None:
-        """For a plain conversation whose text is exactly its outline, filled with its contents."""
+        """Return the text and replies of a plain conversation, if its outline gives exactly the template's text."""
         messages = conversation.messages
         if conversation.tools or conversation.variables or max(map(len, messages)) > 2:
             return None
@@ -111,7 +115,7 @@ class ChatTemplate:
         return filled if filled[0] == text else None
 
     def _is_ordinary(self, words: str) -> bool:
-        """Text about thinking can change the generation prompt."""
+        """Return whether a text has no special token, and no word on thinking that could change the prompt."""
         return not self._specials.occur_in(words) and not ("think" in words and _ABOUT_THINKING.search(words))
 
     def _outline_of(self, roles: tuple[str, ...]) -> Outline | None:
@@ -174,7 +178,7 @@ class ChatTemplate:
 
     @functools.cached_property
     def _call_stop(self) -> str:
-        """The token after a call, which a template with open turns writes only before the result."""
+        """Return the token after a call, which a template with open turns writes only before the result."""
         with contextlib.suppress(BadRecord):
             probe = self.render(self._dialect.calling(), frozenset([len(self._dialect.opening) + 1]))
             if probe.replies[0].stops:

@@ -111,7 +111,7 @@ def _tokenizer(settings: Converting) -> "Tokenizer | None":
 
 
 def _advice(reading: Reading, conversion: Conversion) -> str:
-    """For when no record is kept."""
+    """Return the remedy to give if no record is kept."""
     if reading.rejects:
         return "{file}:{line}: {reason}".format_map(reading.rejects[0])
     advice = {
@@ -124,7 +124,7 @@ def _advice(reading: Reading, conversion: Conversion) -> str:
 
 
 def _conversion(settings: Converting, reading: Reading) -> Conversion:
-    """One for all the splits, so that they have the same columns."""
+    """Return one conversion for all splits, so that they have the same columns, and warn of its guesses."""
     method, shapes = settings.to.upper(), read_shapes(reading, settings.map)
     conversion = Conversion(method, shapes, settings.conversational)
     if conversion.fault and not Conversion(method, shapes).fault:
@@ -164,7 +164,7 @@ def _listed(names: list[str]) -> str:
 
 
 def _local_splits(settings: Converting) -> tuple[Splits, Metrics]:
-    """The files of the splits to convert, and how many files each of the dataset's splits has."""
+    """Return the files of the splits to convert, and how many files each of the dataset's splits has."""
     listing = list_input(settings.for_reader(), settings.out)
     if settings.split is None:
         return listing.by_split(), listing.metrics()
@@ -172,6 +172,7 @@ def _local_splits(settings: Converting) -> tuple[Splits, Metrics]:
 
 
 def _hub_splits(settings: Settings, scratch: Path) -> Splits:
+    """Download the Parquet files that the Hub's viewer lists, and return those of each split."""
     from tokmill.posttraining.viewer import Viewer
 
     viewer = Viewer(settings.dataset, settings.endpoint)

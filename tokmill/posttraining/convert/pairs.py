@@ -29,11 +29,11 @@ class Measurer:
             )
 
     def sides(self, rows: list[Row]) -> list[str]:
-        """A record's prompt with each of its replies, the chosen one first."""
+        """Return the text of a record's prompt with each of its replies, the chosen one first."""
         return [self._text(row, name) for row in rows for name in ("completion", "chosen", "rejected") if name in row]
 
     def judge(self, records: list[list[str]]) -> tuple[list[str], Counter[str]]:
-        """For the sides of each record, "kept" or why it is left out; and which side is longer in the pairs kept."""
+        """Return "kept" or a reason for each record's sides, and count which side is longer in the pairs kept."""
         encoded = self.tokenizer.encode(Texts.of(side for sides in records for side in sides), specials=True).rows()
         added = 0 if self.is_chat else self.tokenizer.reference(specials=True).num_special_tokens_to_add(False)
         reasons, longer, ids = [], Counter[str](), iter(encoded)

@@ -34,7 +34,7 @@ class Converting(DatasetSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class StageSettings(Converting):
-    """DVC cannot see the Hub change, so a stage reads local data. It has no optional deps, so a tokenizer is pinned."""
+    """The settings of a stage. DVC sees no change on the Hub, so its data is local and its tokenizer is pinned."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

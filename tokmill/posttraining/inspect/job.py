@@ -40,7 +40,7 @@ def stage_summary(metrics: Metrics) -> str:
 
 
 def _examine(settings: Settings) -> Findings:
-    """Arrow, NumPy and the encoders are imported only where they are needed."""
+    """Return the findings on a Hub dataset or a local one. Only a local one imports Arrow and NumPy."""
     measure = None
     if settings.tokenizer is not None:
         from tokmill.posttraining.inspect.lengths import measurer

@@ -53,7 +53,7 @@ def report_of(settings: Inspection, findings: Findings) -> Metrics:
 
 
 def figures(report: Metrics) -> Metrics:
-    """What DVC compares: numbers, under keys that no column's name decides."""
+    """Return the report's numbers for DVC to compare, under keys that no column's name decides."""
     checks = report["checks"]
     return {
         "records": report["records"],

@@ -20,6 +20,6 @@ class Settings(Inspection, HubSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class StageSettings(Inspection):
-    """DVC cannot see the Hub change, so a stage reads local data."""
+    """The settings of a stage, which reads only local data, as DVC cannot see the Hub change."""
 
     out: str = out_setting()

@@ -62,7 +62,7 @@ class Surveyor:
         return survey
 
     def hashes(self, rows: list[Row]) -> list[int]:
-        """Of the columns that play a part, so that an id of its own does not hide a copy."""
+        """Return a hash of each row's columns that play a part, so that an id of its own does not hide a copy."""
         told = (json.dumps([_value(row, name) for name in self._telling], sort_keys=True, default=str) for row in rows)
         return [xxhash.xxh3_64_intdigest(each.encode()) for each in told]
 

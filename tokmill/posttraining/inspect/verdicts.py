@@ -90,7 +90,7 @@ def _left_out(names: list[str]) -> str:
 
 
 def _taken(conversion: Conversion) -> dict[str, list[str]]:
-    """The columns that the trainer would take, each with those that ought to fill it."""
+    """Return the columns that the trainer would take, each with the columns that ought to fill it."""
     columns = conversion.shape.columns
     if conversion.method not in ("DPO", "KTO") or "chosen" not in columns:
         return conversion.sources
@@ -103,7 +103,7 @@ def _taken(conversion: Conversion) -> dict[str, list[str]]:
 
 
 def _obstacle(conversion: Conversion) -> str | None:
-    """What keeps the trainer from doing the right thing with the data as it is."""
+    """Return what keeps the trainer from doing the right thing with the data as it is, or None."""
     method, profile, taken = conversion.method, conversion.shapes.profile, _taken(conversion)
     if moved := {name: sources for name, sources in taken.items() if sources != [name]}:
         return ", ".join(f"{name} comes from {' and '.join(map(repr, made))}" for name, made in moved.items())

@@ -18,7 +18,7 @@ _EXTRAS: dict[str, Type] = {"tools": "text", "chat_template_kwargs": "json"}
 
 
 class Conversion:
-    """A dataset's way to one trainer's rows. `as_chat` asks for turns in the place of plain text."""
+    """Turns a dataset's records into one trainer's rows. `as_chat` asks for turns in the place of plain text."""
 
     def __init__(self, method: str, shapes: Shapes, as_chat: bool = False) -> None:
         self.method, self.shapes = method, shapes
@@ -71,12 +71,12 @@ class Conversion:
 
     @property
     def fault(self) -> str | None:
-        """The reason why no record suits the trainer, if none does."""
+        """Return the reason why no record suits the trainer, or None if some do."""
         return None if self.groups else self._label_fault or why_no_mapping(self.method, self.shapes.shape)
 
     @property
     def unused(self) -> list[str]:
-        """The columns of which some record holds a value that its rows leave out."""
+        """Return the columns in which some record holds a value that its rows leave out."""
         found = set[str]()
         for group in self.groups:
             used = self._spelled([self._labels_of(group.plan), *(self._sources_of(group.plan) or {}).values()])

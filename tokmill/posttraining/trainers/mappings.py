@@ -1,4 +1,4 @@
-"""The rows that DPO, GRPO and KTO take, made of the prompt and the replies that the planner reads in a record."""
+"""What each trainer needs, and the rows for DPO, GRPO and KTO, made of the planner's prompt and replies."""
 
 import functools
 from collections.abc import Callable
@@ -32,7 +32,7 @@ METHODS = tuple(_NEEDS)
 
 @dataclass(frozen=True)
 class Mapping:
-    """How the records of one plan become one trainer's rows."""
+    """Turns the records of one plan into one trainer's rows."""
 
     method: str
     plan: Plan

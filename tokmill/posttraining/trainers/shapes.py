@@ -54,12 +54,12 @@ class Shapes:
 
     @cached_property
     def profile(self) -> Profile:
-        """The profile of all records, with one column for names that differ only in their spelling."""
+        """Return the profile of all records, with one column for names that differ only in their spelling."""
         return Profile.sum([self.whole])
 
     @cached_property
     def shape(self) -> Shape:
-        """Which column plays which part in most records. It serves only for messages."""
+        """Return which column plays which part in the dataset as a whole. No record is read by it."""
         return recognise(self.profile, self.named)
 
     @cached_property
