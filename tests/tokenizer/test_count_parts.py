@@ -12,7 +12,7 @@ import tokmill
 from tests.support import folder_bytes, write_jsonl
 from tests.tokenizer.test_train import documents
 from tokmill.core.engine import joined_parts
-from tokmill.tokenizer.count import counting
+from tokmill.tokenizer.count import job
 from tokmill.tokenizer.count.totals import Bounds, UnitCount
 
 
@@ -67,7 +67,7 @@ def test_parts_change_no_byte(tmp_path_factory, sources, options, has_splits):
     with (
         mock.patch.dict(os.environ, TOKMILL_UNIT_BYTES="400"),
         mock.patch.object(joined_parts, "_BRANCHES", 2),
-        mock.patch.object(counting, "TRIAL_BYTES", 2000),
+        mock.patch.object(job, "TRIAL_BYTES", 2000),
     ):
         first, again = (count(folder, folder / "store", **options) for _ in range(2))
     assert first == again == count(folder, "off", **options)
@@ -99,7 +99,7 @@ def test_a_limit_that_bites_does_without_parts_and_says_so(tmp_path, capsys, lim
 
 @pytest.mark.parametrize("is_long", [False, True])
 def test_a_head_cap_still_reads_no_further(tmp_path, monkeypatch, is_long):
-    monkeypatch.setattr(counting, "TRIAL_BYTES", 1 if is_long else 2**30)
+    monkeypatch.setattr(job, "TRIAL_BYTES", 1 if is_long else 2**30)
     write_jsonl(tmp_path / "in/big/1.txt", documents(50))
     write_jsonl(tmp_path / "in/big/2.parquet", ["corrupt"])
     options = {"cap_per_source": 990, "sampling": "head"}

@@ -16,9 +16,9 @@ from tokmill.core.base.filesystem import local_path
 from tokmill.core.base.job import Job
 from tokmill.core.base.metrics import Metrics
 from tokmill.core.base.settings import path_setting, setting
+from tokmill.core.encode.sources import read_tokenizer_copy
 from tokmill.core.encode.spelling import bytes_of, decode
 from tokmill.core.encode.tokenizer import Tokenizer
-from tokmill.core.encode.tokenizer_copy import read_tokenizer_copy
 from tokmill.core.store.batches import Order
 from tokmill.core.store.manifest import open_output
 from tokmill.posttraining.sft.loader import Supervised

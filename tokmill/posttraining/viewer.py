@@ -11,8 +11,7 @@ from tokmill.core.base import web
 from tokmill.core.base.errors import DataError, TokmillError, first_line, suggest, warn
 from tokmill.core.base.fields import Row
 from tokmill.core.base.filesystem import is_http
-from tokmill.corpus.download.listing import Remote
-from tokmill.corpus.download.transfer import fetch
+from tokmill.corpus.download.transfer import Remote, fetch
 
 ENDPOINT = "https://datasets-server.huggingface.co"
 _PAGE_ROWS = 100

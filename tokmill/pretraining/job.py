@@ -9,9 +9,8 @@ import numpy as np
 from tokmill.core.base.errors import DataError, SettingsError, warn
 from tokmill.core.base.job import Job, Plot
 from tokmill.core.base.metrics import Metrics, input_lines, metric_key, picked, records_line
-from tokmill.core.encode.sources import load_tokenizer
+from tokmill.core.encode.sources import TOKENIZER_COPY, load_tokenizer, write_tokenizer_copy
 from tokmill.core.encode.tokenizer import Tokenizer
-from tokmill.core.encode.tokenizer_copy import TOKENIZER_COPY, write_tokenizer_copy
 from tokmill.core.engine import origins
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.files import SPLITS

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from tokmill.core.base.kernel import Array
-from tokmill.core.encode.tokenizer_copy import TOKENIZER_COPY
+from tokmill.core.encode.sources import TOKENIZER_COPY
 from tokmill.core.engine.origins import Origins
 from tokmill.core.store.arrays import read_blocks
 from tokmill.core.store.manifest import Manifest

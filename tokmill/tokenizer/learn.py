@@ -17,11 +17,10 @@ from tokmill.core.text.chat_template import CHATML, MARKERS, is_jinja, read_temp
 from tokmill.core.text.patterns import PATTERNS, SUPERWORD_PATTERNS
 from tokmill.core.text.special_tokens import default_eos, default_pad
 from tokmill.core.text.tokenizer_json import adding_first, pre_tokenizer_for
-from tokmill.tokenizer.bpe.merges import Limits, parity_merges
+from tokmill.tokenizer.bpe.merges import Limits, Pair, Vocabulary, parity_merges
 from tokmill.tokenizer.bpe.pretokenizer import splitter_for
 from tokmill.tokenizer.bpe.start import Start, from_bytes
 from tokmill.tokenizer.bpe.superwords import count_superwords, superword_merges, within_phrases
-from tokmill.tokenizer.bpe.vocabulary import Pair, Vocabulary
 from tokmill.tokenizer.bpe.word_counts import WordCounts, pooled, whole_weights
 from tokmill.tokenizer.count.corpus import Corpus, check_holdout, corpus_summary, read_corpus, write_evidence
 

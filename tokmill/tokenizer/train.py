@@ -16,7 +16,7 @@ from tokmill.tokenizer.bpe.start import Start, from_bytes, from_tokenizer
 from tokmill.tokenizer.bpe.word_counts import WordCounts
 from tokmill.tokenizer.count.cap import is_past_the_cap
 from tokmill.tokenizer.count.corpus import read_corpus
-from tokmill.tokenizer.count.counting import count_corpus
+from tokmill.tokenizer.count.job import count_corpus
 from tokmill.tokenizer.count.settings import CountSettings
 from tokmill.tokenizer.learn import Learned, LearnSettings, SizeSettings, learn, start_of, tokenizer_summary
 

@@ -19,9 +19,9 @@ from tests.support import run, write_jsonl
 from tokmill import DataError, SettingsError
 from tokmill.core.base.decoding import decode
 from tokmill.core.base.errors import for_terminal
-from tokmill.core.read.arrow_values import SPARSE
 from tokmill.core.read.batch import Columns, Rows
-from tokmill.core.read.decompress import blocks_of, compression_of
+from tokmill.core.read.stream import blocks_of, compression_of
+from tokmill.core.read.tables import SPARSE
 from tokmill.core.read.template import TextTemplate
 
 UNQUOTED = 'id\ttext\n1\t"Stop, he said\n2\tand then\n3\tit was 5"\n'

@@ -9,7 +9,6 @@ import numpy as np
 from tokmill.core.base.kernel import Array, kernel
 from tokmill.core.base.kernel_intrinsics import load64
 
-CODE_POINTS = 0x110000
 HIGH_BITS = np.uint64(0x8080808080808080)
 
 

@@ -6,15 +6,16 @@ most of a model's options. So this is a list of what is allowed, and all else is
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
-from tokmill.core.encode.digits import isolates_digits
 from tokmill.core.text.byte_alphabet import SYMBOLS
 from tokmill.core.text.patterns import PATTERNS
-from tokmill.core.text.tokenizer_json import pre_tokenizer_steps
+from tokmill.core.text.pretokenize_gpt2 import NUMBER, classes
+from tokmill.core.text.tokenizer_json import steps_of
 
 _MOST_IDS = 2**21
 _SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -47,9 +48,11 @@ _BYTE_TOKENS = [f"<0x{byte:02X}>" for byte in range(256)]
 _LIKE_BYTE_TOKEN = re.compile("<0x[0-9a-fA-F+]{2}>")
 _FOREIGN = re.compile(f"[^{re.escape(SYMBOLS)}]")
 
+_DIGITS = {"type": "Digits", "individual_digits": True}
+
 
 class NotKnownToAgree(Exception):
-    """Its text says why, as in "its normaliser is NFKC"."""
+    """Keeps a tokenizer off the fast path. Its text says why, as in "its normaliser is NFKC"."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,7 @@ class _File(msgspec.Struct):
 
 
 def agreed(reference: Any, text: str, vocabulary: dict[str, int], added: dict[int, Any]) -> Agreed:
-    """`reference` is `text` as `tokenizers` loaded it. Raises `NotKnownToAgree`."""
+    """Return the form to hand to gigatoken, or raise `NotKnownToAgree`. `reference` is `text`, loaded."""
     model = reference.model
     _require(type(model).__name__ == "BPE", f"it is a {type(model).__name__} model")
     _require(not model.continuing_subword_prefix and not model.end_of_word_suffix, "it marks the parts of a word")
@@ -82,7 +85,7 @@ def agreed(reference: Any, text: str, vocabulary: dict[str, int], added: dict[in
     stored = msgspec.json.decode(text, type=_File).model
     merges, results = _merges(stored.merges)
     fields = {"vocab": stored.vocab, "merges": merges, "byte_fallback": model.byte_fallback}
-    normalizers, steps = normalizer_steps(reference), splitting_steps(reference)
+    normalizers, steps = loaded_steps(reference.normalizer), loaded_steps(reference.pre_tokenizer)
     document: dict[str, Any] = {"model": {"type": "BPE", "ignore_merges": model.ignore_merges, **fields}}
     suspect, free_id = _suspect_tokens(added, reference.normalizer), max(ids) + 1
 
@@ -95,7 +98,7 @@ def agreed(reference: Any, text: str, vocabulary: dict[str, int], added: dict[in
     kinds = [step["type"] for step in normalizers]
     _require(set(kinds) <= {"NFC"}, f"its normaliser is {' and '.join(kinds)}")
     contents = [token.content for token in added.values()]
-    cuts_digits = isolates_digits(steps, contents)
+    cuts_digits = _isolates_digits(steps, contents)
     document["pre_tokenizer"] = _byte_level_split(steps[1:] if cuts_digits else steps, contents)
 
     # gigatoken needs all 256 bytes: those that the vocabulary lacks get ids that are suspect. And it would take a token
@@ -108,17 +111,9 @@ def agreed(reference: Any, text: str, vocabulary: dict[str, int], added: dict[in
     return Agreed(document, True, bool(kinds), cuts_digits, [*suspect, *lacking.values()], free_id + len(lacking))
 
 
-def normalizer_steps(reference: Any) -> list[dict[str, Any]]:
-    def steps(normalizer: dict[str, Any]) -> list[dict[str, Any]]:
-        is_sequence = normalizer["type"] == "Sequence"
-        return [step for part in normalizer["normalizers"] for step in steps(part)] if is_sequence else [normalizer]
-
-    return [] if reference.normalizer is None else steps(json.loads(reference.normalizer.__getstate__()))
-
-
-def splitting_steps(reference: Any) -> list[dict[str, Any]]:
-    splitter = reference.pre_tokenizer
-    return [] if splitter is None else pre_tokenizer_steps(json.loads(splitter.__getstate__()))
+def loaded_steps(part: Any) -> list[dict[str, Any]]:
+    """Return the steps of a loaded normaliser or pre-tokenizer, as tokenizer.json has them."""
+    return [] if part is None else steps_of(json.loads(part.__getstate__()))
 
 
 def _require(holds: object, reason: str) -> None:
@@ -134,7 +129,7 @@ def _pairs(stored: msgspec.Raw) -> list[tuple[str, str]]:
 
 
 def _merges(stored: msgspec.Raw) -> tuple[Any, set[str]]:
-    """The merges for gigatoken, and the tokens that they make."""
+    """Return the merges for gigatoken, and the tokens that they make."""
     pairs = _pairs(stored)
     results = set(map("".join, pairs))
     if len(results) == len(pairs):
@@ -144,6 +139,13 @@ def _merges(stored: msgspec.Raw) -> tuple[Any, set[str]]:
     distinct = list(dict.fromkeys(reversed(pairs)))[::-1]
     _require(len(results) > 1 or len(distinct) == 1, "all its merges make one token")
     return [*distinct, distinct[0]], results
+
+
+def _isolates_digits(steps: list[dict[str, Any]], added: Iterable[str]) -> bool:
+    """Tell whether the first step is a `Digits` that we can apply ourselves, without cutting an added token."""
+    if len(steps) != 2 or steps[0] != _DIGITS or steps[1].get("add_prefix_space", True):
+        return False
+    return not any(classes()[ord(character)] == NUMBER for token in added for character in token)
 
 
 def _byte_level_split(steps: list[dict[str, Any]], added: list[str]) -> dict[str, Any]:
@@ -192,7 +194,7 @@ def _check_byte_fallback(
 
 
 def _suspect_tokens(added: dict[int, Any], normalizer: Any) -> list[int]:
-    """The added tokens that `tokenizers` may match otherwise than by the leftmost and longest text.
+    """Return the added tokens that `tokenizers` may match otherwise than by the leftmost and longest text.
 
     It looks for those marked `normalized` last, between the others, and in the normalised text.
     """

@@ -1,7 +1,8 @@
-"""Encoding through gigatoken, and the texts on which it could differ from `tokenizers`."""
+"""Encoding through gigatoken, the texts on which it could differ from `tokenizers`, and a running check of the rest."""
 
 import functools
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from tokmill.core.base.kernel_intrinsics import load64
 from tokmill.core.base.ragged import Ragged, Texts
 from tokmill.core.base.utf8 import HIGH_BITS, code_point, load_table
 from tokmill.core.encode.agreement import Agreed
-from tokmill.core.encode.digits import cut_at_digits
+from tokmill.core.text.pretokenize_gpt2 import NUMBER, classes
 
 # Bits of doubtful.json. The two libraries have different Unicode tables, which agree on all else.
 UNASSIGNED = 1  # in Unicode 14
@@ -24,6 +25,10 @@ COMPOSABLE = 2  # NFC may change or move it
 # awkward, 0.14 s. As U+10FFFF is unassigned, a text that holds it is doubtful, and never joined.
 _JOINT = "\U0010ffff"
 _JOINT_BYTES = np.frombuffer(_JOINT.encode(), np.uint8)
+
+_CHECKED_SHARE = 2048  # one byte in so many: `tokenizers` is a hundred times slower
+_CHECKED_FIRST_BYTES = 4096
+_EXCERPT_BYTES = 2048
 
 
 class FastEncoder:
@@ -37,7 +42,7 @@ class FastEncoder:
         self._suspect = _flags(form.suspect_ids, self._joint_id) if form.suspect_ids else None
 
     def encode(self, texts: Texts, specials: bool) -> tuple[Ragged, Array]:
-        """The ids, and the indexes of the texts whose ids are not to be trusted."""
+        """Return the ids, and the indexes of the texts whose ids are not to be trusted."""
         doubtful = np.zeros(len(texts), bool)
         if self._form.byte_level:
             _mark_doubtful(texts.values, texts.offsets, _doubtful_code_points(), self._doubts, doubtful)
@@ -64,7 +69,7 @@ class FastEncoder:
             return Ragged(np.asarray(layout.content.data), np.asarray(layout.offsets.data, np.int64))
         if not self._form.cuts_digits:
             return self._encode_joined(texts, specials)
-        pieces, firsts = cut_at_digits(texts)
+        pieces, firsts = _cut_at_digits(texts)
         ids = self._encode_joined(pieces, specials)
         return Ragged(ids.values, ids.offsets[firsts])
 
@@ -92,6 +97,42 @@ class FastEncoder:
                 document = msgspec.json.encode(self._form.document | {"added_tokens": added})
                 self._engines[specials] = gigatoken.Tokenizer.from_json(document)
             return self._engines[specials]
+
+
+class Recheck:
+    """Compares gigatoken with `tokenizers` on the first few texts, and then on a fixed share of the bytes."""
+
+    def __init__(self, encode_slowly: Callable[[Texts], Ragged]) -> None:
+        self._encode_slowly = encode_slowly
+        self._owed = float(_CHECKED_FIRST_BYTES)
+        self._lock = threading.Lock()
+
+    def differing(
+        self, texts: Texts, ids: Ragged, encode_fast: Callable[[Texts], Ragged], comparable: Callable[[Ragged], Array]
+    ) -> str | None:
+        """Return a sampled text that `tokenizers` encodes otherwise, or None. `comparable` masks rows of its ids."""
+        with self._lock:
+            self._owed += len(texts.values) / _CHECKED_SHARE
+            if self._owed <= 0 or not len(texts.values):
+                return None
+            usual = min(len(texts.values) / len(texts), _EXCERPT_BYTES)
+            count = min(len(texts), int(self._owed / usual) + 1)
+            places = (2 * np.arange(count) + 1) * len(texts.values) // (2 * count)
+            rows, firsts = np.unique(np.searchsorted(texts.offsets, places, "right") - 1, return_index=True)
+            self._owed -= int(np.minimum(texts.lengths[rows], _EXCERPT_BYTES).sum())
+
+        # Of a long text, an excerpt goes through both.
+        sample, ours = texts.take(rows), ids.take(rows)
+        if len(long := np.flatnonzero(sample.lengths > _EXCERPT_BYTES)):
+            starts = np.minimum(places[firsts], texts.offsets[rows + 1] - _EXCERPT_BYTES)[long]
+            cut = (texts.values[at : at + _EXCERPT_BYTES].tobytes() for at in starts)
+            excerpts = Texts.of(each.decode(errors="ignore") for each in cut)
+            sample, ours = sample.replace(long, excerpts), ours.replace(long, encode_fast(excerpts))
+        theirs = self._encode_slowly(sample)
+        for row in np.flatnonzero(comparable(theirs)).tolist():
+            if not np.array_equal(ours.row(row), theirs.row(row)):
+                return sample.row(row).tobytes().decode()
+        return None
 
 
 @functools.cache
@@ -139,4 +180,24 @@ def _mark_doubtful(data: Array, offsets: Array, table: Array, doubts: int, doubt
             if table[point] & doubts:
                 doubtful[row] = True
                 break
+    return 0
+
+
+def _cut_at_digits(texts: Texts) -> tuple[Texts, Array]:
+    """Return the pieces of `Digits`, and each text's first: ['a12', 'b'] -> ['a', '1', '2', 'b'] and [0, 3, 4]."""
+    cuts = np.zeros(len(texts.values) + 1, bool)
+    cuts[texts.offsets] = True
+    _mark_digits(texts.values, classes(), cuts)
+    offsets = np.flatnonzero(cuts)
+    return Texts(texts.values, offsets), np.searchsorted(offsets, texts.offsets)
+
+
+@kernel
+def _mark_digits(data: Array, classes: Array, cuts: Array) -> int:
+    at = 0
+    while at < len(data):
+        point, following = code_point(data, at)
+        if classes[point] == NUMBER:
+            cuts[at] = cuts[following] = True
+        at = following
     return 0

@@ -9,7 +9,7 @@ import numpy as np
 
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Texts
-from tokmill.core.encode.agreement import SPLITS, normalizer_steps, splitting_steps
+from tokmill.core.encode.agreement import SPLITS, loaded_steps
 from tokmill.core.text.patterns import PATTERNS, SUPERWORD_PATTERNS
 
 PIECE_BYTES = 2**16
@@ -30,18 +30,18 @@ _LOCAL = {
 
 
 class Cutter:
-    """A model encodes each word alone. So a cut is safe where the two sides give the words that they give together."""
+    """Cuts a text where the two sides give the words that they give together, as a model encodes each word alone."""
 
     def __init__(self, reference: Any, added: Iterable[str]) -> None:
         self._normalizer, self._splitter = reference.normalizer, reference.pre_tokenizer
         self._added = list(added)
-        steps = [*normalizer_steps(reference), *splitting_steps(reference)]
+        steps = [*loaded_steps(self._normalizer), *loaded_steps(self._splitter)]
         self._is_local = self._splitter is not None and all(
             step["type"] != "FixedLength" and step.get("pattern", {}).get("Regex", " {2,}") in _LOCAL for step in steps
         )
 
     def cut(self, texts: Texts) -> tuple[Texts, Array]:
-        """The pieces, and the piece at which each text starts."""
+        """Return the pieces, and the index of the piece at which each text starts."""
         cuts: list[int] = []
         for row in np.flatnonzero(texts.lengths > 2 * PIECE_BYTES).tolist() if self._is_local else ():
             starts = range(texts.offsets[row] + PIECE_BYTES, texts.offsets[row + 1] - PIECE_BYTES, PIECE_BYTES)
@@ -52,7 +52,7 @@ class Cutter:
         return Texts(texts.values, np.sort(np.concatenate([texts.offsets, cuts]))), firsts
 
     def _place(self, data: Array, start: int) -> int | None:
-        """A safe cut soon after `start`."""
+        """Return a safe cut soon after byte `start`, or None."""
         while data[start] & 0xC0 == 0x80:
             start += 1
         text = data[start : start + _SEARCHED_BYTES].tobytes().decode(errors="ignore")

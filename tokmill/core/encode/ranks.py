@@ -11,7 +11,7 @@ from tokmill.core.base.errors import DataError, first_line
 from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.core.text.byte_alphabet import SYMBOLS, token_bytes, token_text
 from tokmill.core.text.patterns import PATTERNS
-from tokmill.core.text.tokenizer_json import empty_byte_level_bpe, pre_tokenizer_for, pre_tokenizer_steps
+from tokmill.core.text.tokenizer_json import empty_byte_level_bpe, pre_tokenizer_for, steps_of
 
 # Texts that tell apart the split patterns that there are.
 _PROBES = (
@@ -87,7 +87,7 @@ def _ranks(model: dict[str, Any], tokenizer: Tokenizer) -> dict[bytes, int]:
 def _pattern(document: dict[str, Any]) -> str:
     if document["normalizer"]:
         raise _Unfit("it normalises text, which tiktoken never does")
-    match pre_tokenizer_steps(document["pre_tokenizer"]):
+    match steps_of(document["pre_tokenizer"]):
         case [{"type": "ByteLevel", "add_prefix_space": False, "use_regex": True}]:
             return PATTERNS["gpt2"]
         case [

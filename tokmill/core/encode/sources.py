@@ -1,4 +1,4 @@
-"""Where a TOKENIZER argument leads: a file or a folder, the Hub or tiktoken."""
+"""Where a TOKENIZER argument leads: a file or a folder, the Hub, tiktoken, or the copy in a folder of token ids."""
 
 import re
 from pathlib import Path
@@ -9,6 +9,7 @@ from tokmill.core.base.hub import model_snapshot
 from tokmill.core.encode.model_folder import FILES, MODEL
 from tokmill.core.encode.ranks import Ranked
 from tokmill.core.encode.tokenizer import Tokenizer
+from tokmill.core.store.folder import Folder
 from tokmill.core.store.manifest import MANIFEST, is_ours, open_output
 from tokmill.core.text.patterns import PATTERNS
 
@@ -16,6 +17,8 @@ GPT2 = "openai-community/gpt2@607a30d783dfa663caf39e06633721c8d4cfcd7e"
 TIKTOKEN_NAMES = ("gpt2", "cl100k_base", "o200k_base")
 
 _HUB_ID = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@(.+))?")
+
+TOKENIZER_COPY = "tokenizer"
 
 
 def load_tokenizer(named: str) -> Tokenizer:
@@ -34,13 +37,13 @@ def load_tokenizer(named: str) -> Tokenizer:
 
 
 def is_hub_id(named: str) -> bool:
-    """Whether a name is the Hub's owner/name[@revision]. With a folder `owner` here, it is a mistyped path."""
+    """Tell whether a name is the Hub's owner/name[@revision]. With a folder `owner` here, it is a mistyped path."""
     path = local_path(named)
     return bool(_HUB_ID.fullmatch(named)) and path.suffix != ".json" and not path.parent.is_dir()
 
 
 def load_published(named: str) -> Tokenizer:
-    """A Hub id or a tiktoken name, whatever files there are here."""
+    """Load a Hub id or a tiktoken name, whatever files there are here."""
     if named in TIKTOKEN_NAMES[1:]:
         return _from_tiktoken(named)
     hub_id = _HUB_ID.fullmatch(GPT2 if named == "gpt2" else named)
@@ -69,6 +72,16 @@ def _local(path: Path) -> Tokenizer:
 def files_in(folder: Path) -> dict[str, bytes]:
     paths = (path for pattern in FILES for path in sorted(folder.glob(pattern)) if path.is_file())
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+def write_tokenizer_copy(folder: Folder, tokenizer: Tokenizer) -> None:
+    """Copy the tokenizer into a folder of token ids, so that the ids can always be read."""
+    for name, content in tokenizer.files.items():
+        folder.create(f"{TOKENIZER_COPY}/{name}").write(content)
+
+
+def read_tokenizer_copy(folder: Path) -> Tokenizer:
+    return load_tokenizer(str(folder.absolute() / TOKENIZER_COPY))
 
 
 def _from_tiktoken(name: str) -> Tokenizer:

@@ -19,10 +19,9 @@ from tokmill.core.base.ragged import Ragged, Texts
 from tokmill.core.encode import model_folder
 from tokmill.core.encode.agreement import NotKnownToAgree, agreed
 from tokmill.core.encode.control_tokens import out_of_reach, within_reach
-from tokmill.core.encode.fast import FastEncoder
+from tokmill.core.encode.fast import FastEncoder, Recheck
 from tokmill.core.encode.long_texts import Cutter
 from tokmill.core.encode.model_folder import CHAT_TEMPLATE, CONFIG, EXTRA, MODEL, ModelFolder
-from tokmill.core.encode.recheck import Recheck
 from tokmill.core.text.special_tokens import default_eos, default_pad
 
 __all__ = ["CHAT_TEMPLATE", "CONFIG", "MODEL", "Tokenizer"]

@@ -7,8 +7,8 @@ from typing import Any
 
 from tokmill.core.engine.code_key import code_key, modules_held_by
 from tokmill.core.engine.ordered import map_on_files
-from tokmill.core.engine.part_file import Chunk, PartReader, PartWriter
-from tokmill.core.engine.part_store import PART, NewFile, PartStore, name_of
+from tokmill.core.engine.part_file import Chunk, NewPart, PartReader
+from tokmill.core.engine.part_store import PART, PartStore, name_of
 from tokmill.core.engine.parts import Part
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.files import InputFile
@@ -43,14 +43,9 @@ class Joined:
 
     def make(self) -> Chunk:
         chunk = self.join(chunk for branch in self.branches for chunk in branch.chunks())
-        file = NewFile(self.store, self.name)
-        try:
-            writer = PartWriter(file.write, self.name)
-            writer.add(chunk)
-            writer.close(None)
-            file.publish()
-        finally:
-            file.discard()
+        with contextlib.closing(NewPart(self.store, self.name)) as stored:
+            stored.add(chunk)
+            stored.finish()
         return chunk
 
 

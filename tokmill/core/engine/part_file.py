@@ -1,7 +1,7 @@
 """A part's file: arrays end to end, then an index in JSON. It holds data alone, and every byte is under a checksum."""
 
 import struct
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, BinaryIO
 
 import msgspec
@@ -10,6 +10,7 @@ import xxhash
 
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Ragged, Texts
+from tokmill.core.engine.part_store import NewFile, PartStore
 
 Chunk = dict[str, Any]
 """What a step makes of one unit: arrays, `Ragged`, `Texts`, JSON values, and dicts of those."""
@@ -22,17 +23,21 @@ class Damaged(Exception):
     pass
 
 
-class PartWriter:
-    def __init__(self, write: Callable[[Any], object], name: str) -> None:
-        self._write, self._name, self._size = write, name, 0
+class NewPart(NewFile):
+    """Writes a part's file. Unless `finish` is reached, `close` leaves nothing behind."""
+
+    def __init__(self, store: PartStore, name: str) -> None:
+        super().__init__(store, name)
+        self._size = 0
         self._chunks: list[dict[str, Any]] = []
 
     def add(self, chunk: Chunk) -> None:
         self._chunks.append({name: self._stored(value) for name, value in chunk.items()})
 
-    def close(self, account: Any) -> None:
+    def finish(self, account: Any = None) -> None:
         index = msgspec.json.encode({"account": account, "chunks": self._chunks})
-        self._write(index + _END.pack(len(index), _checksum(self._name, index)))
+        self.write(index + _END.pack(len(index), _checksum(self._name, index)))
+        self.publish()
 
     def _stored(self, value: Any) -> list[Any]:
         if isinstance(value, Ragged):
@@ -42,7 +47,7 @@ class PartWriter:
         if not isinstance(value, np.ndarray):
             return ["json", value.item() if isinstance(value, np.generic) else value]
         data = np.ascontiguousarray(value).reshape(-1).view(np.uint8).data
-        self._write(data)
+        self.write(data)
         start, self._size = self._size, self._size + len(data)
         dtype = np.lib.format.dtype_to_descr(value.dtype)
         return ["array", dtype, value.shape, start, xxhash.xxh3_64_intdigest(data)]

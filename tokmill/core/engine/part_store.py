@@ -170,9 +170,10 @@ class NewFile:
         except Exception as error:
             self._store.turn_off(error)
         finally:
-            self.discard()
+            self.close()
 
-    def discard(self) -> None:
+    def close(self) -> None:
+        """Remove what was written, unless it is published."""
         if self._file:
             with contextlib.suppress(Exception):
                 self._file.close()

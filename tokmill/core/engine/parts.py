@@ -26,8 +26,8 @@ from tokmill.core.base.errors import DataError
 from tokmill.core.engine.code_key import code_key, modules_held_by
 from tokmill.core.engine.input_hashes import Stamp, check_unchanged, hash_of, stamped
 from tokmill.core.engine.ordered import Shared, ordered_map, thread_map, workers_sharing
-from tokmill.core.engine.part_file import Chunk, PartReader, PartWriter
-from tokmill.core.engine.part_store import PART, NewFile, PartStore, name_of
+from tokmill.core.engine.part_file import Chunk, NewPart, PartReader
+from tokmill.core.engine.part_store import PART, PartStore, name_of
 from tokmill.core.engine.progress import progress
 from tokmill.core.engine.reading import Done, Reading, Wanted, want_of
 from tokmill.core.read.batch import Batch, Tally
@@ -203,19 +203,14 @@ class _Scanner:
 
 def _written(part: Part, results: Iterable[tuple[Chunk, Tally]], account: Tally) -> Iterator[tuple[Chunk, Tally]]:
     """Pass the results on, and store them once the last has come."""
-    file = NewFile(part.store, part.name)
-    try:
-        writer = PartWriter(file.write, part.name)
+    with contextlib.closing(NewPart(part.store, part.name)) as stored:
         for chunk, tally in results:
             chunk = chunk | {"first": account.read}
             account.add(tally)
-            writer.add(chunk)
+            stored.add(chunk)
             yield chunk, tally
         check_unchanged(part.file, part.stamp)
-        writer.close(account)
-        file.publish()
-    finally:
-        file.discard()
+        stored.finish(account)
 
 
 def _as_counter(kind: type, value: Any) -> Any:

@@ -19,8 +19,7 @@ from tokmill.core.engine.lineage import claimed_lineages, is_intact
 from tokmill.core.engine.ordered import ordered_map, thread_map
 from tokmill.core.engine.part_store import USE, PartStore, name_of
 from tokmill.core.engine.progress import progress
-from tokmill.core.read.batch import Batch, Tally, Want
-from tokmill.core.read.column_check import ColumnCheck
+from tokmill.core.read.batch import Batch, ColumnCheck, Tally, Want
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.formats import units_of
 from tokmill.core.read.listing import Listing, list_input
@@ -184,7 +183,8 @@ class Reading:
 
     def warn_of_rejects(self) -> None:
         if self.rejects:
-            warn(f"{len(self.rejects):,} bad record(s) were left out, the first at {_where(self.rejects[0])}")
+            first = "{file}:{line}: {reason}".format_map(self.rejects[0])
+            warn(f"{len(self.rejects):,} bad record(s) were left out, the first at {first}")
 
     def inputs(self) -> dict[str, str]:
         """Return the SHA-256 of each file that was read, by its name within INPUT. None may have changed since."""
@@ -261,7 +261,3 @@ def _run(work: Work[Result], task: tuple[Unit, Want, tuple[Any, ...]]) -> tuple[
     unit, want, plan = task
     batch = unit.load(want)
     return work(batch, *plan), batch.tally
-
-
-def _where(reject: dict[str, Any]) -> str:
-    return f"{reject['file']}:{reject['line']}: {reject['reason']}"

@@ -4,15 +4,27 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 
-from tokmill.core.base.errors import some_of
-from tokmill.core.read.chosen_splits import choose, own_splits, parse_splits
+from tokmill.core.base.errors import SettingsError, some_of
 from tokmill.core.read.files import SPLITS, stem_of
-from tokmill.core.read.settings import ReadSettings
-from tokmill.core.read.split_words import SEPARATORS, Found, held_out_step, hub_splits, role_of, without_split_word
+from tokmill.core.read.settings import ReadSettings, parse_splits
+from tokmill.core.read.split_words import (
+    SEPARATORS,
+    WORDS,
+    Found,
+    held_out_step,
+    hub_splits,
+    role_of,
+    without_shard_number,
+    without_split_word,
+)
 from tokmill.core.read.walk import folders_above
 
 _ALL_TRAIN = "--splits none makes all of it train"
+
+
+_REST = "*"  # in `splits`, all the files that it does not name
 
 
 @dataclass
@@ -30,7 +42,7 @@ def assign(found: Mapping[str, Found | None], settings: ReadSettings, *, is_fold
         return Assignment(dict.fromkeys(found, "train"))
     if chosen is None:
         return _as_found(found, settings.input, _holding_out(found, {}))
-    splits = choose(chosen, found, settings.input)
+    splits = _choose(chosen, found, settings.input)
     others = {name: each for name, each in found.items() if name not in splits}
     remedy = _holding_out(others, chosen)
     if "train" not in chosen:  # it is what it would be without the others
@@ -44,6 +56,42 @@ def assign(found: Mapping[str, Found | None], settings: ReadSettings, *, is_fold
     assignment = _as_found(others, settings.input, remedy)
     assignment.splits |= splits
     return assignment
+
+
+def _choose(chosen: dict[str, list[str]], found: Mapping[str, Found | None], where: str) -> dict[str, str]:
+    """Return the split of each file that `chosen` names: by its own split, or by a name or pattern in its path."""
+    own = own_splits(found)
+    splits: dict[str, str] = {}
+    for split, wanted in ((split, name) for split, names in chosen.items() for name in names if name != _REST):
+        names = own.get(wanted) or [name for name in found if _is_called(name, wanted)]
+        if not (names := names or own.get(WORDS.get(wanted, ""), [])):
+            has = f"its splits are {some_of(own, 20)}, and " if own else ""
+            raise SettingsError(
+                f"{where}: has no split, folder or file {wanted!r}; {has}its files are {some_of(found)}"
+            )
+        for name in names:
+            if splits.setdefault(name, split) != split:
+                raise SettingsError(f"{where}: splits makes {name} both {splits[name]} and {split}; name it once")
+    rest = [split for split, names in chosen.items() if _REST in names]
+    if len(rest) > 1:
+        raise SettingsError(f"splits gives the rest, *, to both {rest[0]} and {rest[1]}; give it to one")
+    return dict.fromkeys(found if rest else (), rest[0] if rest else "") | splits
+
+
+def own_splits(found: Mapping[str, Found | None]) -> dict[str, list[str]]:
+    """Return the files of each split, by the dataset's own name for it."""
+    own: dict[str, list[str]] = {}
+    for name, each in found.items():
+        for split in each.splits if each and (each.is_declared or len(each.splits) == 1) else ():
+            own.setdefault(split, []).append(name)
+    return own
+
+
+def _is_called(name: str, wanted: str) -> bool:
+    stem, wanted = stem_of(name), wanted.removeprefix("./").rstrip("/")
+    forms = (name, stem, without_shard_number(stem))
+    steps = {step for form in forms for step in (form, *form.split("/"))}
+    return name.startswith(f"{wanted}/") or wanted in steps or any(fnmatchcase(step, wanted) for step in steps)
 
 
 def _as_found(found: Mapping[str, Found | None], where: str, remedy: str) -> Assignment:

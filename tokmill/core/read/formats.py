@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tokmill.core.read import delimited, json_lines, plain_text, tables
+from tokmill.core.read import delimited, json_files, plain_text, tables
 from tokmill.core.read.batch import Want
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.settings import ReadSettings
@@ -11,7 +11,7 @@ from tokmill.core.read.unit import Unit, UnitSize
 _READERS = {
     "parquet": tables.parquet_units,
     "arrow": tables.arrow_units,
-    "json": json_lines.units,
+    "json": json_files.units,
     "csv": delimited.units,
     "tsv": delimited.units,
     "text": plain_text.units,

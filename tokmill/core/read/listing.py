@@ -1,19 +1,49 @@
-"""The files of an INPUT: which they are, in what order, and their formats, sources and splits."""
+"""The files of an INPUT: which are data and which were left beside it, and their formats, sources and splits."""
 
 import os
-from collections import Counter
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
+from tokmill.core.base.decoding import codec_of
 from tokmill.core.base.errors import DataError, SettingsError, some_of, suggest, warn
+from tokmill.core.base.filesystem import is_url, local_path, open_binary
 from tokmill.core.base.metrics import Metrics, source_keys
-from tokmill.core.read.assignment import assign
+from tokmill.core.read.assignment import assign, own_splits
 from tokmill.core.read.cards import Declared, find_splits
-from tokmill.core.read.chosen_splits import own_splits
-from tokmill.core.read.data_files import KNOWN, data_files, warn_of_likely_mistakes
-from tokmill.core.read.files import SPLITS, InputFile, kind_of, stem_of
-from tokmill.core.read.settings import ReadSettings
+from tokmill.core.read.files import COMPRESSIONS, FORMATS, SPLITS, InputFile, kind_of, stem_of
+from tokmill.core.read.settings import ReadOptions, ReadSettings
 from tokmill.core.read.split_words import names_a_split, without_shard_number, without_split_word
-from tokmill.core.read.walk import walk
+from tokmill.core.read.stream import naming_faults
+from tokmill.core.read.walk import Tree, folder_and_base, folders_above, walk
+
+_KNOWN = (
+    f"tokmill reads {' '.join(FORMATS)}, the text ones also as {' '.join(COMPRESSIONS)}, "
+    "and with --whole-files any text file"
+)
+
+_BOOKKEEPING = re.compile(
+    r"""(^|/)(
+        (_temporary|_delta_log|_spark_metadata|_symlink_format_manifest)/  # Hadoop, Spark and Delta Lake
+        | (_SUCCESS|_(common_)?metadata|_(started|committed)_\w+|[^/]*_\$folder\$)$
+        | (dataset_(info|infos|dict)\.json|dummy_data\.zip|\.huggingface\.yaml)$  # datasets
+        | (?i:thumbs\.db|desktop\.ini)$
+    )""",
+    re.VERBOSE,
+)
+_SAVED_BY_DATASETS = re.compile(r"state\.json|cache-[0-9a-f]{16}(_\d+_of_\d+)?\.arrow")  # `map` leaves the caches
+_README_OR_LICENSE = re.compile(r"(readme|licen[cs]e)(\.(md|txt|text|rst))?", re.IGNORECASE)
+# Less sure, so they are named. In small letters `notice.txt` and `license_texts.txt` are data.
+_NOTE = re.compile(
+    r"""(README|LICEN[CS]ES?|COPYING|NOTICE|CHANGELOG|CITATION|AUTHORS|CONTRIBUTING|CODE_OF_CONDUCT|(MD5|SHA\d+)SUMS)
+        ([-_.].*)? | (?i:(readme|licen[cs]e)[-_.].*\.md) | requirements\.txt""",
+    re.VERBOSE,
+)
+_IGNORED_BY_DATASETS = re.compile(r"(^|/)(__[^/]*/|config\.json$)")
+# What is no document though it may hold no NUL: backups, unfinished downloads, pointers, checksums and PDF.
+_NO_DOCUMENT = re.compile(r"(~|\._COPYING_|\.(bak|orig|tmp|part|incomplete|dvc|lock|crc|md5|sha\d+|pdf))$", re.I)
 
 
 @dataclass
@@ -74,11 +104,11 @@ def list_input(settings: ReadSettings, out: str | None = None) -> Listing:
     """List the data files of `settings.input`. `out` is the job's own folder, which is never its input."""
     tree = walk(settings.input)
     if tree.is_folder:
-        formats = data_files(tree, settings, out)
+        formats = _data_files(tree, settings, out)
     else:
         formats = {name: kind_of(name)[0] or ("text" if settings.whole_files else "") for name in tree.sizes}
         if not all(formats.values()):
-            raise DataError(f"{settings.input}: unknown kind of file; {KNOWN}")
+            raise DataError(f"{settings.input}: unknown kind of file; {_KNOWN}")
     found = find_splits(tree, list(formats), settings.config)
     assignment = assign(found, settings, is_folder=tree.is_folder)
     if unchosen := [name for name in found if name not in assignment.splits]:
@@ -101,7 +131,7 @@ def list_input(settings: ReadSettings, out: str | None = None) -> Listing:
         )
     if settings.reads_documents:
         source_keys(file.source for file in files.values())
-    warn_of_likely_mistakes(tree, list(files.values()), settings)
+    _warn_of_likely_mistakes(tree, list(files.values()), settings)
 
     is_declared = len(found) == 1 or all(each and each.is_declared for each in found.values())
     own = own_splits(found) if settings.splits is None else {}
@@ -123,3 +153,104 @@ def _hub_languages(found: Declared) -> set[str]:
 def _as_text(name: str) -> str:
     """Return a file's name as text for JSON, whatever the locale, with escapes for bytes that are no UTF-8."""
     return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def _data_files(tree: Tree, options: ReadOptions, out: str | None) -> dict[str, str]:
+    """Return the format of each data file, by name, in sorted order. Warn of what is left out and could be data."""
+    _check_delta_logs(tree)
+    ours = _our_own(tree, out)
+    spark = {folder for folder, base in map(folder_and_base, tree.sizes) if base.startswith(("part-", "_SUCCESS"))}
+    formats, left_out = {}, defaultdict(list)
+    for name in sorted(tree.sizes.keys() - ours, key=os.fsencode):
+        (folder, base), (format, compression) = folder_and_base(name), kind_of(name)
+        is_saved = f"{folder}dataset_info.json" in tree.sizes and _SAVED_BY_DATASETS.fullmatch(base)
+        if is_saved or _BOOKKEEPING.search(name):
+            continue
+        is_readme = _README_OR_LICENSE.fullmatch(base)
+        if is_readme and not (options.whole_files and folder):  # there it could be meant as a document
+            continue
+        is_note = is_readme or (format in ("text", None) and not compression and _NOTE.fullmatch(base))
+        if is_note or _IGNORED_BY_DATASETS.search(name) or _is_hidden_from_spark(name, spark):
+            left_out["notes or side files (to read one, rename it)"].append(name)
+        elif format or (options.whole_files and _is_text(tree, name, options.encoding)):
+            formats[name] = format or "text"
+        else:
+            left_out["unknown kinds of file"].append(name)
+    for what, names in left_out.items():
+        warn(f"{tree.root}: left out as {what}: {some_of(names)}")
+    if not formats:
+        raise DataError(f"{tree.root}: the folder holds no data file; {_KNOWN}")
+    return formats
+
+
+def _warn_of_likely_mistakes(tree: Tree, files: Sequence[InputFile], options: ReadOptions) -> None:
+    """Warn of files that are read as asked, but probably not as meant: twice, as data, or line by line."""
+    forms: dict[object, list[str]] = defaultdict(list)
+    for file in files:
+        if kind_of(file.name)[0]:
+            forms[file.stem].append(file.name)
+        if not is_url(file.location):  # a link such as `latest`, or two revisions in the Hub's cache
+            with naming_faults(file):
+                status = os.stat(file.location)
+            forms[status.st_dev, status.st_ino or file.name].append(file.name)
+    if twice := [" and ".join(names) for names in forms.values() if len(names) > 1]:
+        warn(f"{tree.root}: these are all read, so remove one if they hold the same records: {some_of(twice, 3)}")
+    texts = [file for file in files if file.format == "text" and not file.compression]
+    tables = {folder_and_base(file.name)[0] for file in files if file.format != "text"}
+    if cards := [f.name for f in texts if f.name.endswith(".md") and folder_and_base(f.name)[0] in tables]:
+        warn(f"{tree.root}: these are read as data too, so move them if they are notes: {some_of(cards)}")
+    texts = [file for file in texts if not names_a_split(file.stem.rpartition("/")[2])]
+    if options.whole_files or not tree.is_folder:
+        return
+    for file in sorted(texts, key=lambda file: -file.size)[:3]:
+        with naming_faults(file), open_binary(file.location) as stored:
+            lines = stored.read(2**16).strip().splitlines()
+        if len(lines) > 3 and (len(texts) > 2 or b"" in lines or file.name.lower().endswith(".md")):
+            warn(
+                f"{tree.root}: each line of its {len(texts):,} text file(s), such as {file.name}, is read as a "
+                "document; if each file is one, pass --whole-files"
+            )
+            return
+
+
+def _is_hidden_from_spark(name: str, spark_folders: set[str]) -> bool:
+    """Tell whether Spark would skip a file: in its folders, all that starts with `_`, but a partition: `_day=1`."""
+    steps = zip(folders_above(name), name.split("/"), strict=True)
+    return any(step.startswith("_") and "=" not in step and folder in spark_folders for folder, step in steps)
+
+
+def _is_text(tree: Tree, name: str, encoding: str | None) -> bool:
+    """Tell whether a file is text, as Git does: it has no NUL in the first 8,000 bytes."""
+    if _NO_DOCUMENT.search(name) or kind_of(name)[1]:
+        return False
+    head = tree.read(name, 8000)
+    return b"\0" not in head or codec_of(head, encoding)[0].startswith(("utf-16", "utf-32"))
+
+
+def _check_delta_logs(tree: Tree) -> None:
+    """Refuse a Delta table that keeps files of old versions, which only its log tells from the present ones."""
+    for name in sorted(tree.sizes):
+        table, is_log, base = f"/{name}".partition("/_delta_log/")
+        if is_log and re.fullmatch(r"\d{20}\.json", base):
+            is_pruned = f"{name.removesuffix(base)}{0:020}.json" not in tree.sizes
+            if is_pruned or re.search(rb'(?m)^\{"remove":', tree.read(name)):
+                raise DataError(
+                    f"{tree.root}{table}: is a Delta table whose files may hold rows that were since changed or "
+                    "deleted; write its present version as plain Parquet"
+                )
+
+
+def _our_own(tree: Tree, out: str | None) -> set[str]:
+    """Return the files that tokmill wrote there and that are no data, so a second run reads what the first did."""
+    left_out: set[str] = set()
+    for folder, manifest in tree.manifests.items():
+        not_data = ["manifest.json", "rejects.jsonl", *manifest.get("details", {}).get("not_data", [])]
+        left_out |= {folder + name for name in not_data}
+        here = None if is_url(tree.root) else Path(tree.root, folder).resolve()
+        is_out = out is not None and here == local_path(out).resolve()
+        if is_out or not manifest["holds_records"]:
+            left_out |= {folder + output for output in manifest["outputs"]}
+            # Pointed straight at a folder with held-out text and no other data, a job reads that, as validation.
+            if not is_out and not folder and not any(kind_of(other)[0] for other in tree.sizes.keys() - left_out):
+                left_out -= {tree.held_out_text}
+    return left_out

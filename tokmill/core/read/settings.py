@@ -4,9 +4,9 @@ import codecs
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from tokmill.core.base.errors import SettingsError
-from tokmill.core.base.settings import Nested, Size, path_setting, setting
-from tokmill.core.read.chosen_splits import parse_splits
+from tokmill.core.base.errors import SettingsError, excerpt
+from tokmill.core.base.settings import Nested, Size, nested_pairs, path_setting, setting
+from tokmill.core.read.split_words import WORDS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,3 +55,23 @@ class ReadSettings(ReadOptions):
         if not self.input:
             raise SettingsError("input is empty; name a file, a folder or a URL")
         super().__post_init__()
+
+
+def parse_splits(value: object) -> dict[str, list[str]] | None:
+    """Parse the setting: 'train=a+b,test=c' -> {'train': ['a', 'b'], 'test': ['c']}, and 'none' -> {}."""
+    if value is None:
+        return None
+    pairs = nested_pairs(value)
+    if list(pairs) == [""] and pairs[""].strip().lower() == "none":
+        return {}
+    chosen: dict[str, list[str]] = {}
+    for key, given in pairs.items():
+        listed = given if isinstance(given, list) else str(given).split("+")
+        names = [str(name).strip() for name in listed]
+        if key.lower() not in WORDS or given is None or not all(names) or not names:
+            raise SettingsError(
+                f"splits must be none, or name what is train, validation and test, as in "
+                f"train=train_sft,test=test_sft, not {excerpt(value)}"
+            )
+        chosen.setdefault(WORDS[key.lower()], []).extend(names)
+    return chosen or None

@@ -20,7 +20,7 @@ def id_dtype(highest_id: int) -> np.dtype[Any]:
 
 
 def npy_header(dtype: Any, shape: tuple[int, ...]) -> bytes:
-    """What `numpy.save` writes before the data."""
+    """Return what `numpy.save` writes before the data."""
     header = io.BytesIO()
     described = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": tuple(map(int, shape))}
     np.lib.format.write_array_header_1_0(header, described)
@@ -28,7 +28,7 @@ def npy_header(dtype: Any, shape: tuple[int, ...]) -> bytes:
 
 
 def write_npy(folder: Files, name: str, dtype: Any, shape: tuple[int, ...], blocks: Iterable[Array]) -> str:
-    """An array that arrives in blocks of rows. Gives the file's SHA-256."""
+    """Write an array that arrives in blocks of rows, and return the file's SHA-256."""
     file = folder.create(name)
     file.write(npy_header(dtype, shape))
     for block in blocks:
@@ -41,7 +41,7 @@ def write_npz(folder: Files, name: str, arrays: Mapping[str, Array]) -> None:
 
 
 def write_csv(folder: Files, name: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """A table for a plot. A text that a spreadsheet would run as a formula gets an apostrophe before it."""
+    """Write a table for a plot. A text that a spreadsheet would run as a formula gets an apostrophe before it."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     for row in (header, *rows):
@@ -50,7 +50,7 @@ def write_csv(folder: Files, name: str, header: Sequence[str], rows: Iterable[Se
 
 
 def arrow_column(column: Ragged | Array) -> Any:
-    """Texts, rows of numbers or a flat array, for Arrow. `pyarrow.array` would import pandas: 0.27 s."""
+    """Return texts, rows of numbers or a flat array as Arrow's. `pyarrow.array` would import pandas: 0.27 s."""
     import pyarrow as pa
 
     if isinstance(column, Texts):
@@ -62,7 +62,7 @@ def arrow_column(column: Ragged | Array) -> Any:
 
 
 class ParquetFile:
-    """Rows in groups of `group_rows`, however they arrive: so neither workers nor chunk size show in the bytes."""
+    """Writes rows in groups of `group_rows`, however they arrive: so neither workers nor units show in the bytes."""
 
     def __init__(self, path: Path | io.BytesIO, group_rows: int = 2**16, **options: Any) -> None:
         self._path, self._group_rows, self._options = path, group_rows, options
@@ -82,7 +82,7 @@ class ParquetFile:
             self._flush(all_rows=False)
 
     def close(self, metadata: dict[str, str] | None = None) -> None:
-        """At least one `append`, if only of no rows, must have told the columns."""
+        """Write the last rows. At least one `append`, if only of no rows, must have told the columns."""
         self._flush(all_rows=True)
         if metadata:
             self._writer.add_key_value_metadata(metadata)
@@ -129,7 +129,7 @@ class Spool:
                 yield Ragged(np.fromfile(file, self.dtype, offsets[-1]), offsets)
 
     def write_padded(self, folder: Files, name: str, pad: int) -> str:
-        """As an array as wide as the longest row. Gives the file's SHA-256."""
+        """Write the rows as an array as wide as the longest, and return the file's SHA-256."""
         width = int(self.lengths.max(initial=0))
         blocks = (block.padded(width, pad) for block in self.blocks(max(1, _BLOCK_CELLS // max(1, width))))
         return write_npy(folder, name, self.dtype, (len(self.lengths), width), blocks)

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Protocol
@@ -59,7 +59,7 @@ class HashedFile:
             self._flushing = end
 
     def close(self) -> str:
-        """Gives the SHA-256."""
+        """Close the file, and return its SHA-256."""
         self._file.close()
         return self._digest.hexdigest()
 
@@ -172,9 +172,9 @@ class Folder(Files):
 
 
 @contextlib.contextmanager
-def output_folder(job: str, settings: Any, out: str | Path | None = None) -> Iterator[Folder]:
-    """A folder to fill and `finish`. Until then, and after any failure, `settings.out` stays as it was."""
-    named = os.fspath(settings.out if out is None else out)
+def output_folder(job: str, settings: Any) -> Iterator[Folder]:
+    """Give a folder to fill and `finish`. Until then, and after any failure, `settings.out` stays as it was."""
+    named = os.fspath(settings.out)
     if not named or is_url(named):
         raise SettingsError(f"out must be a local folder, not {named!r}; `dvc push` sends it on")
     target = local_path(named).resolve()
@@ -201,12 +201,10 @@ def _check_replaceable(job: str, settings: Any, out: Path) -> None:
     earlier = json.loads((out / MANIFEST).read_bytes()).get("job")
     if earlier != job:
         raise DataError(f"{out}: holds the output of `tokmill {earlier}`; choose another --out, or remove it")
-    for name, path in _paths_read(settings):
+    for name, field in describe(type(settings)).items():
+        if not (field.about.path and isinstance(value := getattr(settings, name), str)):
+            continue
+        path = Path(value).resolve()
         # Reading the folder `out` as INPUT leaves out what this job wrote there.
         if (path == out and name != "input") or path in {out / file for file in owned}:
             raise DataError(f"{path}: is read by this job, and would be replaced by it; choose another --out")
-
-
-def _paths_read(settings: Any) -> Sequence[tuple[str, Path]]:
-    values = {name: getattr(settings, name) for name, field in describe(type(settings)).items() if field.about.path}
-    return [(name, Path(value).resolve()) for name, value in values.items() if isinstance(value, str)]

@@ -44,7 +44,8 @@ def pre_tokenizer_for(pattern: str) -> dict[str, Any]:
     return {"type": "Sequence", "pretokenizers": [split, byte_level]}
 
 
-def pre_tokenizer_steps(pre_tokenizer: dict[str, Any] | None) -> list[dict[str, Any]]:
-    if pre_tokenizer and pre_tokenizer["type"] == "Sequence":
-        return [step for part in pre_tokenizer["pretokenizers"] for step in pre_tokenizer_steps(part)]
-    return [pre_tokenizer] if pre_tokenizer else []
+def steps_of(part: dict[str, Any] | None) -> list[dict[str, Any]]:
+    """Return the steps of a normaliser or a pre-tokenizer, with each `Sequence` flattened."""
+    if part and part["type"] == "Sequence":
+        return [step for inner in part.get("pretokenizers", part.get("normalizers", ())) for step in steps_of(inner)]
+    return [part] if part else []

@@ -6,16 +6,29 @@ The Hub's own client keeps a second copy of each file, and does not compare what
 import contextlib
 import hashlib
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from tokmill.core.base import web
 from tokmill.core.base.errors import DataError, TokmillError, first_line
 from tokmill.core.base.filesystem import is_http, open_binary, sha256_of
-from tokmill.corpus.download.listing import Remote
 
 _IDLE_ATTEMPTS = 5  # in a row that break off and gain no byte
 
 _Blocks = Iterator[tuple[int, bytes]]  # each with its place in the file
+
+
+@dataclass(frozen=True)
+class Remote:
+    """A file that a source offers, with what is known of it before it is fetched."""
+
+    name: str  # within the output folder
+    url: str
+    size: int | None
+    version: str | None = None
+    sha256: str | None = None
+    git_sha1: str | None = None
+    on_hub: bool = False
 
 
 class _BrokeOff(Exception):

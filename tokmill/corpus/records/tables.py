@@ -12,9 +12,9 @@ import pyarrow as pa
 from tokmill.core.base.errors import DataError, first_line
 from tokmill.core.base.fields import Row
 from tokmill.core.base.kernel import Array
-from tokmill.core.read.arrow_values import rows_of
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.stream import naming_faults, open_arrow
+from tokmill.core.read.tables import rows_of
 from tokmill.core.store.arrays import arrow_column
 
 CANNOT_HOLD = (pa.ArrowException, OverflowError, TypeError, ValueError)  # what Arrow raises for a value of another type

@@ -8,8 +8,8 @@ import pyarrow as pa
 from tokmill.core.base.errors import DataError, first_line
 from tokmill.core.base.fields import Row
 from tokmill.core.base.kernel import Array
-from tokmill.core.read.arrow_values import SPARSE
 from tokmill.core.read.batch import Batch
+from tokmill.core.read.tables import SPARSE
 from tokmill.corpus.records.keys import record_keys
 from tokmill.corpus.schema.row_functions import as_json, is_usable
 from tokmill.corpus.schema.value_kinds import Type

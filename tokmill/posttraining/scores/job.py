@@ -2,25 +2,67 @@
 
 import functools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from tokmill.core.base.errors import DataError, excerpt, warn
-from tokmill.core.base.fields import plain_name
+from tokmill.core.base.errors import BadRecord, DataError, SettingsError, excerpt, warn
+from tokmill.core.base.fields import Row, as_number, as_text, pick, plain_name
 from tokmill.core.base.job import Job
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.metrics import Metrics, input_lines, metric_key, picked, rounded
+from tokmill.core.base.settings import out_setting, path_setting, setting
 from tokmill.core.encode.sources import load_tokenizer
 from tokmill.core.engine.reading import Reading
-from tokmill.core.read.batch import Rows
+from tokmill.core.read.batch import Batch, Rows
 from tokmill.core.read.files import SPLITS, InputFile
+from tokmill.core.read.settings import ReadSettings
 from tokmill.core.store.arrays import Spool, id_dtype, write_npz
 from tokmill.core.store.folder import Folder, output_folder
-from tokmill.posttraining.scores.pairs import PairEncoder, padding_id
-from tokmill.posttraining.scores.ratings import encode_ratings
-from tokmill.posttraining.scores.settings import Settings
+from tokmill.posttraining.scores.pairs import PairEncoder, Pairs, padding_id
 from tokmill.posttraining.scores.verify import faults
+
+_USUAL_AXES = ("overall", "accuracy", "coverage", "coherence")
+
+
+_HIGHEST_LABEL = float(np.finfo(np.float32).max)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(ReadSettings):
+    tokenizer: str = path_setting("a tokenizer.json, a folder with one, a Hub id or a tiktoken name")
+    out: str = out_setting()
+    max_length: int = setting(300, "the most tokens in a pair, special ones included", least=2, most=2**31 - 1)
+    truncation: Literal["only_first", "longest_first"] = setting(
+        "only_first", "cut the context and keep the summary whole, or cut the longer of the two"
+    )
+    axes: tuple[str, ...] = setting(
+        (), f"the scores in label order (default: those of {' '.join(_USUAL_AXES)} that the fitting split has)"
+    )
+    scale: float = setting(10.0, "a label is its score divided by this")
+    fit_split: Literal["train", "validation", "test"] | None = setting(
+        None, "the split whose means stand in for null scores (default: train, else validation)"
+    )
+    context_column: tuple[str, ...] = setting(
+        ("info.article", "info.post"), "the context is the first of these columns that has text"
+    )
+    summary_column: str = setting("summary.text", "the column of the summary")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "axes", tuple(name.strip() for axis in self.axes for name in axis.split(",")))
+        if len({plain_name(metric_key(axis)) for axis in self.axes if axis}) < len(self.axes):
+            raise SettingsError(f"axes must be names that differ, unlike {list(self.axes)}")
+        if self.scale <= 0:
+            raise SettingsError(f"scale must be above 0, not {self.scale}")
+        if not self.context_column:
+            raise SettingsError("context_column is empty; name the column of the text that was summarised")
+
+    @property
+    def candidate_axes(self) -> tuple[str, ...]:
+        return self.axes or _USUAL_AXES
 
 
 @dataclass
@@ -79,7 +121,7 @@ def _read(
 ) -> _Split:
     split = _Split(ids, Spool(ids.path.with_suffix(".types"), np.uint8), np.zeros((0, len(settings.candidate_axes))))
     parts = [split.scores]
-    work = functools.partial(encode_ratings, settings, encoder)
+    work = functools.partial(_encode_ratings, settings, encoder)
     for done in reading.map(work, Rows(needed=(settings.summary_column,)), files, label=name):
         pairs, scores, columns = done.value
         split.columns |= dict.fromkeys(columns)
@@ -92,8 +134,62 @@ def _read(
     return split
 
 
+class _Rating(NamedTuple):
+    context: str
+    summary: str
+    scores: list[float]
+    row: Row
+
+
+def _encode_ratings(settings: Settings, encoder: PairEncoder, batch: Batch) -> tuple[Pairs, Array, list[str]]:
+    """Return a unit's pairs, their scores by candidate axis (NaN for null) and, if an axis has none, its columns."""
+    parsed = [rating for _, rating in batch.parse(lambda row: _rating(row, settings))]
+    ratings = [rating for rating in parsed if rating.summary]
+    batch.count("kept", len(ratings))
+    batch.count("empty", len(parsed) - len(ratings))
+    pairs = encoder.encode([rating.context for rating in ratings], [rating.summary for rating in ratings])
+    scores = np.array([rating.scores for rating in ratings], np.float64)
+    scores = scores.reshape(len(ratings), len(settings.candidate_axes))
+    looked_at = ratings if np.isnan(scores).all(axis=0).any() else ()
+    return pairs, scores, list(dict.fromkeys(name for rating in looked_at for name in _columns(rating.row)))
+
+
+def _columns(row: Row) -> Iterator[str]:
+    """Yield a record's column names, with the dotted names within an object at any depth."""
+    for name, value in row.items():
+        yield from (f"{name}.{inner}" for inner in _columns(value)) if isinstance(value, dict) else (name,)
+
+
+def _rating(row: Row, settings: Settings) -> _Rating:
+    for group in ("summary", "summary.axes") if settings.summary_column == "summary.text" else ():
+        if not isinstance(held := pick(row, group), dict) and held not in (None, ""):
+            advice = "; for flat columns set summary_column and context_column" if group == "summary" else ""
+            raise BadRecord(f"{group!r} must be an object, not {excerpt(held)}{advice}")
+    summary = as_text(pick(row, settings.summary_column), settings.summary_column)
+    scores = [_score(row, axis, settings.scale) for axis in settings.candidate_axes]
+    return _Rating(_context(row, settings.context_column), summary, scores, row)
+
+
+def _context(row: Row, columns: tuple[str, ...]) -> str:
+    # Empty counts as null, as a CSV cannot tell them apart.
+    if context := next(filter(None, (as_text(pick(row, name), name) for name in columns)), None):
+        return context
+    raise BadRecord(
+        f"no context in {' or '.join(map(repr, columns))}; "
+        f"the record's columns are {', '.join(map(repr, list(row)[:40]))}, and context_column names another"
+    )
+
+
+def _score(row: Row, axis: str, scale: float) -> float:
+    nested = pick(row, f"summary.axes.{axis}")
+    score = as_number(pick(row, axis) if nested is None else nested, axis)
+    if score is not None and abs(score / scale) > _HIGHEST_LABEL:
+        raise BadRecord(f"{axis!r} must give a label that fits in a float32, unlike {score}")
+    return math.nan if score is None else score + 0.0  # -0.0 is 0.0 in some formats
+
+
 def _means(scores: Array, fit: str, settings: Settings) -> dict[str, float]:
-    """Each axis's mean score, in label order. An exact sum is the same on every machine."""
+    """Return each axis's mean score, in label order. An exact sum is the same on every machine."""
     given = {axis: column[~np.isnan(column)] for axis, column in zip(settings.candidate_axes, scores.T, strict=True)}
     lacking = [axis for axis, column in given.items() if not len(column)]
     if lacking and (settings.axes or len(lacking) == len(given)):
@@ -105,7 +201,7 @@ def _means(scores: Array, fit: str, settings: Settings) -> dict[str, float]:
 
 
 def _check_scored(name: str, split: _Split, means: dict[str, float], settings: Settings) -> None:
-    """A named axis needs its column in each split. Within `summary.axes`, a null score may be left out."""
+    """Warn of an axis with no score in this split. Stop if `axes` names it, and a flat file lacks its column."""
     present, is_nested = set(map(plain_name, split.columns)), any(c.startswith("summary.axes") for c in split.columns)
     for axis, column in zip(settings.candidate_axes, split.scores.T, strict=True):
         if axis not in means or not len(column) or not np.isnan(column).all():
@@ -137,7 +233,7 @@ def _write_meta(
 
 
 def _padded(types: Spool) -> Array:
-    """On disk, as it is as large as the ids."""
+    """Return the token types as a padded array, mapped from disk as it is as large as the ids."""
     rows, width = len(types.lengths), int(types.lengths.max(initial=0))
     if not rows * width:
         return np.zeros((rows, width), np.uint8)

@@ -9,9 +9,8 @@ from typing import Any
 from tokmill.core.base.errors import DataError
 from tokmill.core.base.job import Job, Plot, Stage
 from tokmill.core.base.metrics import Metrics, records_line
-from tokmill.core.encode.sources import load_tokenizer
+from tokmill.core.encode.sources import load_tokenizer, write_tokenizer_copy
 from tokmill.core.encode.tokenizer import CHAT_TEMPLATE
-from tokmill.core.encode.tokenizer_copy import write_tokenizer_copy
 from tokmill.core.engine import origins
 from tokmill.core.engine.ordered import thread_map
 from tokmill.core.engine.parts import scan

@@ -1,23 +1,48 @@
-"""Learning merges from counted words: by frequency, in the order of `tokenizers`' BpeTrainer, or by parity."""
+"""A vocabulary, and learning its merges from counted words: in the order of `tokenizers`' BpeTrainer, or by parity."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import tokenizers
 
 from tokmill.core.base.errors import DataError
 from tokmill.core.base.kernel import Array, kernel
-from tokmill.core.base.ragged import Ragged, offsets_of
-from tokmill.core.text.byte_alphabet import token_bytes
+from tokmill.core.base.ragged import Ragged, Texts, offsets_of
+from tokmill.core.text.byte_alphabet import token_bytes, token_text
 from tokmill.tokenizer.bpe import merge_steps as steps
-from tokmill.tokenizer.bpe.vocabulary import Pair, Vocabulary, written
 from tokmill.tokenizer.bpe.word_counts import WordCounts
+
+Pair = tuple[str, str]
 
 _BASE = 0x9E3779B97F4A7C15
 
 _PARITY_TEXT = 2**12  # about the length of each text that the trainer gets
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    tokens: list[str]  # by id, written in the byte alphabet; "" for an id that an extended tokenizer skips
+    merges: list[Pair]
+    specials: Sequence[str]
+
+    def grown(self, merges: Iterable[Pair], size: int) -> "Vocabulary":
+        """Return it with further merges, up to `size` ids. A merge that spells a known token keeps that token's id."""
+        tokens, known, pairs = list(self.tokens), set(self.tokens), dict.fromkeys(self.merges)
+        for pair in merges:
+            if len(tokens) >= size:
+                break
+            pairs[pair] = None
+            if (token := pair[0] + pair[1]) not in known:
+                known.add(token)
+                tokens.append(token)
+        return replace(self, tokens=tokens, merges=list(pairs))
+
+
+def written(words: Texts) -> Iterator[str]:
+    """Yield each word in the byte alphabet, which has no white space."""
+    return map(token_text, words.views())
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from tokmill.core.text.patterns import PATTERNS
 from tokmill.core.text.pretokenize_gpt2 import split_words
 from tokmill.core.text.pretokenize_tiktoken import split_named
 from tokmill.core.text.special_tokens import cut_out, holding
-from tokmill.core.text.tokenizer_json import pre_tokenizer_for, pre_tokenizer_steps
+from tokmill.core.text.tokenizer_json import pre_tokenizer_for, steps_of
 from tokmill.tokenizer.bpe.word_counts import WordCounts, count_words
 
 _TO_LATIN1 = {ord(symbol): byte for byte, symbol in enumerate(SYMBOLS)}
@@ -89,7 +89,7 @@ def is_cut_at_marks(table: WordCounts) -> bool:
 
 def _pattern_name(pre_tokenizer: dict[str, Any]) -> str | None:
     """Which of the patterns that have a kernel this is, if any."""
-    *splits, byte_level = pre_tokenizer_steps(pre_tokenizer)
+    *splits, byte_level = steps_of(pre_tokenizer)
     if byte_level["add_prefix_space"]:
         return None
     if byte_level["use_regex"]:

@@ -13,10 +13,9 @@ from tokmill.core.base.errors import DataError
 from tokmill.core.base.kernel import Array, kernel
 from tokmill.core.base.ragged import Ragged, Texts
 from tokmill.core.text.byte_alphabet import SYMBOLS, token_bytes
-from tokmill.core.text.tokenizer_json import added_special, empty_byte_level_bpe, pre_tokenizer_steps
-from tokmill.tokenizer.bpe.merges import Limits, learn_merges
+from tokmill.core.text.tokenizer_json import added_special, empty_byte_level_bpe, steps_of
+from tokmill.tokenizer.bpe.merges import Limits, Pair, Vocabulary, learn_merges, written
 from tokmill.tokenizer.bpe.pretokenizer import Splitter
-from tokmill.tokenizer.bpe.vocabulary import Pair, Vocabulary, written
 from tokmill.tokenizer.bpe.word_counts import WordCounts
 
 _LONGEST = 128  # bytes of a word that the kernel merges, as its time grows with their square
@@ -67,7 +66,7 @@ def from_bytes(specials: Sequence[str], splitter: Splitter) -> Start:
 def from_tokenizer(base: Any, label: str, specials: Sequence[str], *, skip_special_text: bool) -> Start:
     """Start from `base`, a `tokenizers.Tokenizer`. The `specials` and bytes that it lacks take the first new ids."""
     document = json.loads(base.to_str())
-    model, steps = document["model"], [step["type"] for step in pre_tokenizer_steps(document["pre_tokenizer"])]
+    model, steps = document["model"], [step["type"] for step in steps_of(document["pre_tokenizer"])]
     marks_pieces = model.get("continuing_subword_prefix") or model.get("end_of_word_suffix")
     if model["type"] != "BPE" or steps[-1:] != ["ByteLevel"] or marks_pieces:
         kind = "a BPE over other symbols than plain bytes" if model["type"] == "BPE" else f"a {model['type']} tokenizer"

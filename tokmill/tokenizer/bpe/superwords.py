@@ -14,9 +14,8 @@ from tokmill.core.base.ragged import Ragged, Texts, offsets_of
 from tokmill.core.text.byte_alphabet import token_bytes
 from tokmill.core.text.distinct import distinct
 from tokmill.core.text.pretokenize_tiktoken import split_phrases
-from tokmill.tokenizer.bpe.merges import Limits, learn_merges
+from tokmill.tokenizer.bpe.merges import Limits, Pair, learn_merges
 from tokmill.tokenizer.bpe.start import Start
-from tokmill.tokenizer.bpe.vocabulary import Pair
 from tokmill.tokenizer.bpe.word_counts import WordCounts, WordTable
 
 MOST_WORDS = 4
