@@ -12,7 +12,6 @@ import contextlib
 import functools
 import importlib
 import itertools
-import pickle
 import re
 import runpy
 import sys
@@ -30,7 +29,7 @@ from tokmill.core.base.kernel import Array
 from tokmill.core.engine.reading import Done, Reading, Wanted
 from tokmill.core.read.batch import Batch, record_id
 from tokmill.core.read.files import InputFile
-from tokmill.corpus.records.results import Results, results_file
+from tokmill.corpus.records.results import Results, copied, results_file
 from tokmill.corpus.records.writer import row_numbers
 
 Function = Callable[[Row], Any]
@@ -115,8 +114,7 @@ def _apply(
     for done in units:
         unit, first = done.value, done.first if first is None else first
         places, outcomes = done.first - first + unit.places, []
-        # The function may change its record in place, at any depth.
-        unchanged = pickle.loads(pickle.dumps(unit.rows)) if with_dropped or done.file.is_table else unit.rows
+        unchanged = map(copied, unit.rows) if with_dropped or done.file.is_table else unit.rows
         for row, before, line, place in zip(unit.rows, unchanged, unit.lines.tolist(), places.tolist(), strict=True):
             try:
                 made = _results(function, row)

@@ -19,6 +19,8 @@ from tokmill.core.read.settings import ReadSettings
 from tokmill.corpus.records.tables import CANNOT_HOLD, Table, column_of, common_type, parquet_writer, take, with_cells
 from tokmill.corpus.records.writer import json_lines_writer
 
+_FIXED = (str, int, float, bytes, type(None))
+
 
 class Results(Protocol):
     def add(self, place: int, record: Row, result: Row | None) -> None:
@@ -37,6 +39,11 @@ def results_file(file: InputFile, settings: ReadSettings, path: Path) -> Iterato
     else:
         with json_lines_writer(path, settings) as write:
             yield _JsonResults(write)
+
+
+def copied(row: Row) -> Row:
+    """Return a copy that no change in place reaches, at any depth. `copy.deepcopy` is several times slower."""
+    return {name: cell if isinstance(cell, _FIXED) else pickle.loads(pickle.dumps(cell)) for name, cell in row.items()}
 
 
 def _plain(value: Any) -> Any:
@@ -83,7 +90,7 @@ class _TableResults:
             }
             self._unchanged.update(name for name in record if name not in changed and record[name] is not None)
             try:  # the function may use these objects again
-                changed = pickle.loads(pickle.dumps(changed)) if changed else changed
+                changed = copied(changed)
             except (pickle.PickleError, TypeError, AttributeError) as error:
                 raise BadRecord(f"the function returned what a table cannot hold ({first_line(error)})") from None
         self._waiting.append((place, changed))
