@@ -22,4 +22,4 @@ else:
     with tempfile.TemporaryDirectory() as cache:
         for path in sorted(corpus.rglob("*.parquet")):
             dataset = datasets.Dataset.from_parquet(str(path), cache_dir=cache)
-            dataset.map(with_lines).to_parquet(out / path.name, compression="zstd")
+            dataset.map(with_lines).to_parquet(out / path.name)
