@@ -88,6 +88,16 @@ def doubled(record):
     return [record, edited(record)]
 
 
+def numbering(input, out):
+    """Makes the copies of a document differ."""
+    numbers = itertools.count()
+    tokmill.map_records(
+        lambda r: r | {"text": f"{r['text']} {next(numbers)}"} if not r.keys() & {"prompt", "messages"} else True,
+        input,
+        out=out,
+    )
+
+
 def cleaning(**settings):
     return lambda input, out: tokmill.clean(input, out=out, rules="none", **settings)
 
@@ -108,6 +118,7 @@ STEPS = [
     cleaning(repeated_lines=3, dedup="exact"),
     cleaning(redact=["email"], dedup="none"),
     filtering,
+    numbering,
     mapping(lambda record: tokmill.Drop("unlucky") if is_unlucky(record) else record),
     mapping(edited),
     mapping(doubled),

@@ -146,7 +146,7 @@ def train(
     workers: int | None = None,
     text: str | Mapping[str, Any] = "text",
     holdout: float = 0.02,
-    group: str | None = None,
+    group: str | Mapping[str, Any] | None = None,
     seed: int = 0,
     held_out_copies: Literal["drop", "keep"] = "drop",
     special: Sequence[str] | str = ("<|endoftext|>",),
@@ -192,7 +192,7 @@ def train(
         text: the column of the text, or a template over columns: {prompt}{response}<|end|>; SOURCE=... sets one
             source's
         holdout: the share of each source's train that is held out, unless the source has validation files
-        group: a column: records with one value in it are held out together
+        group: a column: records with one value in it are held out together; SOURCE=COLUMN sets one source's
         seed: chooses the held-out records, the same ones in every job, and those of a mixture or a sample
         held_out_copies: what becomes of a train record that validation or test has too
         special: a special token; they take the first ids, in this order
@@ -229,7 +229,7 @@ def count(
     workers: int | None = None,
     text: str | Mapping[str, Any] = "text",
     holdout: float = 0.02,
-    group: str | None = None,
+    group: str | Mapping[str, Any] | None = None,
     seed: int = 0,
     held_out_copies: Literal["drop", "keep"] = "drop",
     special: Sequence[str] | str = ("<|endoftext|>",),
@@ -262,7 +262,7 @@ def count(
         text: the column of the text, or a template over columns: {prompt}{response}<|end|>; SOURCE=... sets one
             source's
         holdout: the share of each source's train that is held out, unless the source has validation files
-        group: a column: records with one value in it are held out together
+        group: a column: records with one value in it are held out together; SOURCE=COLUMN sets one source's
         seed: chooses the held-out records, the same ones in every job, and those of a mixture or a sample
         held_out_copies: what becomes of a train record that validation or test has too
         special: a special token; they take the first ids, in this order
@@ -344,7 +344,7 @@ def sweep(
     workers: int | None = None,
     text: str | Mapping[str, Any] = "text",
     holdout: float = 0.02,
-    group: str | None = None,
+    group: str | Mapping[str, Any] | None = None,
     seed: int = 0,
     held_out_copies: Literal["drop", "keep"] = "drop",
     special: Sequence[str] | str = ("<|endoftext|>",),
@@ -393,7 +393,7 @@ def sweep(
         text: the column of the text, or a template over columns: {prompt}{response}<|end|>; SOURCE=... sets one
             source's
         holdout: the share of each source's train that is held out, unless the source has validation files
-        group: a column: records with one value in it are held out together
+        group: a column: records with one value in it are held out together; SOURCE=COLUMN sets one source's
         seed: chooses the held-out records, the same ones in every job, and those of a mixture or a sample
         held_out_copies: what becomes of a train record that validation or test has too
         special: a special token; they take the first ids, in this order
@@ -600,7 +600,7 @@ def sft(
     tokens: int | str | None = None,
     max_epochs: float = 4.0,
     holdout: float = 0.0,
-    group: str | None = None,
+    group: str | Mapping[str, Any] | None = None,
     seed: int = 0,
     held_out_copies: Literal["drop", "keep"] = "drop",
     dedup: bool = False,
@@ -641,7 +641,7 @@ def sft(
         tokens: train's budget, such as 10B (default: the most that the shares allow with nothing repeated)
         max_epochs: how often a source may be repeated to meet the budget
         holdout: the share of each source's train that is held out, unless the source has validation files
-        group: a column: records with one value in it are held out together
+        group: a column: records with one value in it are held out together; SOURCE=COLUMN sets one source's
         seed: chooses the held-out records, the same ones in every job, and those of a mixture or a sample
         held_out_copies: what becomes of a train record that validation or test has too
         dedup: drop exact copies
@@ -679,7 +679,7 @@ def shard(
     tokens: int | str | None = None,
     max_epochs: float = 4.0,
     holdout: float = 0.0,
-    group: str | None = None,
+    group: str | Mapping[str, Any] | None = None,
     seed: int = 0,
     held_out_copies: Literal["drop", "keep"] = "drop",
     dedup: bool = False,
@@ -716,7 +716,7 @@ def shard(
         tokens: train's budget, such as 10B (default: the most that the shares allow with nothing repeated)
         max_epochs: how often a source may be repeated to meet the budget
         holdout: the share of each source's train that is held out, unless the source has validation files
-        group: a column: records with one value in it are held out together
+        group: a column: records with one value in it are held out together; SOURCE=COLUMN sets one source's
         seed: chooses the held-out records, the same ones in every job, and those of a mixture or a sample
         held_out_copies: what becomes of a train record that validation or test has too
         dedup: drop exact copies

@@ -137,9 +137,8 @@ def write_shards(
     parts = {part.file: part for part in scan(reading, step, folder.scratch, files, label="encoding")}
 
     def tables(file: InputFile) -> Iterator[Table]:
-        for chunk in parts[file].chunks("lines", "keys", "hashes", "lengths", "own_keys"):
-            aliases = (chunk["own_keys"],) if settings.holdout else ()  # with none, they may not have been looked for
-            yield Table(chunk["lines"], chunk["keys"], chunk["hashes"], chunk["lengths"], aliases)
+        names = ("lines", "hashes", "lengths", "keys", "own_keys")
+        return (Table(*(chunk[name] for name in names)) for chunk in parts[file].chunks(*names))
 
     selection = Selection(settings, reading, tables)
     write = _write_per_file if settings.per_file else _write_splits

@@ -88,6 +88,7 @@ def test_a_new_columns_type_comes_from_all_results_and_the_others_stay(run, tmp_
         ("{'n': record['n'] * 100}", pa.array([100, 200], pa.int64())),
         ("{'n': record['n'] + 1}", pa.array([2, 3], pa.int8())),
         ("{'n': record['n'] if record['n'] == 1 else 2.5}", pa.array([1.0, 2.5])),
+        ("{'n': 2 ** (62 + record['n'] - 1)}", pa.array([2**62, 2**63], pa.uint64())),
         ("{'n': str(record['n'])}", pa.array(["1", "2"])),
         ("{'n': record['n'] == 1}", pa.array([True, False])),
         ("{'n': numpy.arange(record['n'])}", pa.array([[0], [0, 1]])),
@@ -139,6 +140,12 @@ def test_the_writer_stops_at_a_judged_record_that_it_cannot_find(tmp_path, place
     plan = Plan(np.array(places), np.ones(2, bool), np.zeros(2, bool), np.zeros(2, bool))
     with pytest.raises(DataError, match=f"record {places[1] + 1} was judged"):
         rewrite(list_input(settings).files[0], settings, Rows(), plan, list, tmp_path / "out.jsonl")
+
+
+def test_a_filter_that_loses_the_text_is_named_with_its_record(tmp_path):
+    (tmp_path / "mine.py").write_text("keep = lambda record: {'body': record['text']}")
+    with pytest.raises(DataError, match=r"in.txt:1: .*has lost 'text'"):
+        tokmill.clean(write_jsonl(tmp_path / "in.txt", TEXTS), filter=f"{tmp_path}/mine.py:keep", out=tmp_path / "out")
 
 
 def test_verify_sees_origins_that_do_not_fit(tmp_path):

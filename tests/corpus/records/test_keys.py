@@ -9,6 +9,7 @@ import xxhash
 from hypothesis import given
 from hypothesis import strategies as st
 
+import tokmill
 from tests.support import write_jsonl
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Rows
@@ -34,6 +35,9 @@ ONE_DIALOGUE = [
     {"prompt": SAID, "completion": " Water."},
     {"prompt": f"<|context|>Tools: none\nUser: {ASKED}\nAssistant: Here.<|user|>Why?<|assistant|>", "response": "So."},
     {"prompt": f"<|im_start|>system\nSo.<|im_end|>\n<|im_start|>user\n{ASKED}<|im_end|>\n<|im_start|>assistant\n"},
+    {"prompt": f'User: {ASKED}\nCall: {{"name": "map"}}\nResult: []\nAssistant: Here.<|user|>Why?<|assistant|>'},
+    {"prompt": f'User: {ASKED}\nWywołanie: [{{"name": "map"}}]<|user|>Why?<|assistant|>'},
+    {"prompt": f"Human: {ASKED}\nThought: I need a map.\nAssistant: Here.\nHuman: Why?\nAssistant:"},
     {"prompt": f"<s>[INST] {ASKED} [/INST]", "response": "Here."},
     {"text": f"{SAID} Water."},
     {"text": f"A chat with a helpful assistant. USER: {ASKED} ASSISTANT: Here."},
@@ -92,3 +96,11 @@ PIECES += ["[/INST]", "<human>:", "<bot>:", "### Instruction:", "### Response:",
 def test_the_quick_search_for_transcripts_misses_none(tmp_path_factory, texts):
     path = write_jsonl(tmp_path_factory.mktemp("keys") / "a.jsonl", [{"text": text} for text in texts])
     assert keys_of(path, "text") == keys_of(path)
+
+
+@pytest.mark.corpora
+def test_each_real_tool_calling_dialogue_has_one_key(corpora):
+    path, keys = corpora / "sft/train.jsonl.zst", {}
+    for record, key in zip(tokmill.read_records(path), keys_of(path), strict=True):
+        keys.setdefault(record["id"].rpartition("/")[0], set()).add(key)
+    assert len(keys) > 2000 and [name for name, own in keys.items() if len(own) > 1] == []

@@ -90,10 +90,35 @@ def test_a_copy_of_a_held_out_document_leaves_train_with_or_without_parts(write,
         assert job("train", held_out_copies="keep", **shared, **settings)[1] & marks(range(5))
 
 
-def test_two_replies_to_one_prompt_are_no_copies(write, job):
+@pytest.mark.parametrize("parts", ["off", "parts"])
+def test_a_copy_leaves_train_though_an_edit_has_made_it_differ(write, job, tmp_path, monkeypatch, parts):
+    monkeypatch.setenv("TOKMILL_PARTS", parts if parts == "off" else str(tmp_path / parts))
+    for split, numbers in (("train", range(20)), ("test", range(15, 25))):
+        write(f"{split}.jsonl", [{"url": split, "text": text} for text in texts(numbers)])
+    tokmill.map_records(lambda r: {"text": f"{r['url']} {r['text']}"}, tmp_path / "in", out=tmp_path / "mapped")
+    tokmill.clean(tmp_path / "mapped", dedup="exact", rules="none", out=tmp_path / "cleaned")
+    for input in ("mapped", "cleaned"):
+        (counted, seen), (sharded, splits), (_, supervised) = (
+            job(n, input, holdout=0) for n in ("train", "shard", "sft")
+        )
+        assert seen == splits["train"] == supervised["train"] == marks(range(15))
+        assert counted["records"]["held_out_copy"] == sharded["records"]["held_out_copy"] == 5
+
+
+def test_a_group_may_be_named_for_one_source(write, job):
+    write("novels/a.jsonl", [{"work": at // 4, "text": text} for at, text in enumerate(texts(range(100)))])
+    write("web/a.jsonl", texts(range(100, 200)))
+    seen, sharded, supervised = (job(name, holdout=0.2, group="novels=work")[1] for name in ("train", "shard", "sft"))
+    assert sharded == supervised and seen == sharded["train"] and sharded["validation"] & marks(range(100, 200))
+    assert {len(sharded["validation"] & marks(range(at, at + 4))) for at in range(0, 100, 4)} == {0, 4}
+
+
+def test_two_replies_to_one_prompt_are_no_copies(write, job, tmp_path):
     write("train.jsonl", [{"prompt": "Name a river.", "response": reply} for reply in ("Odra", "Warta")])
     write("test.jsonl", [{"prompt": "Name a river.", "response": "Warta"}])
     assert job("sft")[0]["records"] == {"read": 3, "kept": 2, "held_out_copy": 1}
+    tokmill.map_records(lambda r: {"text": " ".join(r.values())}, tmp_path / "in", out=tmp_path / "mapped")
+    assert job("shard", "mapped")[0]["records"] == {"read": 3, "kept": 2, "held_out_copy": 1}
 
 
 @pytest.mark.parametrize("name", ["train", "shard", "sft"])

@@ -35,6 +35,7 @@ class Lineage:
     rows: str  # the location of an array of each record's row in its raw file
     keys: str | None  # and of its split key, which release 0.1.0 did not store
     sha256: tuple[str, ...]  # of the file itself, of `rows` and of `keys`
+    keys_are_texts: bool  # the keys are hashes of whole raw documents, and not of openings
 
     @classmethod
     def of(cls, manifest: dict[str, Any], folder: str, name: str) -> "Lineage | None":
@@ -43,7 +44,9 @@ class Lineage:
         raw_files = origin.get("files") or [(None, origin["file"], 2**62)]
         rows, keys = (origin.get(entry) and url_within(folder, origin[entry]) for entry in ("rows", "keys"))
         hashes = (manifest["outputs"][each]["sha256"] for each in (name, origin["rows"], origin.get("keys")) if each)
-        return cls(tuple(RawFile(*raw) for raw in raw_files), rows, keys, tuple(hashes))
+        return cls(
+            tuple(RawFile(*raw) for raw in raw_files), rows, keys, tuple(hashes), origin.get("keys_are_texts", False)
+        )
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,10 @@ class InputFile:
     @property
     def stem(self) -> str:
         return stem_of(self.name)
+
+    @property
+    def has_text_keys(self) -> bool:
+        return self.lineage is not None and self.lineage.keys_are_texts
 
     @property
     def is_table(self) -> bool:

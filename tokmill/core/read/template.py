@@ -70,22 +70,26 @@ class TextSettings(ReadSettings):
                 TextTemplate(template)
 
 
-def text_by_source(text: object, sources: Iterable[str]) -> dict[str, str]:
-    """Return each source's column or template. A name goes before a pattern, and a longer pattern first."""
+def text_by_source(text: object, sources: Iterable[str], setting: str = "text") -> dict[str, str]:
+    """Return each source's column or template. A name goes before a pattern, and a longer pattern first.
+
+    It serves the `setting` group too, under which a source that is not named gets "".
+    """
     sources = list(dict.fromkeys(sources))
     rules: dict[str, str] = {}
     for item in _items(text):
-        for name, template in _rules(item, sources, is_alone=item is text).items():
+        for name, template in _rules(item, sources, setting, is_alone=item is text).items():
             if rules.setdefault(name, template) != template:
                 whose = "the sources that it does not name" if name == _REST else repr(name)
                 raise SettingsError(
-                    f"text is both {rules[name]!r} and {template!r} for {whose}; the sources are {some_of(sources, 20)}"
+                    f"{setting} is both {rules[name]!r} and {template!r} for {whose}; "
+                    f"the sources are {some_of(sources, 20)}"
                 )
     chosen = {}
     for source in sources:
         fitting = [name for name in rules if _names(name, source)]
         best = max(fitting, key=lambda name: (metric_key(name) == metric_key(source), len(name), name), default=_REST)
-        chosen[source] = rules.get(best, "text")
+        chosen[source] = rules.get(best, "text" if setting == "text" else "")
     return chosen
 
 
@@ -93,7 +97,7 @@ def _items(text: object) -> list[object]:
     return list(text) if isinstance(text, list | tuple) else [text]
 
 
-def _rules(item: object, sources: list[str], is_alone: bool) -> dict[str, str]:
+def _rules(item: object, sources: list[str], setting: str, is_alone: bool) -> dict[str, str]:
     """Return the templates that one item sets, by source. `q={question}` sets q's only if a source is called q."""
 
     def is_known(name: str) -> bool:
@@ -103,7 +107,7 @@ def _rules(item: object, sources: list[str], is_alone: bool) -> dict[str, str]:
     if isinstance(item, Mapping):
         rules = {_REST if name in ("", "default") and not is_known(name) else name: pairs[name] for name in pairs}
         if unknown := [name for name in rules if not is_known(name)]:
-            raise SettingsError(f"text names {unknown[0]!r}, which is no source; they are {some_of(sources, 20)}")
+            raise SettingsError(f"{setting} names {unknown[0]!r}, which is no source; they are {some_of(sources, 20)}")
         return rules
     if len(pairs) > 1 and all(is_known(name or _REST) for name in pairs) and "{" not in pairs.get("", ""):
         return {name or _REST: template for name, template in pairs.items()}
@@ -111,7 +115,7 @@ def _rules(item: object, sources: list[str], is_alone: bool) -> dict[str, str]:
     if pair and is_known(pair[1]):
         return {pair[1]: pair[2]}
     if pair and not is_alone:
-        warn(f"no source is called {pair[1]!r}, so {item!r} is the text of all sources that are not named")
+        warn(f"no source is called {pair[1]!r}, so {item!r} is the {setting} of all sources that are not named")
     return {_REST: str(item)}
 
 

@@ -24,9 +24,9 @@ def run_filter(
 ) -> dict[InputFile, Applied]:
     """Return a scratch file for each file of `kinds`, with what became of its records. It has the dropped ones too."""
 
-    def check(file: InputFile, result: Row) -> None:
+    def check(file: InputFile, result: Row, record: Row) -> None:
         try:
-            kinds[file].check(result)
+            kinds[file].check(result, record)
         except (BadRecord, TypeError, ValueError, AttributeError) as error:
             raise BadRecord(f"the function's record cannot be used: {first_line(error)}") from None
 

@@ -13,20 +13,17 @@ from tokmill.core.base.errors import BadRecord
 from tokmill.core.base.fields import Row, as_text, find_column, pick, plain_name
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Texts
-from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Batch, Columns, Rows, of_records
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.settings import ReadSettings
 from tokmill.core.read.template import TextTemplate
 from tokmill.corpus.clean.editing import EDITS, Editor
-from tokmill.corpus.records.keys import key_columns, record_keys
+from tokmill.corpus.records.keys import first_rows, key_columns, keys_are_texts, record_keys
 from tokmill.corpus.schema import row_functions
 from tokmill.corpus.schema.chat_turns import turns
 from tokmill.corpus.schema.columns import REPLIES, recognise
 from tokmill.corpus.schema.names import is_about
 from tokmill.corpus.schema.profile import Profile
-
-FIRST_RECORDS = 100  # of a file, which tell its shape
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d \d")
 _CONTEXT = ("system", "tools", "functions", "chat_template_kwargs", "label")
@@ -47,7 +44,10 @@ class View:
 
 @dataclass(frozen=True)
 class DocumentKind:
+    """How a file of documents is read."""
+
     text: str
+    has_text_keys: bool = False  # not so where most are transcripts, or have a prompt
 
     @property
     def want(self) -> Columns:
@@ -73,9 +73,11 @@ class DocumentKind:
             rows = [_with(row, name, text) if changed else row for row, text, changed in changes]
         return rows
 
-    def check(self, row: Row) -> None:
-        """Raise `BadRecord` for a row that is not of this shape."""
+    def check(self, row: Row, before: Row) -> None:
+        """Raise `BadRecord` if a function has made a row of another kind."""
         for name in self.want.text:
+            if pick(before, name) and "." not in name and find_column(row, name) is None:
+                raise BadRecord(f"it has lost {name!r}, the text to clean; rename columns with `map_records` first")
             as_text(pick(row, name), name).encode()
 
     def shown(self, row: Row, file: InputFile) -> str:
@@ -88,6 +90,7 @@ class ConversationKind:
 
     columns: dict[str, str]  # by part, as `recognise` names them
     with_turns: tuple[str, ...]  # the parts that hold messages
+    has_text_keys = False
 
     @property
     def want(self) -> Rows:
@@ -113,7 +116,7 @@ class ConversationKind:
     def edited(self, rows: list[Row], editor: Editor, file: InputFile) -> list[Row]:
         return [self._edited(row, editor, file, np.zeros(len(EDITS), np.int32)) for row in rows]
 
-    def check(self, row: Row) -> None:
+    def check(self, row: Row, before: Row) -> None:
         "".join(self._sides(row)).encode()
 
     def shown(self, row: Row, file: InputFile) -> str:
@@ -138,12 +141,9 @@ RecordKind = DocumentKind | ConversationKind
 
 def shape_of(file: InputFile, settings: ReadSettings, text: str | None) -> RecordKind:
     """Return how to read a file: as documents, unless no `text` is named and its first records are conversations."""
-    if text is not None or file.format == "text":
-        return DocumentKind(text or "text")
     names = ("text", "messages", "conversations", "prompt", "instruction", "question", "chosen")
-    batches = Reading(settings, [file], unit_records=FIRST_RECORDS).batches(Rows(names=names))
-    rows = itertools.islice((row for batch in batches for row in batch.rows), FIRST_RECORDS)
-    return _recognised(rows) or DocumentKind("text")
+    rows = first_rows(file, settings, DocumentKind(text).whole_rows if text else Rows(names=names))
+    return (None if text else _recognised(rows)) or DocumentKind(text or "text", keys_are_texts(file, rows))
 
 
 def _recognised(rows: Iterable[Row]) -> ConversationKind | None:

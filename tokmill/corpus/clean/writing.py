@@ -81,6 +81,7 @@ def write_outputs(
             kept, split = ledger.kept(span), raw.split or "train"
             lines, its_keys = ledger.lines[span][kept], keys[file] if keys else _keys_in(ledger.parts[file])
             origin = write_lineage(folder, names[file], [(raw, lines)], its_keys[kept])
+            origin["keys_are_texts"] = scanner.shapes[read].has_text_keys
             output.origins[names[file]] = origin | {"source": raw.source, "split": split}
             source = None if role_of(raw.source) == split else raw.source
             output.files.append(Written(names[file], source, split, len(lines), result.types))

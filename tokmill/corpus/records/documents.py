@@ -12,7 +12,7 @@ from tokmill.core.engine.lineage import keys_identity
 from tokmill.core.read.batch import Batch, Columns
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.template import TextTemplate, text_by_source
-from tokmill.corpus.records.keys import key_columns, record_keys, with_groups
+from tokmill.corpus.records.keys import groups_by_file, key_columns, record_keys, with_groups
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Documents:
     hashes: Array  # of the text
     own_keys: Array  # the split keys that they would have with no group
     keys: Array
+    raw_hashes: Array  # of each text before any job edited it, where that is known, and else as it is
 
 
 @dataclass(frozen=True)
@@ -28,16 +29,21 @@ class DocumentReader:
     """Reads one file's documents. It is plain data, and so can be in the key of a part."""
 
     text: str  # a column or a template
-    group: str | None = None
+    group: str = ""
     source_column: str | None = None
     finds_keys: bool = True  # a job that draws nothing may skip that, and then gets the texts' hashes
     stored_keys: tuple[str, ...] = ()  # the hashes of the file's lineage, if that has keys
 
     @classmethod
-    def by_file(cls, files: Sequence[InputFile], text: object, **settings: Any) -> dict[InputFile, "DocumentReader"]:
+    def by_file(
+        cls, files: Sequence[InputFile], text: object, group: object = None, **settings: Any
+    ) -> dict[InputFile, "DocumentReader"]:
         """Return each file's reader, with its source's own text. `files` must be the whole input's, of every split."""
         texts = text_by_source(text, (file.source for file in files))
-        return {file: cls(texts[file.source], stored_keys=keys_identity(file), **settings) for file in files}
+        groups = groups_by_file(files, group)
+        return {
+            file: cls(texts[file.source], groups[file], stored_keys=keys_identity(file), **settings) for file in files
+        }
 
     @property
     def want(self) -> Columns:
@@ -49,7 +55,8 @@ class DocumentReader:
         texts = TextTemplate(self.text).render(batch)
         hashes = texts.hashes()
         keys = record_keys(batch, texts, hashes) if self.finds_keys or self.stored_keys else hashes
-        return Documents(texts, hashes, keys, with_groups(keys, batch.columns[self.group] if self.group else None))
+        grouped = with_groups(keys, batch.columns[self.group] if self.group else None)
+        return Documents(texts, hashes, keys, grouped, keys if batch.file.has_text_keys else hashes)
 
 
 def with_rows(want: Columns) -> Columns:

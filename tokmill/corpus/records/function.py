@@ -72,7 +72,7 @@ def apply(
     want: Wanted,
     keys_of: Callable[[Batch], Array],
     *,
-    check: Callable[[InputFile, Row], None] = lambda file, row: None,
+    check: Callable[[InputFile, Row, Row], None] = lambda file, result, record: None,
     with_dropped: bool = False,
 ) -> Iterator[Applied]:
     """Write the results for each file of `paths` to its path, and yield what became of its records.
@@ -107,7 +107,11 @@ def _unit(keys_of: Callable[[Batch], Array], batch: Batch) -> _Unit:
 
 
 def _apply(
-    function: Function, units: Iterable[Done[_Unit]], results: Results, check: Callable[[Row], None], with_dropped: bool
+    function: Function,
+    units: Iterable[Done[_Unit]],
+    results: Results,
+    check: Callable[[Row, Row], None],
+    with_dropped: bool,
 ) -> Applied:
     names, first = {"kept": 0}, None
     tables = [np.zeros((5, 0), np.int64)]  # of each record: its line, place, key, reason, and number of entries
@@ -120,7 +124,7 @@ def _apply(
                 made = _results(function, row)
                 for result in () if isinstance(made, Drop) else made:
                     results.add(place, before, result)
-                    check(result)
+                    check(result, before)
             except BadRecord as fault:
                 name = f" (id {excerpt(own)})" if (own := record_id(before)) else ""
                 raise DataError(f"{done.file.location}:{line}{name}: {fault}") from fault.__cause__

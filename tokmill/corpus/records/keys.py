@@ -11,8 +11,9 @@ It is the first of these that the record has:
 import contextlib
 import functools
 import itertools
+import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -23,8 +24,12 @@ from tokmill.core.base.errors import BadRecord
 from tokmill.core.base.fields import Row, pick
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Texts
-from tokmill.core.engine.lineage import stored_keys
-from tokmill.core.read.batch import Batch
+from tokmill.core.engine.lineage import keys_identity, stored_keys
+from tokmill.core.engine.reading import Reading
+from tokmill.core.read.batch import Batch, Rows
+from tokmill.core.read.files import InputFile
+from tokmill.core.read.settings import ReadSettings
+from tokmill.core.read.template import text_by_source
 from tokmill.corpus.schema import chat_turns, row_functions, transcripts
 from tokmill.corpus.schema.columns import recognise
 from tokmill.corpus.schema.names import could_be, is_about, suggestion
@@ -34,6 +39,9 @@ from tokmill.corpus.schema.value_kinds import sketch
 _Named = tuple[tuple[str, str], ...]  # `map` as pairs of a part and its column
 _Turn = dict[str, Any]
 
+_FIRST_RECORDS = 100
+# In a transcript, a tool's call is a reply too, whether a word such as `Action:` or any label before JSON opens it.
+_CALL = re.compile(r"\n(?:(?i:(?:(?:tool|function|api)[ _-]?)?calls?|action|thought):|\w+: ?\[?\{)")
 _HEAD = 512  # bytes within which a transcript has its first label: a page that quotes a chat further down is none
 _LABEL_ENDS = np.frombuffer(b"eranonemn>", "<u2")  # of user:, human:, instruction:, system: and <human>:
 
@@ -58,6 +66,26 @@ def record_keys(
         if opening := _opening(row):
             keys[at] = _hash(opening)
     return keys
+
+
+def groups_by_file(files: Sequence[InputFile], group: object) -> dict[InputFile, str]:
+    """Return the column that the setting `group` names for each file's source, or "" where it names none."""
+    columns = text_by_source(group, (file.source for file in files), "group") if group else {}
+    return {file: columns.get(file.source, "") for file in files}
+
+
+def first_rows(file: InputFile, settings: ReadSettings, want: Rows) -> list[Row]:
+    """Return the first records of a file, by which a job tells what kind it holds."""
+    batches = Reading(settings, [file], unit_records=_FIRST_RECORDS).batches(want)
+    return list(itertools.islice((row for batch in batches for row in batch.rows), _FIRST_RECORDS))
+
+
+def keys_are_texts(file: InputFile, rows: list[Row]) -> bool:
+    """Tell from its first records whether a file's keys are of whole texts, so that an equal key means a copy."""
+    if keys_identity(file):
+        return file.has_text_keys
+    texts = [row.get("text") for row in rows if not _opening(row)]
+    return 2 * sum(not isinstance(text, str) or _text_or_opening(text) == text for text in texts) > len(rows)
 
 
 def with_groups(keys: Array, groups: Texts | None) -> Array:
@@ -138,7 +166,8 @@ def _as_turns(prompt: str) -> list[_Turn]:
         labels = transcripts.labels_in(text)
         roles = [role for role, _, _ in labels]
         if {"user", "assistant"} <= {*roles} and (asked := roles.index("user")) < (end := roles.index("assistant")):
-            return transcripts.transcript_turns(text[labels[asked][1] : labels[end][2]])
+            said = text[labels[asked][1] : labels[end][2]]
+            return transcripts.transcript_turns(_CALL.split(said, maxsplit=1)[0])
     if "user" not in roles or (prompt[: labels[0][1]].strip() and "assistant" not in roles[roles.index("user") :]):
         return row_functions.said("user", prompt)
     return transcripts.transcript_turns(prompt)

@@ -22,7 +22,7 @@ from tokmill.core.store.folder import output_folder
 from tokmill.core.store.manifest import REJECTS, Manifest
 from tokmill.corpus.records.documents import DocumentReader, with_rows
 from tokmill.corpus.records.function import Function, apply
-from tokmill.corpus.records.keys import record_keys
+from tokmill.corpus.records.keys import first_rows, keys_are_texts, record_keys
 from tokmill.corpus.records.verify import record_faults
 from tokmill.corpus.records.writer import output_names
 
@@ -57,6 +57,7 @@ def map_records(
             for reason, records in zip(applied.names[1:], np.bincount(applied.reasons)[1:].tolist(), strict=True):
                 reading.recount(records, "kept", reason)
             origin = write_lineage(folder, names[file], [(file, applied.lines[kept])], applied.keys[kept])
+            origin["keys_are_texts"] = keys_are_texts(file, first_rows(file, settings, Rows(names=wants[file].names)))
             origins[names[file]] = origin | ({"source": file.source, "split": splits[file]} if file in splits else {})
             written += int(kept.sum())
         reading.require_kept("the function dropped every one")

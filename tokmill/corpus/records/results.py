@@ -16,7 +16,16 @@ from tokmill.core.base.errors import BadRecord, DataError, first_line
 from tokmill.core.base.fields import Row
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.settings import ReadSettings
-from tokmill.corpus.records.tables import CANNOT_HOLD, Table, column_of, common_type, parquet_writer, take, with_cells
+from tokmill.corpus.records.tables import (
+    CANNOT_HOLD,
+    Table,
+    column_of,
+    common_type,
+    parquet_writer,
+    take,
+    type_of,
+    with_cells,
+)
 from tokmill.corpus.records.writer import json_lines_writer
 
 _FIXED = (str, int, float, bytes, type(None))
@@ -140,7 +149,7 @@ class _TableResults:
             for name, cells in _by_column(unit).items():
                 with self._naming_faults(f"the column {name!r}"):
                     if name in self._untyped:
-                        found[name] = [common_type([*found.get(name, ()), pa.array(list(cells.values())).type])]
+                        found[name] = [common_type([*found.get(name, ()), type_of(list(cells.values()))])]
         names = [name for name in self._types | self._named if name in self._named] or old.names
         fields = [old.field(name) if name in self._types else pa.field(name, pa.null()) for name in names]
         fields = [each.with_nullable(each.nullable or each.name in self._nulled) for each in fields]

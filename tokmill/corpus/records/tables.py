@@ -99,8 +99,16 @@ def column_of(values: list[Any], kind: Any) -> Any:
     return pa.array([_stored(value, kind) for value in values], _storage(kind)).cast(kind)
 
 
+def type_of(values: list[Any]) -> Any:
+    """Return the Arrow type of these values. Arrow itself takes every whole number for an int64, and a hash is none."""
+    is_hash = any(type(value) is int and value >= 2**63 for value in values)
+    return pa.uint64() if is_hash else pa.array(values).type
+
+
 def common_type(types: list[Any]) -> Any:
     """Return the Arrow type that holds the values of all these. Raises one of CANNOT_HOLD where there is none."""
+    if pa.uint64() in types and all(pa.types.is_integer(kind) or pa.types.is_null(kind) for kind in types):
+        return pa.uint64()
     return pa.unify_schemas([pa.schema({"": kind}) for kind in types], promote_options="permissive")[0].type
 
 

@@ -18,6 +18,7 @@ from tokmill.core.base.errors import DataError, warn
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.metrics import Metrics, metric_key, records_line
 from tokmill.core.base.settings import setting
+from tokmill.core.engine.lineage import keys_identity
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.files import SPLITS, InputFile
 from tokmill.corpus.selection.copies import HashSet, among, sorted_once
@@ -39,10 +40,11 @@ class Table(NamedTuple):
     """Some examples of one file, in order. In a corpus of documents each record is one example."""
 
     lines: Array  # of its record
-    keys: Array  # its record's split key
     hashes: Array  # of its content
     sizes: Array  # what it weighs in a mixture
-    aliases: tuple[Array, ...]  # further hashes by which a tokenizer's evidence may know it
+    keys: Array  # its record's split key
+    own_keys: Array  # that key, if the record had no group. Sure to be known only if stored, or under a holdout
+    prompts: Array | None = None  # the hash of its prompt, by which a tokenizer's evidence may know it
     variants: Array | None = None  # within a split, examples are copies only if these are equal too
     records: Array | None = None  # equal for the examples of one record
 
@@ -70,24 +72,26 @@ class Selection:
             self._mix()
             self._count(reading, NOT_DRAWN)
 
-    def of_split(self, split: str) -> Iterator[tuple[Table, Array, Array]]:
-        """Yield each table that may have examples in this split, with their mask, and with all of its fates."""
+    def of_split(self, split: str) -> Iterator[tuple[InputFile, Table, Array, Array]]:
+        """Yield each file's tables that may have examples in this split, with their mask and with all the fates."""
         drawn = self._drawing if split == "validation" else []
         for file in (*drawn, *self._files.get(split, ())):
             for table, fates in zip(self._tables(file), self.fates[file], strict=True):
-                yield table, (fates > 0) if file.split == split else (fates == HELD_OUT), fates
+                yield file, table, (fates > 0) if file.split == split else (fates == HELD_OUT), fates
 
     def overlaps(self, split: str, seen: Seen | None) -> Metrics:
         """Return how many examples of a held-out split train has too, and how many the tokenizer saw. Warn of both."""
         hashes, known = [np.zeros(0, np.uint64)], 0
-        for table, mask, _ in self.of_split(split):
+        for file, table, mask, _ in self.of_split(split):
             hashes.append(table.hashes[mask])
             if seen is not None:
-                known += int(np.any([seen.holds(each[mask]) for each in (table.hashes, *table.aliases)], axis=0).sum())
+                has_keys = self._settings.holdout or keys_identity(file)
+                forms = (table.hashes, table.prompts, table.own_keys if has_keys else None)
+                known += int(np.any([seen.holds(each[mask]) for each in forms if each is not None], axis=0).sum())
         held, copies = np.concatenate(hashes), 0
         if self._settings.held_out_copies == "keep":
             distinct = sorted_once([held])
-            copied = (table.hashes[mask & among(table.hashes, distinct)] for table, mask, _ in self.of_split("train"))
+            copied = (t.hashes[mask & among(t.hashes, distinct)] for _, t, mask, _ in self.of_split("train"))
             copies = int(among(held, sorted_once(copied)).sum())
         if not len(held):
             warn(f"the {split} split is empty; raise holdout, or check its input")
@@ -124,8 +128,10 @@ class Selection:
             if split == "train" and not (settings.dedup or (is_dropping and len(earlier))):
                 return
             hashes, met = [earlier], HashSet()
-            for table, mask, fates in self.of_split(split):
+            for file, table, mask, fates in self.of_split(split):
                 copied = mask & among(table.hashes, earlier)
+                if is_dropping and file.has_text_keys:  # an edit may have made two copies differ
+                    copied |= mask & among(table.own_keys, earlier)
                 if is_dropping or settings.dedup:
                     fates[copied] = HELD_OUT_COPY if is_dropping else DUPLICATE
                 if settings.dedup:
@@ -133,6 +139,8 @@ class Selection:
                     fates[rows[~met.add(_variants(table)[rows])]] = DUPLICATE
                 if split != "train":
                     hashes.append(table.hashes[mask])
+                if split != "train" and file.has_text_keys:  # but a group may part what was made of one text
+                    hashes.append(table.own_keys[mask & ((file.split == split) | (table.keys == table.own_keys))])
             earlier = sorted_once(hashes)
 
     def _mix(self) -> None:

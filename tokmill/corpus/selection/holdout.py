@@ -10,7 +10,7 @@ from tokmill.core.base.errors import DataError, some_of
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import offsets_of
 from tokmill.core.base.seeded_hash import draws, within
-from tokmill.core.base.settings import setting
+from tokmill.core.base.settings import Nested, setting
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.split_words import role_of, without_split_word
 
@@ -20,7 +20,9 @@ HOLDOUT_HELP = "the share of each source's train that is held out, unless the so
 @dataclass(frozen=True, kw_only=True)
 class HoldoutSettings:
     holdout: float = setting(0.0, HOLDOUT_HELP, least=0, most=1)
-    group: str | None = setting(None, "a column: records with one value in it are held out together")
+    group: Nested | None = setting(
+        None, "a column: records with one value in it are held out together; SOURCE=COLUMN sets one source's"
+    )
     seed: int = setting(
         0, "chooses the held-out records, the same ones in every job, and those of a mixture or a sample"
     )

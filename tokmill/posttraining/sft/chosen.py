@@ -14,6 +14,7 @@ from tokmill.core.base.ragged import Ragged, Texts, offsets_of
 from tokmill.core.engine.parts import Part
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.files import SPLITS, InputFile
+from tokmill.corpus.records.keys import groups_by_file
 from tokmill.corpus.selection.fates import HELD_OUT, NOT_DRAWN, Selection, Table
 from tokmill.corpus.selection.holdout import holdouts
 from tokmill.corpus.selection.shares import source_metrics
@@ -108,14 +109,11 @@ def choose(scanned: Scanned, settings: Settings, reading: Reading) -> tuple[dict
     """Return the splits, the selection that made them, and what each source gave to train."""
     spans = pairwise(scanned.file_starts.tolist())
     by_file = {file: scanned.table[start:end] for file, (start, end) in zip(scanned.files, spans, strict=True)}
-    if not settings.group:
-        _check_openings(scanned, by_file, settings)
+    _check_openings(scanned, by_file, settings)
 
     def tables(file: InputFile) -> list[Table]:
-        table = by_file[file]
-        aliases = (table["prompt_hashes"], *([table["own_keys"]] if settings.holdout else []))
-        lines, keys, hashes, sizes = (table[name] for name in ("lines", "keys", "hashes", "trained"))
-        return [Table(lines, keys, hashes, sizes, aliases, table["copy_hashes"], table["kept"])]
+        names = ("lines", "hashes", "trained", "keys", "own_keys", "prompt_hashes", "copy_hashes", "kept")
+        return [Table(*(by_file[file][name] for name in names))]
 
     selection = Selection(settings, reading, tables)
     fates = np.concatenate([selection.fates[file][0] for file in scanned.files])
@@ -138,8 +136,9 @@ def source_names(files: list[InputFile]) -> list[str]:
 
 def _check_openings(scanned: Scanned, by_file: dict[InputFile, Array], settings: Settings) -> None:
     sources: dict[str, list[tuple[Array, Array]]] = {}
+    groups = groups_by_file(scanned.files, settings.group)
     for file, holdout in holdouts(scanned.files, settings).items():
-        if file.split == "train" and holdout.share:
+        if file.split == "train" and holdout.share and not groups[file]:
             table = by_file[file]
             sources.setdefault(file.source, []).append((table, holdout.takes(table["keys"], table["lines"])))
     for source, files in sources.items():

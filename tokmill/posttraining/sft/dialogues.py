@@ -12,7 +12,9 @@ from tokmill.corpus.selection.copies import among, sorted_once
 
 _LARGE_SOURCE = 200  # distinct records
 _BETWEEN_TURNS = 40  # characters of markers, at most
-_REMEDY = "name the column that tells one dialogue from another, as with --group dialogue_id"
+_REMEDY = (
+    "name the column that tells one dialogue from another, as with --group {}=id, in the data before any `convert`"
+)
 
 
 def continued_dialogues(records: Iterable[Row]) -> Array:
@@ -40,14 +42,14 @@ def check_openings(source: str, table: Array, is_held_out: Array, continued: Arr
     if len(keys) >= _LARGE_SOURCE and commonest > len(keys) / 10:
         raise DataError(
             f"{commonest:,} of the {len(keys):,} records of {source!r} open with the same words of the user's, so "
-            f"holdout would take all of them or none; {_REMEDY}"
+            f"holdout would take all of them or none; {_REMEDY.format(source)}"
         )
     apart = continued[continued[:, 0] != continued[:, 1]]
     held = among(apart.ravel(), sorted_once([table["keys"][is_held_out]])).reshape(-1, 2)
     if len(apart) > len(keys) / 1000 and (held[:, 0] != held[:, 1]).any():  # a few may start alike by chance
         raise DataError(
             f"in {source!r}, {len(apart):,} prompts go on from another record's prompt and reply, with markers that "
-            f"tokmill does not know, so holdout would put turns of one dialogue on both sides; {_REMEDY}"
+            f"tokmill does not know, so holdout would put turns of one dialogue on both sides; {_REMEDY.format(source)}"
         )
 
 

@@ -18,6 +18,7 @@ from tokmill.core.engine.reading import Reading
 from tokmill.core.store.arrays import id_dtype, write_csv
 from tokmill.core.store.folder import output_folder
 from tokmill.core.text.chat_template import TEMPLATES, read_template
+from tokmill.corpus.records.keys import groups_by_file
 from tokmill.corpus.selection.data_card import mixture_card_part
 from tokmill.corpus.selection.evidence import seen_by
 from tokmill.corpus.selection.shares import SHARES_PLOT, write_shares
@@ -27,7 +28,7 @@ from tokmill.posttraining.sft.loader import Supervised
 from tokmill.posttraining.sft.notes import is_note
 from tokmill.posttraining.sft.page import MASKS, masks_page, sections_of
 from tokmill.posttraining.sft.report import figures_of, headline, histogram, summary, warn_of
-from tokmill.posttraining.sft.scan import end_id_of, step_of
+from tokmill.posttraining.sft.scan import Scanner, end_id_of
 from tokmill.posttraining.sft.settings import Settings, StageSettings
 from tokmill.posttraining.sft.split import Split
 from tokmill.posttraining.sft.verify import faults
@@ -50,8 +51,9 @@ def run(settings: Settings) -> Metrics:
     dtype = id_dtype(tokenizer.highest_id)
     with output_folder("sft", settings) as folder:
         finds_keys, in_order = settings.holdout > 0 or reading.store is not None, list(chain(*files.values()))
+        groups = groups_by_file(reading.files, settings.group)
         while True:
-            step = step_of(settings, tokenizer, layout, templates, finds_keys)
+            step = Scanner(settings, tokenizer, layout, templates, groups, finds_keys).step
             scanned = Scanned(scan(reading, step, folder.scratch, in_order), dtype)
             if not (revised := layout.revised(met := scanned.met)):
                 break
@@ -80,7 +82,7 @@ def run(settings: Settings) -> Metrics:
         end_id = None if has_chats else end_id_of(tokenizer, settings.end_token)
         details: dict[str, Any] = {"splits": list(splits), "pad_id": pad_id, "end_id": end_id}
         details[origins.DETAIL] = {name: split.origin_files for name, split in splits.items()}
-        unused = [column for column in layout.unused(met) if not is_note(column, settings.group)]
+        unused = [column for column in layout.unused(met) if not is_note(column, {*groups.values()})]
         metrics = about | {"records": reading.records()} | reading.listing.metrics() | counted
         metrics |= {"sources": sources, "unused_columns": unused}
         return folder.finish(metrics, reading, tokenizer=tokenizer.identity, details=details)

@@ -25,11 +25,12 @@ class Notes(NamedTuple):
     groups: Texts | None
 
 
-def is_note(column: str, group: str | None) -> bool:
-    return plain_name(column) in map(plain_name, ("id", *_NAMES, *([group, group.partition(".")[0]] if group else [])))
+def is_note(column: str, groups: Collection[str]) -> bool:
+    holders = (group.partition(".")[0] for group in groups)
+    return plain_name(column) in map(plain_name, ("id", *_NAMES, *groups, *holders))
 
 
-def read_notes(batch: Batch, actions: tuple[str, ...], group: str | None) -> tuple[Batch, Notes]:
+def read_notes(batch: Batch, actions: tuple[str, ...], group: str) -> tuple[Batch, Notes]:
     """Reject each record with a bad note, and give the others with theirs."""
     columns = set[str]().union(*batch.rows)
     target, flat, weight = (_getter(columns, name) for name in _NAMES)

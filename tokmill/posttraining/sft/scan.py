@@ -14,7 +14,7 @@ from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.core.engine.lineage import keys_identity
 from tokmill.core.engine.part_file import Chunk
 from tokmill.core.engine.parts import Step
-from tokmill.core.read.batch import Batch
+from tokmill.core.read.batch import Batch, Rows
 from tokmill.core.read.files import InputFile
 from tokmill.core.store.arrays import id_dtype
 from tokmill.corpus.records.keys import record_keys, with_groups
@@ -45,35 +45,37 @@ TABLE = np.dtype(
 end_id_of = functools.lru_cache(1)(Tokenizer.end_id)  # it may warn, and is asked for in each unit
 
 
-def step_of(
-    settings: Settings, tokenizer: Tokenizer, layout: Layout, templates: tuple[str, str] | None, finds_keys: bool
-) -> Step:
-    want = replace(layout.want, needed=(*layout.want.needed, settings.group)) if settings.group else layout.want
-    deciding = {name: value for name, value in recorded(settings).items() if name not in AFTER_ENCODING}
-    shared = [deciding, tokenizer.identity, layout.key, finds_keys]
-    return Step("sft", _Scan(settings, tokenizer, layout, templates, finds_keys), want, functools.partial(_key, shared))
-
-
-def _key(shared: list[object], file: InputFile) -> object:
-    return shared, keys_identity(file)
-
-
 @dataclass(frozen=True)
-class _Scan:
+class Scanner:
     settings: Settings
     tokenizer: Tokenizer
     layout: Layout
     templates: tuple[str, str] | None
+    groups: dict[InputFile, str]
     finds_keys: bool  # a run that draws nothing and stores nothing saves the time
 
+    @property
+    def step(self) -> Step:
+        deciding = {name: value for name, value in recorded(self.settings).items() if name not in AFTER_ENCODING}
+        shared = [deciding, self.tokenizer.identity, self.layout.key, self.templates, self.finds_keys]
+        return Step("sft", self, self._want, functools.partial(self._key, shared))
+
+    def _want(self, file: InputFile) -> Rows:
+        want, group = self.layout.want, self.groups[file]
+        return replace(want, needed=(*want.needed, group)) if group else want
+
+    def _key(self, shared: object, file: InputFile) -> object:
+        return shared, self.groups[file], keys_identity(file)
+
     def __call__(self, batch: Batch) -> Chunk:
-        batch, notes = read_notes(batch, self.settings.actions, self.settings.group)
-        keys = record_keys(batch, named=self.settings.map) if self.finds_keys else np.zeros(len(batch), np.uint64)
+        batch, notes = read_notes(batch, self.settings.actions, group := self.groups[batch.file])
+        has_keys = self.finds_keys or keys_identity(batch.file)
+        keys = record_keys(batch, named=self.settings.map) if has_keys else np.zeros(len(batch), np.uint64)
         plain, chats, met = self.layout.read(batch)
         continued = [
             keys[np.searchsorted(batch.places, some.places)][continued_dialogues(map(self.layout, some.rows))]
             for some in (plain, chats)
-            if self.finds_keys and not self.settings.group
+            if self.finds_keys and not group
         ]
         examples = self._encoded(batch, plain, chats)
         records, lengths = examples.records, examples.ids.lengths

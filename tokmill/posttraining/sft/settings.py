@@ -11,7 +11,7 @@ from tokmill.corpus.selection.fates import SelectionSettings
 from tokmill.posttraining.chat.settings import ChatSettings
 
 # These choose among examples and lay them out, so a change of one encodes nothing again.
-AFTER_ENCODING = {"pack", "format", *describe(SelectionSettings)} - {"group"}
+AFTER_ENCODING = {"pack", "format", *describe(SelectionSettings)}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -33,7 +33,7 @@ from tokmill.tokenizer.bpe.pretokenizer import Splitter, is_cut_at_marks
 from tokmill.tokenizer.count.cap import Plans, is_past_the_cap, plan_cap
 from tokmill.tokenizer.count.corpus import Corpus, check_holdout, corpus_summary, write_corpus
 from tokmill.tokenizer.count.settings import BASE_MEMORY, CountSettings
-from tokmill.tokenizer.count.totals import Bounds, OverMemory, Totals, UnitCount
+from tokmill.tokenizer.count.totals import TRAINED, Bounds, OverMemory, Totals, UnitCount
 
 _STORED_SHARE = 1 / 16  # of the passages. Where those do not fill the sample, a second part has them all
 TRIAL_BYTES = 2**26
@@ -148,7 +148,8 @@ class _Passes:
             held = sorted_once([held, totals.hashes("held")])
 
     def _held_hashes(self, batch: Batch) -> Array:
-        return self.count.left_out(batch)[0].hashes
+        documents, _ = self.count.left_out(batch)
+        return np.concatenate([documents.hashes, documents.raw_hashes])
 
     def _within_memory(self, reading: Reading, count: UnitCount, plans: Plans | None, share: float) -> Totals | None:
         """Count this share of the documents. Return None as soon as the tables pass `max_memory`."""
@@ -233,7 +234,8 @@ class _Passes:
 
 
 def _copies_in(part: Part, held: Array) -> Array:
-    trained = (each["hashes"]["trained"] for chunk in part.chunks("counted") for each in chunk["counted"].values())
+    sources = (each for chunk in part.chunks("counted") for each in chunk["counted"].values())
+    trained = (each["hashes"][kind] for each in sources for kind in TRAINED)
     return sorted_once(hashes[among(hashes, held)] for hashes in trained)
 
 

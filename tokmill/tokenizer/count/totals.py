@@ -27,6 +27,7 @@ from tokmill.tokenizer.bpe.word_counts import WordCounts, WordTable
 from tokmill.tokenizer.count.drawn import Drawn, Heldout, Sample, passages
 from tokmill.tokenizer.count.settings import BASE_MEMORY
 
+TRAINED = ("trained", "trained_raw")  # the kinds of hash by which a counted text is a copy of a held-out one
 _BYTES_PER_SYMBOL = 48  # at most, to learn from a byte of the distinct words
 _BYTES_PER_WORD = 192  # its slots while a table doubles
 
@@ -71,7 +72,8 @@ class UnitCount:
         documents = self.readers[batch.file].read(batch)
         empty, copies = documents.texts.lengths == 0, self.copies.get(batch.file, documents.hashes[:0])
         held = self.holdouts[batch.file].takes(documents.keys, batch.lines) & ~empty
-        return documents, {"empty": empty, "held_out": held, "held_out_copy": among(documents.hashes, copies)}
+        copied = among(documents.hashes, copies) | among(documents.raw_hashes, copies)
+        return documents, {"empty": empty, "held_out": held, "held_out_copy": copied}
 
     def __call__(self, batch: Batch, allowance: Allowance | None = None) -> Chunk:
         if allowance and allowance.is_last:
@@ -88,6 +90,8 @@ class UnitCount:
         sources = source_rows(batch, reader.source_column)
         drawn, aliases = self.holdouts[batch.file].draws(documents.keys), _aliases(reader, batch, documents)
         sizes = documents.texts.lengths * (batch.file.split == "train")
+        # A raw text is held out with its record, unless a group may part what was made of it.
+        is_whole = (batch.file.split != "train") | (documents.keys == documents.own_keys)
         chunk: Chunk = {"sizes": {}, "counted": {}, "sampled": {}}
         for source, (rows, texts), (held_rows, held_texts) in zip(
             sources, _picked(documents.texts, sources, trained), _picked(documents.texts, sources, held), strict=True
@@ -98,7 +102,9 @@ class UnitCount:
             if self.splitter:
                 offered = {"train_bytes": int(sizes[sources[source]].sum()), "drawn_bytes": int(sizes[held_rows].sum())}
                 chunk["sizes"][name] = {"documents": len(texts), "bytes": len(texts.values)} | offered
-                known = {"trained": hashes, "held": documents.hashes[held_rows]}
+                raw = documents.raw_hashes[rows]
+                known = {"trained": hashes, "trained_raw": raw[raw != hashes], "held": documents.hashes[held_rows]}
+                known["held"] = np.concatenate([known["held"], documents.raw_hashes[held_rows[is_whole[held_rows]]]])
                 for kind, picked in (("trained_aliases", rows), ("held_aliases", held_rows)):
                     known[kind] = aliases[picked][aliases[picked] != documents.hashes[picked, None]]
                 heldout = Drawn(held_texts, drawn[held_rows])
@@ -167,7 +173,9 @@ class Totals:
     def has_copies(self) -> bool:
         """Tell whether a text was both counted and held out."""
         held = self.hashes("held")
-        return any(among(each, held).any() for source in self.sources.values() for each in source.hashes["trained"])
+        return any(
+            among(each, held).any() for s in self.sources.values() for kind in TRAINED for each in s.hashes[kind]
+        )
 
     def seen(self) -> Array:
         """Return the hashes of the counted texts, and those of their aliases that no held-out record has too."""
