@@ -1,7 +1,10 @@
 PYTHON ?= python3
 MARKS ?= full or corpora
-BIN := $(CURDIR)/.venv/bin
-PYTEST := "$(BIN)/python" -m pytest -n auto --dist loadfile
+VENV ?= .venv
+WORKERS ?= auto
+BIN := $(CURDIR)/$(VENV)/bin
+INSTALL := "$(BIN)/uv" pip install --quiet --python
+PYTEST := -m pytest -n $(WORKERS) --dist worksteal
 # Between them, these use every dependency.
 LOWEST_TESTS := test_promises.py cli core/base/test_kernel.py core/read/test_as_written.py corpus/download \
 	corpus/clean/test_clean_verdicts.py posttraining/test_viewer.py posttraining/sft/test_sft.py \
@@ -12,59 +15,66 @@ export DVC_NO_ANALYTICS := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_UPDATE_CHECK := 1
 export RAY_USAGE_STATS_ENABLED := 0
+# uv compiles no module, and hundreds of short processes would each compile all that they import.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: repro test test-bounds test-lowest test-full lint check bench generate pins
 
-repro: .venv/.run  ## run the pipeline of params.yaml
+repro: $(VENV)/.run  ## run the pipeline of params.yaml
 	"$(BIN)/tokmill" repro
 
-test: .venv/.test  ## the tests that need no torch, Ray, browser or corpora
-	$(PYTEST)
+test: $(VENV)/.test  ## the tests that need no torch, Ray, browser or corpora
+	"$(BIN)/python" $(PYTEST)
 
-test-bounds: .venv/.test  ## the property tests again, with every index of every kernel checked
-	NUMBA_BOUNDSCHECK=1 $(PYTEST) -m "hypothesis and not full and not corpora"
+test-bounds: $(VENV)/.test  ## the property tests again, with every index of every kernel checked
+	NUMBA_BOUNDSCHECK=1 "$(BIN)/python" $(PYTEST) -m "hypothesis and not full and not corpora"
 
-test-lowest: .venv/.lowest  ## some of the tests, with each dependency at its lower bound
-	.venv/lowest/bin/python -m pytest -n auto --dist loadfile $(addprefix tests/,$(LOWEST_TESTS))
+test-lowest: $(VENV)/.lowest  ## some of the tests, with each dependency at its lower bound
+	$(VENV)/lowest/bin/python $(PYTEST) $(addprefix tests/,$(LOWEST_TESTS))
 
-test-full: .venv/.full  ## all the others; they need Chromium, strace and TOKMILL_CORPORA
-	$(PYTEST) -m "$(MARKS)"
+test-full: $(VENV)/.full  ## all the others; they need Chromium, strace and TOKMILL_CORPORA
+	"$(BIN)/python" $(PYTEST) -m "$(MARKS)"
 
-lint: .venv/.test
+lint: $(VENV)/.test
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy" --strict
 	"$(BIN)/lint-imports"
 
-check: .venv/.run  ## rebuild in a copy, and compare with the committed hashes
+check: $(VENV)/.run  ## rebuild in a copy, and compare with the committed hashes
 	"$(BIN)/tokmill" check
 
-bench: .venv/.full  ## needs TOKMILL_CORPORA; `make bench ONLY=core` runs one part
+bench: $(VENV)/.full  ## needs TOKMILL_CORPORA; `make bench ONLY=core` runs one part
 	"$(BIN)/python" -m benchmarks $(ONLY)
 
-generate: .venv/.test  ## renew dvc.yaml, stages/, docs/reference.md and the type stub from the code
+generate: $(VENV)/.test  ## renew dvc.yaml, stages/, docs/reference.md and the type stub from the code
 	"$(BIN)/python" -m scripts.generate
 
-pins: .venv/.test  ## renew the requirements files from pyproject.toml
+pins: $(VENV)/.test  ## renew the requirements files from pyproject.toml
 	"$(BIN)/python" -m scripts.pins
 
-.venv/.run: requirements.txt pyproject.toml
-	test -x "$(BIN)/python" || $(PYTHON) -m venv .venv
-	"$(BIN)/python" -m pip install --quiet -r requirements.txt
-	"$(BIN)/python" -m pip install --quiet --no-deps -e .
+$(VENV)/.uv:
+	test -x "$(BIN)/python" || $(PYTHON) -m venv $(VENV)
+	"$(BIN)/python" -m pip install --quiet "$$(grep ^uv== requirements-test.txt)"
 	touch $@
 
-.venv/.test: requirements-test.txt .venv/.run
-	"$(BIN)/python" -m pip install --quiet -r $<
+$(VENV)/.run: requirements.txt pyproject.toml $(VENV)/.uv
+	$(INSTALL) $(VENV) -r $< -e .
 	touch $@
 
-.venv/.full: requirements-full.txt .venv/.test
-	"$(BIN)/python" -m pip install --quiet -r $<
+$(VENV)/.test: requirements-test.txt $(VENV)/.run
+	$(INSTALL) $(VENV) -r $<
 	touch $@
 
-.venv/.lowest: scripts/lowest.py .venv/.test
-	"$(BIN)/uv" venv --quiet --clear --python "$(BIN)/python" .venv/lowest
-	"$(BIN)/python" -m scripts.lowest > .venv/lowest/pins.txt
-	"$(BIN)/uv" pip install --quiet --python .venv/lowest --constraints .venv/lowest/pins.txt \
+# pip installs torch, as its settings may name a build for this machine, and uv does not read them.
+$(VENV)/.full: requirements-full.txt $(VENV)/.test
+	"$(BIN)/python" -m pip install --quiet --no-compile --no-deps "$$(grep ^torch== $<)"
+	$(INSTALL) $(VENV) -r $<
+	touch $@
+
+$(VENV)/.lowest: scripts/lowest.py $(VENV)/.test
+	"$(BIN)/uv" venv --quiet --clear --python "$(BIN)/python" $(VENV)/lowest
+	"$(BIN)/python" -m scripts.lowest > $(VENV)/lowest/pins.txt
+	$(INSTALL) $(VENV)/lowest --constraints $(VENV)/lowest/pins.txt \
 		-e ".[samples]" hypothesis pytest pytest-xdist transformers
 	touch $@

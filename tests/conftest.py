@@ -1,4 +1,6 @@
+import gc
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -19,10 +21,18 @@ os.environ.update(
     GIT_COMMITTER_EMAIL="test@example.invalid",
 )
 
+# The environment has no bytecode at first, and hundreds of short processes would each compile all that they import.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+
 _PATIENT = {"deadline": None, "suppress_health_check": list(HealthCheck), "database": None}
 settings.register_profile("quick", max_examples=60, derandomize=True, **_PATIENT)
 settings.register_profile("long", max_examples=int(os.environ.get("FUZZ_EXAMPLES", 20_000)), **_PATIENT)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks every module and test again
 
 
 @pytest.fixture(scope="session")

@@ -39,6 +39,7 @@ def repository(reproduced, tmp_path):
     return shutil.copytree(reproduced, tmp_path / "home") / "data"
 
 
+@pytest.mark.full
 def test_a_new_vocabulary_size_reruns_learn_and_what_follows_it(repository):
     assert run("dvc", "status", "--quiet", cwd=repository).returncode == 0
     done = run("dvc", "exp", "run", "-S", "tokenizers.polish.vocab_size=400", cwd=repository, check=True)
@@ -49,6 +50,7 @@ def test_a_new_vocabulary_size_reruns_learn_and_what_follows_it(repository):
     assert [sorted(plot["revisions"]) for (plot,) in plots["data"].values()] == [["HEAD", "workspace"]] * 2
 
 
+@pytest.mark.full
 def test_check_passes_without_outputs_and_names_what_an_altered_input_changes(repository):
     shutil.rmtree(repository / "data/corpora")
     before = folder_bytes(repository.parent)

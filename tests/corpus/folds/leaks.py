@@ -17,9 +17,19 @@ def lines_of(folder, fold, part):
         return reader.readall().split(b"\n")[:-1]
 
 
+class _Letters(dict):
+    """For `str.translate`: letters stay, marks go, and all else becomes a space."""
+
+    def __missing__(self, point):
+        self[point] = {"L": point, "M": None}.get(unicodedata.category(chr(point))[0], " ")
+        return self[point]
+
+
+_LETTERS = _Letters()
+
+
 def words_of(text):
-    bare = "".join(c for c in unicodedata.normalize("NFD", text) if not unicodedata.category(c).startswith("M"))
-    return ["".join(run).lower().replace("ς", "σ") for alpha, run in itertools.groupby(bare, str.isalpha) if alpha]
+    return unicodedata.normalize("NFD", text).translate(_LETTERS).lower().replace("ς", "σ").split()
 
 
 def tokens_of(text):
@@ -44,9 +54,12 @@ def find_leaks(folder, folds, ngram=8):
     ]
     records = [json.loads(line) for line in numbers]
     texts = [record["text"] for record in records]
-    mended = {at: whole for at, text in enumerate(texts) if (whole := re.sub(r"[][()<>\xad]|-\n", "", text)) != text}
-    runs, owners = _repeated_runs([*texts, *mended.values()], ngram)
-    owners = np.array([*range(len(texts)), *mended])[owners]
+    mended = {
+        at: whole
+        for at, text in enumerate(texts)
+        if (whole := re.sub(r"[][()<>\xad]", "", text).replace("-\n", "")) != text
+    }
+    runs, owners = _repeated_runs([*texts, *mended.values()], [*range(len(texts)), *mended], ngram)
     leaks = []
     for fold, parts in enumerate(members):
         held = {
@@ -59,8 +72,8 @@ def find_leaks(folder, folds, ngram=8):
     return leaks, [{part: [records[at] for at in some] for part, some in parts.items()} for parts in members]
 
 
-def _repeated_runs(texts, ngram):
-    """A number for each run that occurs twice or more, and its text's index.
+def _repeated_runs(texts, records, ngram):
+    """A number for each run that occurs in two records or more, and each such record.
 
     Equal runs always get equal numbers, so a collision could raise a false alarm but never hide a leak.
     """
@@ -71,13 +84,13 @@ def _repeated_runs(texts, ngram):
         return np.array([vocabulary.setdefault(word, len(vocabulary)) for word in words_of(token)], np.int32).tobytes()
 
     rows = [b"".join(map(spelt, text.split())) for text in texts]
-    owners = np.repeat(np.arange(len(rows), dtype=np.int32), [len(row) // 4 for row in rows])
+    owners = np.repeat(np.array(records, np.int32), [len(row) // 4 for row in rows])
     words, runs = np.frombuffer(b"".join(rows), np.int32), np.zeros(len(owners) - ngram + 1, np.int64)
     for place, weight in enumerate(np.random.default_rng(0).integers(2**63, size=ngram)):
         runs += words[place : place + len(runs)] * weight
     whole = owners[: len(runs)] == owners[ngram - 1 :]
     runs, owners = runs[whole], owners[: len(runs)][whole]
     order = np.argsort(runs)
-    alike = np.flatnonzero(np.diff(runs[order]) == 0)
+    alike = np.flatnonzero((np.diff(runs[order]) == 0) & (np.diff(owners[order]) != 0))
     repeated = np.append(order[alike], order[alike + 1])
     return runs[repeated], owners[repeated]

@@ -93,7 +93,9 @@ def test_gpt2_is_counted_by_tiktoken_with_special_text_as_text(tmp_path, monkeyp
     assert measured(tmp_path, ["Say <|endoftext|> now"], "gpt2")["tokens"] == 9
 
 
-@pytest.mark.parametrize(("name", "unknown", "round_trip"), [(BERT, "[UNK]", 0.5), (XLM, "<unk>", 0.25)])
+@pytest.mark.parametrize(
+    ("name", "unknown", "round_trip"), [(BERT, "[UNK]", 0.5), pytest.param(XLM, "<unk>", 0.25, marks=pytest.mark.full)]
+)
 def test_wordpiece_and_unigram(tmp_path, name, unknown, round_trip):
     texts, tokenizer = [*SENTENCES, *EXAMPLE, "ᱥᱟᱱᱛᱟᱲᱤ ᱯᱟᱹᱨᱥᱤ and [UNK] <unk>"], loaded(name)
     figures, wanted = measured(tmp_path, texts, name), plainly(texts, tokenizer, tokenizer.vocabulary[unknown])
