@@ -191,7 +191,7 @@ def test_a_part_of_the_input_without_the_group_column_is_refused(tmp_path, form)
         (corpus / f"new.{form}").write_text("text\npart e\n")
     elif form != "appended":
         write_jsonl(corpus / "new.jsonl", NEW)
-    cause = "old.jsonl:5: has 'title' but no 'work'" if form == "appended" else r"/new\.\w+: no record has a 'work'"
+    cause = "old.jsonl:5: has 'title' but no 'work'" if form == "appended" else r"/new\.\w+: has no 'work'"
     with pytest.raises(DataError, match=f"{cause}.*--group ''"):
         tokmill.folds(corpus, out=tmp_path / "out", folds=3)
     assert not (tmp_path / "out").exists()

@@ -1,10 +1,10 @@
-"""Deal groups of records into buckets of nearly equal size."""
+"""Find the groups of records, and deal them into buckets of nearly equal size."""
 
 import heapq
 
 import numpy as np
 
-from tokmill.core.base.errors import DataError, some_of, warn
+from tokmill.core.base.errors import DataError, warn
 from tokmill.core.base.fields import plain_name
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.seeded_hash import draws
@@ -20,34 +20,27 @@ class GroupCheck:
         self._group = group
         self._has_group: dict[str, bool] = {}  # by file
         self._usual: set[str] = set()  # the columns of the records that have the group's
-        self._others: dict[str, str] = {}  # those of the other records, each with its first file and line
+        self._others: dict[str, str] = {}  # those of the other records, each with the fault to name if it is not usual
 
     def add(self, file: InputFile, grouped: Array, layouts: Layouts) -> None:
         if len(grouped):
             self._has_group[file.location] = bool(self._has_group.get(file.location) or grouped.any())
         for columns in sorted(layouts, key=layouts.__getitem__):
-            if plain_name(self._group.partition(".")[0]) in (names := list(map(plain_name, columns))):
-                self._usual.update(names)
+            if plain_name(self._group.partition(".")[0]) in map(plain_name, columns):
+                self._usual.update(map(plain_name, columns))
             else:
-                for column in columns:
-                    self._others.setdefault(column, f"{file.location}:{layouts[columns]}")
+                for name in columns:
+                    self._others.setdefault(plain_name(name), f"{file.location}:{layouts[columns]}: has {name!r} but")
 
     def close(self) -> None:
-        group, files = self._group, [name for name, has in self._has_group.items() if not has]
-        if len(files) == len(self._has_group):
-            if group and files:
-                warn(f"no record has a {group!r}, so each is a group of its own; --group names another column")
-            return
-        faults = [f"{some_of(files)}: no record has a {group!r}"] * bool(files)
-        faults += [
-            f"{at}: has {name!r} but no {group!r}"
-            for name, at in self._others.items()
-            if plain_name(name) not in self._usual
-        ]
-        if faults:
+        faults = [f"{file}: has" for file, has_group in self._has_group.items() if not has_group]
+        if not any(self._has_group.values()):
+            if self._group and faults:
+                warn(f"no record has a {self._group!r}, so each is a group of its own; --group names another column")
+        elif faults := faults or [fault for name, fault in self._others.items() if name not in self._usual]:
             raise DataError(
-                f"{faults[0]}, which the rest of the input has, so one work could be in both train and test. Add that "
-                "column (a value of its own for a record that stands alone), or keep no records together: --group ''"
+                f"{faults[0]} no {self._group!r}, unlike the rest of the input, so one work could be in both train and "
+                "test. Add that column (a value of its own for a record that stands alone), or pass --group ''"
             )
 
 

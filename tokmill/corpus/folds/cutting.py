@@ -54,9 +54,8 @@ def _overlaps(records: Records, rules: Rules) -> Array:
     """Return a table that is True at [s, b] where sentence s overlaps a run, in either reading, that bucket b holds."""
     words, joined = records.sentences.values[:, WORDS], records.joined_runs
     sentence_of = np.repeat(np.arange(len(words)), words)
-    firsts, lasts = (
-        sentence_of[end + np.repeat(records.runs.offsets[:-1], joined.lengths)] for end in joined.values["ends"].T
-    )
+    text_starts = np.repeat(records.runs.offsets[:-1], joined.lengths)
+    firsts, lasts = (sentence_of[text_starts + end] for end in joined.values["ends"].T)
     held = rules.runs.of_spans(records.runs.values, sentence_of, sentence_of[rules.ngram - 1 :], len(words))
     held |= rules.runs.of_spans(joined.values["hash"], firsts, lasts, len(words))
     return held

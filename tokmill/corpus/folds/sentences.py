@@ -42,10 +42,8 @@ class Scanned:
         new = np.flatnonzero((joined != NO_RUN) & (joined != written[self.firsts]))
         offsets, others = np.searchsorted(new, self.joined.offsets), np.empty(len(new), JOINED_RUN)
         ends = np.stack([self.firsts[new], np.append(self.firsts, len(written))[new + length] - 1], axis=1)
-        others["hash"], others["ends"] = (
-            joined[new],
-            ends - np.repeat(self.words.offsets[:-1], np.diff(offsets))[:, None],
-        )
+        text_starts = np.repeat(self.words.offsets[:-1], np.diff(offsets))
+        others["hash"], others["ends"] = joined[new], ends - text_starts[:, None]
         return Ragged(written, self.words.offsets), Ragged(others, offsets)
 
 
