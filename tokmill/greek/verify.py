@@ -34,7 +34,7 @@ def faults(folder: Path, manifest: Manifest) -> Iterator[str]:
 
 
 def is_other_part_of_a_fold(file: InputFile, read: list[InputFile], manifest: Manifest) -> bool:
-    """Whether the input was folds, and this file is of a split that was not converted."""
+    """Return whether the input was folds, and this file is of a split that was not converted."""
     return all(each.name.startswith("fold_") and each.split != file.split for each in read)
 
 

@@ -1,4 +1,4 @@
-"""The rules of pretraining shards: headers, indexes, ids within the vocabulary, and an end token to each document."""
+"""Check pretraining shards: headers, indexes, ids within the vocabulary, and an end token to each document."""
 
 import hashlib
 from collections.abc import Iterator

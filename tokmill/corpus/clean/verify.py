@@ -1,4 +1,4 @@
-"""The rules of a cleaned folder: every record that was read is in one data file or in `removed.parquet`."""
+"""Check a cleaned folder: every record that was read is in one data file or in `removed.parquet`."""
 
 from collections import Counter
 from collections.abc import Iterator

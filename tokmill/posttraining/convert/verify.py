@@ -1,4 +1,4 @@
-"""The rules of a converted dataset: the columns and rows that the manifest names, and no empty field to train on."""
+"""Check a converted dataset: the columns and rows that the manifest names, and no empty field to train on."""
 
 from collections.abc import Iterator
 from pathlib import Path

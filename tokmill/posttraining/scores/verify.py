@@ -1,4 +1,4 @@
-"""The rules of scored summaries."""
+"""Check scored summaries: shapes, labels, padding, and ids within the vocabulary."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The rules of supervised data: shapes, bounds, padding, masks, ids within the vocabulary, and sources."""
+"""Check supervised data: shapes, bounds, padding, masks, ids within the vocabulary, and sources."""
 
 import math
 from collections.abc import Iterator
