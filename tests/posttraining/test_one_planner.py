@@ -160,10 +160,15 @@ def test_each_shape_gives_the_same_examples_and_loses_no_column_unnamed(tmp_path
 
 @pytest.mark.parametrize("seed", range(20))
 def test_mixed_shapes_give_the_same_examples(tmp_path, templates, seed):
-    """`convert` refuses plain text beside examples."""
-    shapes = random.Random(seed).sample([name for name in SHAPES if name not in ("text", "transcript")], 3)
+    """With no `text`: beside examples `convert` refuses a plain one, and makes turns of a transcript only if asked."""
+    shapes = random.Random(seed).sample([name for name, shape in SHAPES.items() if [*shape(*"abcd")] != ["text"]], 3)
     settings = templates[("given", "own")[seed % 2]]
     assert check(tmp_path, records(seed, shapes), seed % 4 == 0, turns="each", **settings)
+
+
+def test_whether_most_prompts_are_rendered_is_decided_once_the_labels_are_known(tmp_path, templates):
+    rendered = [SHAPES["rendered"](*"abcd") | {"label": label} for label in (0, 2, 2)]
+    assert check(tmp_path, [*rendered, *[SHAPES["raw"](*"abcd")] * 2], **templates["own"]) == 5
 
 
 def test_a_record_that_skips_its_plan_is_one_that_the_plan_leaves_as_it_is():

@@ -197,6 +197,7 @@ def test_a_tokenizers_own_template_serves_mapped_rows_but_not_prompts_with_role_
         ([plain], None, "<|im_start|>user=a<|im_end|><|im_start|>assistant=b<|im_end|>"),
         ([plain], "none", "<s>ab</s>"),
         ([marked], None, "<s><|im_start|>ab</s>"),
+        ([plain, marked, marked], None, "<s>ab</s>"),
         ([marked, plain], None, "<|im_start|>user=<|im_start|>a<|im_end|><|im_start|>assistant=b<|im_end|>"),
         ([marked], "chatml", "<|im_start|>user\n<|im_start|>a<|im_end|>\n<|im_start|>assistant\nb<|im_end|>\n"),
     ):

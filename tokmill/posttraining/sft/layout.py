@@ -1,10 +1,11 @@
 """Reads `sft`'s records with the planner, and decides which of them go through the chat template."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from operator import itemgetter
-from typing import Any
+from typing import Any, Literal
 
 from tokmill.core.base.errors import BadRecord, DataError, SettingsError, warn
 from tokmill.core.base.fields import Row, find_column
@@ -36,17 +37,18 @@ class Record(dict[str, Any]):
 
 @dataclass(frozen=True)
 class Layout:
-    """The planner for one job. To its notes it adds the records of each form: "chats", "marked" and `_WARNINGS`."""
+    """The planner for one job. To its notes it adds the records of each form: "chats", "marked" and so on."""
 
     planner: Planner
     has_template: bool
-    keeps_marked: bool  # a plain prompt that holds a special token is rendered already, and skips the template
+    # The plain pairs that skip the template. A prompt is "marked", and so rendered already, if it has a special token.
+    skipping: Literal["none", "marked", "all"]
     input: str = dataclasses.field(compare=False)
     markers: tuple[str, ...] = dataclasses.field(compare=False)  # the special tokens
 
     @property
     def key(self) -> list[Any]:
-        return [dataclasses.astuple(self.planner), self.has_template, self.keeps_marked]
+        return [dataclasses.astuple(self.planner), self.has_template, self.skipping]
 
     @property
     def want(self) -> Rows:
@@ -76,13 +78,13 @@ class Layout:
             if example is None:
                 batch.count(form)
             else:
-                record = halves[form == "chats"][index] = Record(row)
+                record = halves[form in ("chats", "unmarked")][index] = Record(row)
                 record.fields = example
         plain, chats = (
             dataclasses.replace(batch, lines=batch.lines[[*half]], places=batch.places[[*half]], rows=[*half.values()])
             for half in halves
         )
-        return plain, chats, dict(notes)
+        return plain, chats, dict(notes + Counter(chats=notes["unmarked"]))
 
     def pairs(self, plain: Batch) -> list[tuple[str | None, str]]:
         """Return the prompt and the response of each plain record that `read` gave. A text has no prompt."""
@@ -92,10 +94,12 @@ class Layout:
 
     def revised(self, notes: Notes) -> "Layout | None":
         """Return the layout to read all records with again, if those that were met call for another."""
-        is_mixed = bool(notes.get("marked") and notes.get("chats"))  # one dataset must not train two formats
-        planner = self.planner.revised(notes)
-        revised = dataclasses.replace(self, planner=planner, keeps_marked=self.keeps_marked and not is_mixed)
-        return revised if revised != self else None
+        if (planner := self.planner.revised(notes)) != self.planner:
+            return dataclasses.replace(self, planner=planner)
+        marked, unmarked, chats = (notes.get(form, 0) for form in ("marked", "unmarked", "chats"))
+        if marked and chats:  # one dataset must not train two formats
+            return dataclasses.replace(self, skipping="all" if chats == unmarked < marked else "none")
+        return None
 
     def check(self, notes: Notes) -> None:
         """Refuse what is wrong with the records as a whole, and warn of each guess."""
@@ -128,18 +132,17 @@ class Layout:
         """Return the form of a record's example and the example, or the reason for leaving it out and None."""
         if not (plan.gives_example or plan.is_blank):
             raise BadRecord(plan.fault)
-        may_be_marked = self.keeps_marked and plan.form == "pair" and not plan.is_chat
-        example = self.planner.example(plan, row, classes, self.has_template and not may_be_marked)
+        may_skip = self.skipping != "none" and plan.form == "pair" and not plan.is_chat
+        example = self.planner.example(plan, row, classes, self.has_template and not may_skip)
         if isinstance(example, str):
             return example, None
         if not plan.is_chat and not self.has_template:
             return "raw" if plan.is_raw else "pair" if plan.form == "pair" else _text_form(example), example
         if not is_usable(example):
             return "empty", None
-        if may_be_marked:
-            if any(marker in example["prompt"] for marker in self.markers):
-                return "marked", example
-            example = plan.example(row, as_chat=True)
+        if may_skip:
+            is_marked = self.skipping == "all" or any(marker in example["prompt"] for marker in self.markers)
+            return ("marked", example) if is_marked else ("unmarked", plan.example(row, as_chat=True))
         if "messages" in example and not any(turn["role"] == "assistant" for turn in example["messages"]):
             return "nothing_to_train", None
         if not self.has_template:
@@ -160,7 +163,7 @@ def layout_of(settings: Settings, has_template: bool, special_tokens: Iterable[s
     is_own = has_template and settings.chat_template is None
     applies = is_own or settings.chat_template not in (None, NO_TEMPLATE)
     planner = Planner(tuple(sorted(settings.map.items())), keeps_raw=not applies)
-    return Layout(planner, applies, is_own, settings.input, tuple(special_tokens))
+    return Layout(planner, applies, "marked" if is_own else "none", settings.input, tuple(special_tokens))
 
 
 def _text_form(example: Row) -> str:
