@@ -18,7 +18,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse(job: Job[Any], arguments: list[str]) -> tuple[Any, bool]:
-    """The settings, and whether to print JSON."""
+    """Return the job's settings from its command line, and whether to print JSON."""
     fields = describe(job.settings)
     if job.passes_on:
         return build(job.settings, {job.passes_on: arguments}), False
@@ -49,7 +49,7 @@ def parse(job: Job[Any], arguments: list[str]) -> tuple[Any, bool]:
 
 
 def _reclaim_positional(fields: dict[str, Setting], values: dict[str, Any], arguments: list[str]) -> None:
-    """In `--tokenizer A corpus/`, the flag has taken INPUT for a further value."""
+    """Give INPUT back where a flag has taken it for a further value, as in `--tokenizer A corpus/`."""
     lacking = [f for f in fields.values() if f.about.positional and f.default is REQUIRED and f.name not in values]
     if not lacking:
         return
@@ -67,7 +67,7 @@ def flag(name: str) -> str:
 
 
 def in_reading_order(model: type) -> list[Setting]:
-    """What is required, then the job's own settings, and last those that it shares with other jobs."""
+    """Return the settings for help: the required ones, the job's own, and last those that all jobs share."""
     own_first = [name for base in model.__mro__ for name in vars(base).get("__annotations__", {})]
     general = describe(model).keys() & describe(ReadOptions).keys()
     return sorted(

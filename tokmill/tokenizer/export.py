@@ -57,7 +57,7 @@ def summary(metrics: Metrics) -> str:
 
 def _for_transformers(tokenizer: Tokenizer) -> dict[str, bytes]:
     config = {"tokenizer_class": "PreTrainedTokenizerFast", "clean_up_tokenization_spaces": False}
-    files = {MODEL: tokenizer.portable_json, CONFIG: json_bytes(config | tokenizer.portable_config)}
+    files = {MODEL: tokenizer.standalone_json, CONFIG: json_bytes(config | tokenizer.generic_config)}
     return files | tokenizer.template_files
 
 

@@ -12,7 +12,7 @@ from tokmill.core.store import swap
 
 @contextlib.contextmanager
 def output_file(named: str, flag: str, is_ours: Callable[[Path], bool]) -> Iterator[Path]:
-    """A hidden path to write, which becomes `named` if the block ends well."""
+    """Give a hidden path to write, which becomes `named` if the block ends well."""
     if not named or is_url(named):
         raise SettingsError(f"{flag} must be a local file, not {named!r}")
     target = local_path(named).resolve()

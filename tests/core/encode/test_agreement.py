@@ -213,7 +213,7 @@ def test_each_known_pattern_splits_every_class_of_character_alike(regexes):
 
 @pytest.mark.parametrize("name", ["google-bert/bert-base-uncased", "nfkc", "metaspace", "whole", "anything"])
 def test_a_long_text_is_cut_only_where_that_changes_no_id(name, monkeypatch):
-    monkeypatch.setattr("tokmill.core.encode.long_texts.PIECE_BYTES", 2**13)
+    monkeypatch.setattr("tokmill.core.encode.slow.PIECE_BYTES", 2**13)
     rng, spaced = random.Random(0), [("▁", "a"), ("a", "▁"), ("a", "b")]
     tokenizer = {
         "nfkc": lambda: made(

@@ -95,7 +95,7 @@ def test_a_long_text_in_pieces_has_the_figures_of_the_whole(text, monkeypatch):
     meter, texts = Meter(load_tokenizer(BERT), True), Texts.of(["a", text.strip(), "b c"])
     words = word_spans(texts, int(words_and_chars(texts)[0].sum()))
     whole = meter.measure(texts, words)
-    monkeypatch.setattr("tokmill.core.encode.long_texts.PIECE_BYTES", 2**13)
+    monkeypatch.setattr("tokmill.core.encode.slow.PIECE_BYTES", 2**13)
     monkeypatch.setattr("tokmill.tokenizer.compare.meter._TRACED_BYTES", 2**13)
     cut = meter.measure(texts, words)
     assert len(meter.tokenizer.cutter.cut(texts)[0]) > 3 and cut.counts.tolist() == whole.counts.tolist()

@@ -15,7 +15,7 @@ def cache_folder() -> Path:
 
 
 def recall(name: str) -> bytes | None:
-    """What `remember` stored, unless it is gone or damaged."""
+    """Return what `remember` stored, or None if it is gone or damaged."""
     try:
         stored = (cache_folder() / name).read_bytes()
     except OSError:

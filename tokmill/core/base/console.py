@@ -13,7 +13,7 @@ from tokmill.core.base.process import tune_process
 
 
 def run_and_exit(action: Callable[[], int]) -> NoReturn:
-    """TOKMILL_DEBUG=1 shows the traceback."""
+    """Run a command, and exit with its code or with one message. TOKMILL_DEBUG=1 shows the traceback."""
     tune_process()
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     for stream in (sys.stdout, sys.stderr):

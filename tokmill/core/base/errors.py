@@ -48,34 +48,34 @@ def without_secrets(text: str) -> str:
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """The nearest known name as a question, or all of them where none is near."""
+    """Return the nearest known name as a question, or all of them where none is near."""
     names = list(known)
     nearest = difflib.get_close_matches(name.strip().lower(), names, n=1)
     return f"did you mean {nearest[0]!r}?" if nearest else f"the choices are {', '.join(names)}"
 
 
 def excerpt(value: object, width: int = 60) -> str:
-    """A value for a message: quoted, short, and without control characters."""
+    """Return a value for a message: quoted, short, and without control characters."""
     shown = repr(value[: width + 1] if isinstance(value, str | bytes | list) else value)
     return shown if len(shown) <= width else shown[:width] + "..."
 
 
 def some_of(names: Iterable[str], most: int = 5) -> str:
-    """The first few names, and how many more there are."""
+    """Return the first few names, and how many more there are."""
     listed = list(names)
     return ", ".join(map(printable, listed[:most])) + (f" and {len(listed) - most:,} more" if listed[most:] else "")
 
 
 def for_terminal(lines: str) -> str:
-    """Lines to print, with an escape for each character that could steer a terminal. JSON stays the same JSON."""
+    """Escape each character that could steer a terminal, but for tabs and line feeds. JSON stays the same JSON."""
     return _STEERING.sub(lambda found: f"\\u{ord(found[0]):04x}", lines)
 
 
 def printable(text: str) -> str:
-    """Text from the data, with escapes if it could steer a terminal."""
+    """Return text from the data, with escapes if it could steer a terminal."""
     return text if text.isprintable() else repr(text)[1:-1]
 
 
 def first_line(error: BaseException) -> str:
-    """A library's error, short enough to go inside one of ours."""
+    """Return the start of a library's error, short enough to go inside one of ours."""
     return next(iter(str(error).strip().splitlines()), type(error).__name__)[:300]

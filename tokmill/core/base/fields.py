@@ -18,12 +18,12 @@ _THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
 def plain_name(name: str) -> str:
-    """`Sample Weight`, `sampleWeight` and `sample_weight` are one name."""
+    """Return a name without its case and separators: 'Sample Weight' and 'sample_weight' -> 'sampleweight'."""
     return _BETWEEN_WORDS.sub("", name.strip().casefold())
 
 
 def find_column(names: Iterable[str], wanted: str) -> str | None:
-    """The column that is `wanted`: exactly, or else but for its spelling."""
+    """Return the column called `wanted`, exactly or else by its plain name, or None."""
     alike = _alike(tuple(names), wanted)
     if wanted in alike:
         return wanted
@@ -38,7 +38,7 @@ def _alike(names: tuple[str, ...], wanted: str) -> list[str]:
 
 
 def pick(row: Row, name: str) -> Any:
-    """A field, or None. `target.action` is a column of that name, or else `action` within `target`."""
+    """Return a field, or None. `target.action` is a column of that name, or else `action` within `target`."""
     if name in row:
         return row[name]
     if (column := find_column(row, name)) is not None:
@@ -62,7 +62,7 @@ def as_text(value: Any, name: str) -> str:
 
 
 def as_label(value: Any, name: str) -> str:
-    """An id, source or group, which may be written as a number."""
+    """Return an id, source or group as text, also where it is written as a number."""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     if isinstance(value, int | float | decimal.Decimal | datetime.date) and not _is_nan(value):
@@ -71,7 +71,7 @@ def as_label(value: Any, name: str) -> str:
 
 
 def as_number(value: Any, name: str) -> float | None:
-    """A finite number, also from text such as ` 0,5`. None where the field is null or blank."""
+    """Return a finite number, also from text such as ` 0,5`, or None where the field is null or blank."""
     if value is None:
         return None
     number = math.nan

@@ -12,12 +12,12 @@ Metrics = dict[str, Any]
 
 
 def metric_key(name: str) -> str:
-    """DVC joins nested keys with dots, and fails where two paths then collide."""
+    """Return a name with underscores for its dots, as DVC joins nested keys with dots and fails on a collision."""
     return name.replace(".", "_")
 
 
 def source_keys(sources: Iterable[str]) -> dict[str, str]:
-    """Each source's key in metrics and settings. Two sources that would share one are refused."""
+    """Return each source's key in metrics and settings. Two sources that would share one are refused."""
     owners: dict[str, str] = {}
     for source in sources:
         if (other := owners.setdefault(key := metric_key(source), source)) != source:
@@ -30,12 +30,12 @@ def ratio(numerator: float, denominator: float) -> float | None:
 
 
 def rounded(value: float) -> float | None:
-    """Six decimals hide the last bits, in which machines differ. What is undefined is None."""
+    """Round to six decimals, which hides the last bits in which machines differ. NaN and infinity give None."""
     return round(float(value), 6) if math.isfinite(value) else None
 
 
 def quantile(counts: Mapping[int, int], share: float) -> float | None:
-    """As `numpy.quantile`, from how often each value occurs."""
+    """Return what `numpy.quantile` would, given how often each value occurs."""
     if not counts:
         return None
     values = sorted(counts)
@@ -46,7 +46,7 @@ def quantile(counts: Mapping[int, int], share: float) -> float | None:
 
 
 def flattened(metrics: Metrics, prefix: str = "") -> dict[str, Any]:
-    """{"a": {"b": 1}} -> {"a.b": 1}, as DVC names them."""
+    """Join nested keys with dots, as DVC does: {"a": {"b": 1}} -> {"a.b": 1}."""
     flat: dict[str, Any] = {}
     for key, value in metrics.items():
         flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
@@ -54,18 +54,18 @@ def flattened(metrics: Metrics, prefix: str = "") -> dict[str, Any]:
 
 
 def picked(*keys: str) -> Callable[[Metrics], Metrics]:
-    """A headline of these dotted keys, each under its last word: 'records.kept' is 'kept'."""
+    """Return a function that picks these dotted keys, each under its last word: 'records.kept' is 'kept'."""
     return lambda metrics: {key.rpartition(".")[2]: flattened(metrics).get(key) for key in keys}
 
 
 def records_line(records: dict[str, int]) -> str:
-    """{"read": 3, "kept": 2, "empty": 1} -> 'records: 3 read = 2 kept + 1 empty'."""
+    """Word the account: {"read": 3, "kept": 2, "empty": 1} -> 'records: 3 read = 2 kept + 1 empty'."""
     parts = [f"{count:,} {reason}" for reason, count in records.items() if reason != "read"]
     return f"records: {records['read']:,} read = {' + '.join(parts)}"
 
 
 def input_lines(metrics: Metrics) -> str:
-    """How every summary starts: the records, and above them the files of each split where there are several."""
+    """Return the start of a summary: the files of each split where there are several, then the records."""
     files = metrics.get("input_files", {})
     parts = ", ".join(f"{count:,} {split.replace('_', ' ')}" for split, count in files.items())
     return (f"files: {parts}\n" if sum(files.values()) > 1 else "") + records_line(metrics["records"])

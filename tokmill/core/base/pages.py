@@ -5,7 +5,7 @@ from typing import Any
 
 
 def page_template(folder: Path) -> Any:
-    """The folder's `page.html`. Its filter `n` writes a number with thousands separators."""
+    """Return the folder's `page.html`. Its filter `n` writes a number with thousands separators."""
     import jinja2
 
     environment = jinja2.Environment(

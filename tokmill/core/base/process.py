@@ -25,17 +25,17 @@ def core_count() -> int:
 
 
 def most_threads() -> int:
-    """More than this only cost memory, as each holds a unit."""
+    """Return the most threads worth starting. More only cost memory, as each holds a unit."""
     return max(16, 2 * core_count())
 
 
 def limit_encoders(workers: int) -> None:
-    """The encoders have threads of their own."""
+    """Limit the threads that the encoders start by themselves."""
     os.environ.setdefault("RAYON_NUM_THREADS", str(min(workers, most_threads())))
 
 
 def _reuse_memory() -> None:
-    """Each unit's buffers would go back to the system, and the next unit would fault them in page by page."""
+    """Keep freed buffers in the process, or each unit would fault its own in again page by page."""
     with contextlib.suppress(AttributeError, OSError):
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_MMAP_THRESHOLD, 2**25)

@@ -13,14 +13,14 @@ from tokmill.core.base.kernel import Array, kernel
 
 
 def offsets_of(lengths: Array | Sequence[int]) -> Array:
-    """Where each row starts, then where the last ends: [3, 0, 2] -> [0, 3, 3, 5]."""
+    """Return where each row starts, then where the last ends: [3, 0, 2] -> [0, 3, 3, 5]."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
 
 
 def copy_runs(source: Array, starts: Array, lengths: Array, target: Array, places: Array) -> None:
-    """For each i, `target[places[i]:][:lengths[i]] = source[starts[i]:][:lengths[i]]`, cast to the target's type."""
+    """Set `target[places[i]:][:lengths[i]] = source[starts[i]:][:lengths[i]]` for each i, in the target's type."""
     starts, lengths, places = (np.ascontiguousarray(part, np.int64) for part in (starts, lengths, places))
     ensure(len(starts) == len(lengths) == len(places), "the runs differ in number")
     if len(lengths):
@@ -60,13 +60,13 @@ class Ragged:
 
     @classmethod
     def stack(cls, parts: Sequence[Self]) -> Self:
-        """The rows of each part, one part after another."""
+        """Return the rows of each part, one part after another."""
         lengths = np.concatenate([part.lengths for part in parts])
         return cls(np.concatenate([part.values for part in parts]), offsets_of(lengths))
 
     @classmethod
     def join(cls, parts: Sequence["Ragged | Array"], dtype: Any = None) -> Self:
-        """Row i of each part, end to end. A plain array goes into every row: `join([ids, end_token])`."""
+        """Put row i of each part end to end. A plain array goes into every row: `join([ids, end_token])`."""
         first = next(part for part in parts if isinstance(part, Ragged))
         rows = len(first)
         runs = [
@@ -97,23 +97,23 @@ class Ragged:
         return (self.values[start:end] for start, end in pairwise(self.offsets.tolist()))
 
     def between(self, first: int, last: int) -> Self:
-        """Rows `first` up to `last`, without a copy."""
+        """Return rows `first` up to `last`, without a copy."""
         offsets = self.offsets[first : last + 1]
         return type(self)(self.values[offsets[0] : offsets[-1]], offsets - offsets[0])
 
     def pieces(self, size: int) -> Iterator[Self]:
-        """Runs of whole rows, of about `size` values each."""
+        """Yield runs of whole rows, of about `size` values each."""
         cuts = np.searchsorted(self.offsets[:-1], np.arange(0, len(self.values), size))
         return (self.between(first, last) for first, last in pairwise(sorted({0, *cuts.tolist(), len(self)})))
 
     def take(self, rows: Array) -> Self:
-        """The rows that a mask or a list of indexes picks."""
+        """Return the rows that a mask or a list of indexes picks."""
         if rows.dtype == bool and rows.all():
             return self
         return self.from_runs(self.values, self.offsets[:-1][rows], self.lengths[rows])
 
     def replace(self, rows: Array, others: Self) -> Self:
-        """These rows, with those at the indexes `rows` taken from `others`."""
+        """Return a copy in which the rows at the indexes `rows` are those of `others`."""
         order = np.arange(len(self))
         order[rows] = len(self) + np.arange(len(rows))
         return self.stack([self, others]).take(order)
@@ -138,7 +138,7 @@ class Texts(Ragged):
 
     @classmethod
     def from_arrow(cls, column: Any) -> Self:
-        """An Arrow string or large_string array, without a copy of its text. A null must have no bytes."""
+        """Return the texts of an Arrow string or large_string array, without a copy. A null must have no bytes."""
         _, offsets, data = column.buffers()
         if not len(column):
             return cls.of([])
@@ -147,7 +147,7 @@ class Texts(Ragged):
         return cls(np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0])
 
     def to_arrow(self) -> Any:
-        """As an Arrow string array. `pyarrow.array` would import pandas where that is installed: 0.27 s."""
+        """Return an Arrow string array. `pyarrow.array` would import pandas where that is installed: 0.27 s."""
         import pyarrow as pa
 
         kind, width = (pa.string(), np.int32) if len(self.values) < 2**31 else (pa.large_string(), np.int64)
@@ -162,5 +162,5 @@ class Texts(Ragged):
         return [str(view, "utf-8") for view in self.views()]
 
     def hashes(self) -> Array:
-        """XXH3-64 of each text: what tells copies apart, in every job and in stored files."""
+        """Return each text's XXH3-64, which tells copies apart in every job and in stored files."""
         return np.fromiter(map(xxhash.xxh3_64_intdigest, self.views()), np.uint64, len(self))

@@ -7,7 +7,7 @@ from tokmill.core.base.kernel import Array
 
 
 def draws(hashes: Array, seed: int, purpose: str) -> Array:
-    """A uniform uint64 for each hash (the SplitMix64 finaliser). Each purpose draws independently of the others."""
+    """Return a uniform uint64 for each hash (the SplitMix64 finaliser). Each purpose draws independently."""
     mixed = hashes ^ np.uint64(xxhash.xxh3_64_intdigest(f"{purpose}:{seed}".encode()))
     mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -16,5 +16,5 @@ def draws(hashes: Array, seed: int, purpose: str) -> Array:
 
 
 def within(drawn: Array, share: float) -> Array:
-    """True for `share` of all draws, the lowest."""
+    """Return a mask of the lowest `share` of all possible draws."""
     return (drawn >> np.uint64(11)) < np.uint64(int(share * 2**53))

@@ -62,7 +62,7 @@ class About:
 
 
 def setting(default: Any, help: str, **about: Any) -> Any:
-    """A field of a settings model. `about` takes the fields of `About`."""
+    """Return a field of a settings model. `about` takes the fields of `About`."""
     metadata = {"about": About(help, **about)}
     if isinstance(default, dict):
         return dataclasses.field(default_factory=default.copy, metadata=metadata)
@@ -112,7 +112,7 @@ def build(model: type[Model], values: Mapping[Any, Any]) -> Model:
 
 
 def recorded(settings: Any) -> dict[str, Any]:
-    """The settings that decide bytes. Paths do not: the manifest holds the hashes of what they name."""
+    """Return the settings that decide bytes. Paths do not: the manifest holds the hashes of what they name."""
     fields = describe(type(settings)).values()
     return {f.name: getattr(settings, f.name) for f in fields if f.about.recorded and not f.about.path}
 
@@ -144,7 +144,7 @@ def nested_pairs(value: object, prefix: str = "") -> dict[str, Any]:
 
 
 def size_text(size: int) -> str:
-    """268435456 -> '256MiB'."""
+    """Write a size for people: 268435456 -> '256MiB'."""
     for unit, scale in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
         if size >= scale:
             return f"{size / scale:.4g}{unit}"
@@ -208,7 +208,7 @@ def _convert(value: Any, kind: Any) -> Any:
 
 
 def _pairs(value: Any, member: Any) -> list[tuple[Any, Any]]:
-    """A mapping, or `a=1,b=2`, or a list of those."""
+    """Return the keys and values of a mapping, of `a=1,b=2`, or of a list of those."""
     if isinstance(value, Mapping):
         return list(value.items())
     if isinstance(value, list | tuple):

@@ -13,7 +13,7 @@ HIGH_BITS = np.uint64(0x8080808080808080)
 
 
 def code_point(data: Array, at: int) -> tuple[int, int]:
-    """The code point that starts at byte `at` of valid UTF-8, and where the next one starts."""
+    """Return the code point that starts at byte `at` of valid UTF-8, and where the next one starts."""
     lead = np.int64(data[at])
     if lead < 0x80:
         return int(lead), at + 1
@@ -27,13 +27,13 @@ def code_point(data: Array, at: int) -> tuple[int, int]:
 
 
 def load_table(path: Path, dtype: type = np.uint8) -> Array:
-    """A value for every code point, from a file of runs that `scripts/unicode_tables.py` wrote."""
+    """Return a value for every code point, from a file of runs that `scripts/unicode_tables.py` wrote."""
     runs = json.loads(path.read_bytes())
     return np.repeat(np.array(runs["values"], dtype), runs["lengths"])
 
 
 def is_valid(data: Array) -> bool:
-    """On 94 MB of Greek this takes a third of the time of Arrow's check, and `bytes.decode` holds the GIL."""
+    """Tell whether bytes are valid UTF-8. On 94 MB of Greek it takes a third of Arrow's time, and no GIL."""
     return _final_state(data, _transitions()) == _START
 
 

@@ -37,7 +37,7 @@ class ModelFolder:
         self._files, self._label = files, label
 
     def config(self, saved: Any) -> dict[str, Any]:
-        """The tokenizer's settings, over the defaults of its class. `saved` is its tokenizer.json, loaded.
+        """Return the tokenizer's settings, over the defaults of its class. `saved` is its tokenizer.json, loaded.
 
         Each named token is a key such as `eos_token`, and the other special tokens are a list under `EXTRA`.
         """
@@ -59,7 +59,7 @@ class ModelFolder:
         return merged | {EXTRA: extra}
 
     def added_tokens(self, config: dict[str, Any], saved: Any) -> list[Any]:
-        """The tokens that `transformers` adds to those of tokenizer.json, or gives other flags, in its order."""
+        """Return the tokens that `transformers` adds to those of tokenizer.json, or gives other flags, in its order."""
         known = {token.content: token for token in saved.get_added_tokens_decoder().values()}
         named, extra = named_tokens(config), config[EXTRA]
         try:
@@ -84,7 +84,7 @@ class ModelFolder:
         return [token for content, token in wanted.items() if content and repr(token) != repr(known.get(content))]
 
     def chat_templates(self, config: dict[str, Any]) -> dict[str, str]:
-        """By name. Files of Jinja win over the config's key, and that over the file of a model's processor."""
+        """Return the templates by name: from files of Jinja, or else the config's key, or else a processor's file."""
         files = template_files(self._files)
         if files:
             return {"default" if name == CHAT_TEMPLATE else Path(name).stem: self._text(name) for name in files}
@@ -101,7 +101,7 @@ class ModelFolder:
         return {name: str(template) for name, template in named.items()}
 
     def _class_name(self, config: dict[str, Any], saved: Any) -> str | None:
-        """The class that `AutoTokenizer` chooses. A model's type overrules the class named, in some cases."""
+        """Return the class that `AutoTokenizer` chooses. A model's type overrules the class named, in some cases."""
         model, table = self._json(_MODEL_CONFIG), _classes()
         kind = str(model.get("model_type"))
         if kind == "encoder-decoder" and isinstance(model.get("encoder"), dict):
@@ -131,7 +131,7 @@ def template_files(files: dict[str, bytes]) -> dict[str, bytes]:
 
 
 def named_tokens(config: dict[str, Any]) -> dict[str, str]:
-    """Each token that has a role, under its key, such as `eos_token` or `image_token`."""
+    """Return each token that has a role, under its key, such as `eos_token` or `image_token`."""
     tokens = {key: token for key, token in config.items() if key.endswith("_token")}
     contents = {key: token.get("content") if isinstance(token, dict) else token for key, token in tokens.items()}
     return {key: content for key, content in contents.items() if isinstance(content, str) and content}
@@ -148,5 +148,5 @@ def _added_token(token: str | dict[str, Any], **changes: bool) -> Any:
 
 @functools.cache
 def _classes() -> dict[str, Any]:
-    """scripts/tokenizer_classes.py writes it."""
+    """Return the defaults of `transformers`' classes, which scripts/tokenizer_classes.py writes."""
     return dict(json.loads(Path(__file__).with_name("tokenizer_classes.json").read_bytes()))

@@ -38,7 +38,7 @@ class Ranked:
         return tiktoken.Encoding("", pat_str=self.pattern, mergeable_ranks=self.ranks, special_tokens=self.specials)
 
     def tokenizer_json(self) -> bytes:
-        """For `tokenizers`, which then gives tiktoken's ids."""
+        """Return a tokenizer.json with which `tokenizers` gives tiktoken's ids."""
         document = empty_byte_level_bpe(list(self.specials), None, pre_tokenizer_for(self.pattern))
         added = [token | {"id": self.specials[token["content"]]} for token in document["added_tokens"]]
         vocab = {token_text(token): rank for token, rank in self.ranks.items()} | self.specials
@@ -48,7 +48,7 @@ class Ranked:
 
 
 def ranked(tokenizer: Tokenizer) -> Ranked:
-    """Refuses a tokenizer whose ids tiktoken would not reproduce."""
+    """Return a tokenizer in tiktoken's form. Refuse one whose ids tiktoken would not reproduce."""
     reference = tokenizer.reference(specials=True)
     document = json.loads(reference.to_str())
     try:
@@ -100,7 +100,7 @@ def _pattern(document: dict[str, Any]) -> str:
 
 
 def _probe(result: Ranked, reference: tokenizers.Tokenizer) -> None:
-    """The two libraries have regular expressions of different dialects."""
+    """Compare the two libraries on a few hard texts, as their regular expressions are of different dialects."""
     tokens = list(result.specials)
     texts = [*_PROBES, *(f"a {token} b{token}{token}\n{token}" for token in tokens[:40] + tokens[40:][-40:])]
     words = [[word for word, _ in reference.pre_tokenizer.pre_tokenize_str(text)] for text in texts]
@@ -120,7 +120,7 @@ def _probe(result: Ranked, reference: tokenizers.Tokenizer) -> None:
 
 
 def _merges(ranks: dict[bytes, int]) -> list[tuple[str, str]]:
-    """The merges that tiktoken makes. Wherever it builds a token, it does so as it would from that token's bytes."""
+    """Return the merges that tiktoken makes: it always builds a token as it would from that token's bytes alone."""
     merges = []
     for token in sorted(ranks, key=ranks.__getitem__):
         parts = [token[at : at + 1] for at in range(len(token))]

@@ -29,7 +29,7 @@ class Spelling:
 
 
 def bytes_of(tokenizer: Tokenizer) -> Callable[[int], bytes]:
-    """A function from an id to the raw bytes of the text that it stands for."""
+    """Return a function from an id to the raw bytes of the text that it stands for."""
     reference = tokenizer.reference(specials=True)
     steps = f"{reference.normalizer} {reference.pre_tokenizer} {reference.decoder}"
     byte_level, marks_spaces = "ByteLevel" in steps, "▁" in steps
@@ -51,7 +51,7 @@ def bytes_of(tokenizer: Tokenizer) -> Callable[[int], bytes]:
 
 
 def decode(tokenizer: Tokenizer, ids: Sequence[int]) -> str:
-    """The text of `ids`, with its special tokens. The byte-level decoder of `tokenizers` garbles an added `góra`."""
+    """Return the text of `ids`, special tokens too. The byte-level decoder of `tokenizers` garbles an added `góra`."""
     reference = tokenizer.reference(specials=True)
     if isinstance(reference.decoder, tokenizers.decoders.ByteLevel):
         return b"".join(map(functools.cache(bytes_of(tokenizer)), ids)).decode(errors="replace")

@@ -18,10 +18,9 @@ from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Ragged, Texts
 from tokmill.core.encode import model_folder
 from tokmill.core.encode.agreement import NotKnownToAgree, agreed
-from tokmill.core.encode.control_tokens import out_of_reach, within_reach
 from tokmill.core.encode.fast import FastEncoder, Recheck
-from tokmill.core.encode.long_texts import Cutter
 from tokmill.core.encode.model_folder import CHAT_TEMPLATE, CONFIG, EXTRA, MODEL, ModelFolder
+from tokmill.core.encode.slow import Cutter, out_of_reach, within_reach
 from tokmill.core.text.special_tokens import default_eos, default_pad
 
 __all__ = ["CHAT_TEMPLATE", "CONFIG", "MODEL", "Tokenizer"]
@@ -31,7 +30,7 @@ _SLOW_BYTES = 2**19  # `tokenizers` holds about a hundred times the text that it
 
 
 class Tokenizer:
-    """Safe to share between threads. It pickles as its files, and a process loads each set of files once."""
+    """A loaded tokenizer, safe to share between threads. It pickles as its files, which a process loads once."""
 
     def __init__(self, name: str, files: dict[str, bytes], label: str, folder: Path | None = None) -> None:
         self.name, self.files, self.folder = name, files, folder
@@ -60,7 +59,7 @@ class Tokenizer:
         return _unpickle, (self.name, tuple(self.files.items()), self.label)
 
     def reference(self, *, specials: bool) -> Any:
-        """The `tokenizers.Tokenizer`, less the truncation, padding and dropout that the file may hold.
+        """Return the `tokenizers.Tokenizer`, less the truncation, padding and dropout that the file may hold.
 
         Without `specials` it never gives a special token's id for that token's text, and is not for decoding.
         """
@@ -74,7 +73,7 @@ class Tokenizer:
             return self._references[specials]
 
     def encode(self, texts: Texts, *, specials: bool = False) -> Ragged:
-        """The uint32 ids that `tokenizers` gives, with none added. Special-token text is text, unless `specials`."""
+        """Return the uint32 ids of `tokenizers`, with none added. Special-token text is text, unless `specials`."""
         fast = self._fast_encoder()
         if isinstance(fast, str):
             return self._encode_slowly(texts, specials)
@@ -99,7 +98,7 @@ class Tokenizer:
 
     @contextlib.contextmanager
     def naming_faults(self) -> Iterator[None]:
-        """Round a call that has `tokenizers` encode."""
+        """Turn what `tokenizers` raises while it encodes within the block into one message."""
         try:
             yield
         except Exception as error:  # it raises no finer kind
@@ -110,29 +109,29 @@ class Tokenizer:
         return isinstance(self._fast_encoder(), FastEncoder)
 
     def named_token(self, role: str) -> str | None:
-        """The "eos", "pad" or "bos" token."""
+        """Return the "eos", "pad" or "bos" token."""
         return self.named_tokens.get(f"{role}_token")
 
     @property
     def named_tokens(self) -> dict[str, str]:
-        """Each role's token, under its key in a config, such as `eos_token`. The usual names fill two gaps."""
+        """Return each role's token under its key in a config, such as `eos_token`. Usual names fill two gaps."""
         known = self.special_tokens or self.vocabulary
         usual = {"eos_token": default_eos(known), "pad_token": default_pad(known)}
         return {key: token for key, token in usual.items() if token} | model_folder.named_tokens(self.config)
 
     @functools.cached_property
     def chat_templates(self) -> dict[str, str]:
-        """By name, such as "default" and "tool_use"."""
+        """Return the templates by name, such as "default" and "tool_use"."""
         return self._model_folder.chat_templates(self.config)
 
     @property
     def template_files(self) -> dict[str, bytes]:
-        """The files of Jinja that go with `portable_config`."""
+        """Return the files of Jinja that go with `generic_config`."""
         return model_folder.template_files(self.files)
 
     @property
-    def portable_config(self) -> dict[str, Any]:
-        """A config that gives the generic class of `transformers` the same special tokens, templates and padding.
+    def generic_config(self) -> dict[str, Any]:
+        """Return a config that gives `transformers`' generic class the same special tokens, templates and padding.
 
         A model's own class, and other keys, can make it rebuild the pipeline and change ids.
         """
@@ -149,8 +148,8 @@ class Tokenizer:
         return config | ({"additional_special_tokens": extra} if extra else {})
 
     @property
-    def portable_json(self) -> bytes:
-        """The tokenizer.json that gives these ids with no other file."""
+    def standalone_json(self) -> bytes:
+        """Return the tokenizer.json that gives these ids with no other file."""
         saved = self._load(self._saved_json())
         applies_more = saved.truncation or saved.padding or getattr(saved.model, "dropout", None)
         if applies_more or self._additions or self.files[MODEL][:1] != b"{":
@@ -177,20 +176,20 @@ class Tokenizer:
 
     @functools.cached_property
     def leading_ids(self) -> Array:
-        """What the tokenizer itself puts before a text: its BOS, if it adds one."""
+        """Return what the tokenizer itself puts before a text: its BOS, if it adds one."""
         sequence = self.reference(specials=True).encode("a a")
         count = next((at for at, part in enumerate(sequence.sequence_ids) if part is not None), 0)
         return np.array(sequence.ids[:count], np.uint32)
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """A hash of all that decides a text's ids: that of tokenizer.json, unless other files add tokens."""
+        """Return a hash of all that decides a text's ids: that of tokenizer.json, unless other files add tokens."""
         added = "".join(map(repr, self._additions))
         return hashlib.sha256(f"{self.sha256}{added}".encode()).hexdigest() if added else self.sha256
 
     @property
     def identity(self) -> dict[str, Any]:
-        """What a manifest records, and stored results are keyed by."""
+        """Return what a manifest records, and stored results are keyed by."""
         others = {name: hashlib.sha256(content).hexdigest() for name, content in self.files.items() if name != MODEL}
         return {
             **{"sha256": self.sha256, "vocab_size": self.vocab_size, "highest_id": self.highest_id, "files": others},

@@ -47,7 +47,7 @@ class Reading:
         unit_records: int | None = None,
         traced: bool = False,
     ) -> None:
-        """`traced` is for a job that uses the files' lineage: each file then has its own only if that still holds."""
+        """List the input, unless `files` are given. With `traced`, a file has its lineage only if that still holds."""
         self.settings, self._out = settings, getattr(settings, "out", None)
         self.files = list(files or self.listing.files)
         self.rejects: list[dict[str, Any]] = []

@@ -1,12 +1,11 @@
 """JSON records: objects one after another, each on a line or pretty-printed, or the elements of an array."""
 
 import codecs
-import itertools
 import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, islice
 
 import msgspec
 import numpy as np
@@ -208,8 +207,8 @@ def _array_units(
 
 def _numbered(elements: Iterator[tuple[int, bytes]]) -> Iterator[tuple[int, bytes]]:
     """Yield the elements with their lines or, if the array is written on one line, with their numbers from 1."""
-    head = list(itertools.islice(elements, 2))
-    whole = itertools.chain(head, elements)
+    head = list(islice(elements, 2))
+    whole = chain(head, elements)
     return enumerate((raw for _, raw in whole), 1) if head[1:] and head[0][0] == head[1][0] else whole
 
 

@@ -21,7 +21,7 @@ _ROUNDS = 8
 
 
 def shuffled(places: Array, size: int, seed: int, epoch: int) -> Array:
-    """What stands at `places` once `range(size)` is shuffled.
+    """Return what stands at `places` once `range(size)` is shuffled.
 
     A Feistel network, applied again until it lands below `size`. Unlike NumPy's generators it is the same in every
     version, and needs no table: a billion items resume at once.
@@ -64,7 +64,7 @@ class Order:
 
     @property
     def steps(self) -> int:
-        """Of the whole epoch, and the same on every rank."""
+        """Return the steps of the whole epoch, which are the same on every rank."""
         a_step = self.batch_size * self.world_size
         return self.size // a_step if self.drop_last else -(-self.size // a_step)
 
@@ -149,7 +149,7 @@ class Batched(Loader):
         raise NotImplementedError
 
     def collator(self, return_tensors: Tensors = "np") -> Collate:
-        """A `collate_fn` for `DataLoader`, or a `data_collator` for `Trainer`."""
+        """Return a `collate_fn` for `DataLoader`, or a `data_collator` for `Trainer`."""
         return Collate(self.pad_id, return_tensors)
 
     def batches(
@@ -165,13 +165,13 @@ class Batched(Loader):
         drop_last: bool = False,
         return_tensors: Tensors = "np",
     ) -> Batches:
-        """One epoch for one rank, from step `start` on. Every rank takes the same number of steps."""
+        """Return one epoch for one rank, from step `start` on. Every rank takes the same number of steps."""
         order = Order(len(self), batch_size, seed, epoch, rank, world_size, start, shuffle, drop_last)
         return Batches(self, order, self.collator(return_tensors))
 
 
 def as_tensors(arrays: Mapping[str, Array], return_tensors: str) -> dict[str, Any]:
-    """As they are for "np". For "pt", torch tensors: only then is torch imported."""
+    """Return the arrays as they are for "np", and as torch tensors for "pt": only then is torch imported."""
     if return_tensors == "np":
         return dict(arrays)
     if return_tensors != "pt":

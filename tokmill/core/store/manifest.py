@@ -21,13 +21,13 @@ def json_bytes(value: Any) -> bytes:
 
 
 def sealed(manifest: Manifest) -> bytes:
-    """The file's bytes, which end in a hash of the rest: nothing else vouches for the manifest itself."""
+    """Return a manifest's bytes, which end in a hash of the rest: nothing else vouches for the manifest itself."""
     body = {key: value for key, value in manifest.items() if key != "seal"}
     return json_bytes(body | {"seal": hashlib.sha256(json_bytes(body)).hexdigest()})
 
 
 def is_ours(path: Path) -> bool:
-    """Whether tokmill wrote this manifest, even if it is damaged by now."""
+    """Tell whether tokmill wrote this manifest, even if it is damaged by now."""
     try:
         with path.open("rb") as file:
             return b'"tokmill_format"' in file.read(64)
@@ -57,7 +57,7 @@ def read_manifest(folder: str | os.PathLike[str]) -> Manifest:
 
 
 def open_output(folder: str | os.PathLike[str], *jobs: str, check_hashes: bool = False) -> Manifest:
-    """The manifest of a folder that one of `jobs` wrote, once each of its files is seen to be there in full."""
+    """Return the manifest of a folder that one of `jobs` wrote, once each of its files is seen to be there in full."""
     manifest = read_manifest(folder)
     if jobs and manifest["job"] not in jobs:
         wanted = " or ".join(f"`tokmill {job}`" for job in jobs)

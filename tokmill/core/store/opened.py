@@ -22,10 +22,10 @@ _Stamp = tuple[int, int]  # size and modification time, which are the same on ev
 
 
 class Opened:
-    """It pickles with its fingerprint, so that a `DataLoader`'s worker opens the same data too."""
+    """An open output folder. It pickles with its fingerprint, so that a `DataLoader`'s worker opens the same data."""
 
     def __init__(self, folder: Path, manifest: Manifest | None) -> None:
-        """With no manifest, as for another program's files, the stamps alone tell."""
+        """Note each file's size and time. With no manifest, as for another program's files, only these tell."""
         self.folder, self._manifest = folder, manifest
         names = manifest["outputs"] if manifest else (path.name for path in folder.iterdir() if path.is_file())
         self._stamps = {name: _stamp((folder / name).stat()) for name in names}
@@ -44,7 +44,7 @@ class Opened:
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """Alike for folders with the same data."""
+        """Return a hash that is the same for folders with the same data."""
         return _digest(self._manifest["outputs"] if self._manifest else self._stamps)
 
     @property

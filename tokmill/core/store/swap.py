@@ -22,7 +22,7 @@ _INSIDE = ".tokmill-partial"
 
 @contextlib.contextmanager
 def workspace(out: Path) -> Iterator[Path]:
-    """A hidden folder on the file system of `out`, locked for this run, with an empty `new/` and `scratch/`."""
+    """Give a hidden folder on the file system of `out`, locked for this run, with an empty `new/` and `scratch/`."""
     place = out.with_name(f".{out.name}{_INSIDE}")
     if out.is_dir() and (os.path.ismount(out) or not os.access(out.parent, os.W_OK)):
         place = out / _INSIDE
@@ -49,7 +49,7 @@ def workspace(out: Path) -> Iterator[Path]:
 
 
 def owned_files(out: Path) -> set[str]:
-    """What an earlier run wrote there, as its manifest tells."""
+    """Return the files that an earlier run wrote there, as its manifest tells."""
     if not is_ours(out / MANIFEST):
         return set()
     try:
@@ -59,7 +59,7 @@ def owned_files(out: Path) -> set[str]:
 
 
 def files_within(folder: Path) -> set[str]:
-    """Every file and link under `folder`, by relative name."""
+    """Return every file and link under `folder`, by relative name."""
     found = set()
     for root, folders, files in os.walk(folder):
         folders[:] = [name for name in folders if not name.endswith(_INSIDE)]
@@ -130,7 +130,7 @@ def _holds_only(out: Path, owned: set[str]) -> bool:
 
 
 def _lock(place: Path, out: Path) -> int:
-    """The kernel drops this lock when the process dies, however it dies."""
+    """Lock the workspace, and return the descriptor. The kernel drops the lock however the process dies."""
     while True:
         place.mkdir(parents=True, exist_ok=True)
         with contextlib.suppress(FileNotFoundError):  # another run has just finished, and removed it
@@ -156,7 +156,7 @@ def _exchange(first: Path, second: Path) -> bool:
 
 
 def _move_entries(place: Path, out: Path, earlier: list[str], written: list[str]) -> None:
-    """The manifest leaves first and arrives last, so no reader takes a mixture for an output."""
+    """Swap the files one by one. The manifest leaves first and arrives last, so no reader accepts a mixture."""
     (place / "journal.partial").write_text(json.dumps({"earlier": earlier, "written": written}))
     (place / "journal.partial").rename(place / "journal")
     for name in sorted(earlier, key=lambda name: name != MANIFEST):

@@ -10,12 +10,12 @@ _BYTES = {symbol: byte for byte, symbol in enumerate(SYMBOLS)}
 
 
 def token_text(token: bytes | memoryview) -> str:
-    """b' a' -> 'Ġa'."""
+    """Write bytes in the alphabet: b' a' -> 'Ġa'."""
     return str(token, "latin-1").translate(SYMBOLS)
 
 
 def token_bytes(token: str) -> bytes | None:
-    """'Ġa' -> b' a'. None for a token that is not written in this alphabet."""
+    """Return a token's bytes, or None if it is not written in this alphabet: 'Ġa' -> b' a'."""
     try:
         return bytes(map(_BYTES.__getitem__, token))
     except KeyError:

@@ -45,7 +45,7 @@ def normalized(texts: Texts, form: str) -> Texts:
 
 @kernel
 def _find_runs(data: Array, offsets: Array, table: Array, form: int, first_lead: int, runs: Array) -> int:
-    """A run is unstable characters, and the stable one before them. Each can be normalised on its own."""
+    """Find the runs that can be normalised on their own: unstable characters, with the stable one before them."""
     count, carry = 0, np.uint64(0x100 - first_lead) * np.uint64(0x0101010101010101)
     for row in range(len(offsets) - 1):
         at, end = offsets[row], offsets[row + 1]

@@ -30,7 +30,7 @@ def classes() -> Array:
 
 @functools.cache
 def _kinds() -> Array:
-    """What each byte is to `_plain_words`, by that byte and the next."""
+    """Return what each byte is to `_plain_words`, by that byte and the next."""
     kinds = np.full((256, 256), _ODD, np.uint8)
     bits = np.array([1 << OTHER, 1 << LETTER, 1 << NUMBER, _ODD], np.uint8)[classes()[:0x800]]
     kinds[:0x80], kinds[0xC2:0xE0, 0x80:0xC0] = bits[:0x80, None], bits[0x80:].reshape(-1, 64)
@@ -60,7 +60,7 @@ def _split(data: Array, ends: Array, bounds: Array, classes: Array, kinds: Array
 
 
 def _plain_words(text: Array, start: int, bounds: Array, kinds: Array) -> Any:
-    """Most words just end where the class changes. With no branch for each, they take half the time."""
+    """Note the ends of words up to the first odd byte. With no branch for each word, it takes half the time."""
     count, before = np.uint64(0), np.int64(_BLANK)
     for at in range(len(text) - 1):
         kind = np.int64(kinds[np.uint64(text[at]) << np.uint64(8) | np.uint64(text[at + 1])])

@@ -18,7 +18,7 @@ def default_pad(tokens: Container[str]) -> str | None:
 
 
 def cut_out(texts: Texts, specials: Sequence[str]) -> Texts:
-    """The pieces of text between special tokens: ['a<s>b'] -> ['a', 'b']. The leftmost and longest token wins."""
+    """Return the text between special tokens: ['a<s>b'] -> ['a', 'b']. The leftmost and longest token wins."""
     tokens = sorted((token.encode() for token in specials), key=len, reverse=True)
     data = texts.values.tobytes()
     if not any(token in data for token in tokens):
@@ -32,7 +32,7 @@ def cut_out(texts: Texts, specials: Sequence[str]) -> Texts:
 
 
 def holding(texts: Texts, tokens: Collection[str]) -> Array:
-    """True for each text that has one of `tokens` in it."""
+    """Return a mask of the texts that have one of `tokens` in them."""
     spelled = [token.encode() for token in tokens if token]
     found = np.zeros(len(texts), bool)
     # A pattern holds the GIL, so it sees only the texts that have a token's first two bytes.

@@ -78,7 +78,7 @@ def _data_files(package: str, version: str, pattern: str) -> dict[str, Path]:
 
 
 def _chapters(paths: list[Path]) -> _Records:
-    """From a word a line: `Matt 1:1`, a tab, the word with its punctuation, and further cells."""
+    """Yield a record for each chapter, from a word a line: `Matt 1:1`, a tab, the word, and further cells."""
     words = (line.split("\t")[:2] for line in decode(paths[0].read_bytes(), paths[0].name).splitlines())
     numbers: dict[str, int] = {}
     for chapter, cells in groupby(words, lambda cells: cells[0].partition(":")[0]):
@@ -113,7 +113,7 @@ def _conversations(paths: list[Path]) -> _Records:
 
 
 def _messages(paths: list[Path]) -> _Records:
-    """Each catalogue maps an English message to its Polish forms, and "" to facts about itself."""
+    """Yield each distinct Polish message. A catalogue maps English to its Polish forms, and "" to its own facts."""
     seen = set()
     for path in paths:
         source = _POLISH_SOURCES.get(path.stem, "extensions")

@@ -111,7 +111,7 @@ class ScoreCollator:
 
 
 def _padding_of(tokenizer: Any) -> tuple[int, str, int]:
-    """The id to pad with, the side, and the model's longest input."""
+    """Return the id to pad with, the side, and the model's longest input."""
     if isinstance(tokenizer, str | os.PathLike):
         from tokmill.core.encode.sources import load_tokenizer
         from tokmill.posttraining.scores.pairs import padding_id

@@ -28,7 +28,7 @@ class Pairs:
 
 
 class PairEncoder:
-    """It remembers the texts that it has met, up to a bound, and encodes each once. Safe to share between threads."""
+    """Encodes pairs, and remembers up to a bound the texts that it has met. Safe to share between threads."""
 
     def __init__(self, tokenizer: Tokenizer, max_length: int, truncation: str) -> None:
         self._tokenizer, self._max_length, self._truncation = tokenizer, max_length, truncation
@@ -48,7 +48,7 @@ class PairEncoder:
 
     @property
     def has_types(self) -> bool:
-        """Whether the model takes `token_type_ids`. With no word on it, BERT's template is the sign."""
+        """Tell whether the model takes `token_type_ids`: as its config says, or else if its template is BERT's."""
         if isinstance(names := self._tokenizer.config.get("model_input_names"), list):
             return "token_type_ids" in names
         last_id, last_type = self._template[-1]
@@ -86,7 +86,7 @@ class PairEncoder:
 
 
 def padding_id(tokenizer: Tokenizer) -> int | None:
-    """The pad token, or else the EOS. A tokenizer.json with no other file names neither, so usual names count."""
+    """Return the id of the pad token, or else the EOS. A lone tokenizer.json names neither, so usual names count."""
     usual = [token for token in ("[PAD]", "<pad>") if token in tokenizer.special_tokens]
     for token in (tokenizer.named_token("pad"), *usual, tokenizer.named_token("eos"), "</s>"):
         if token in tokenizer.vocabulary:
@@ -95,7 +95,7 @@ def padding_id(tokenizer: Tokenizer) -> int | None:
 
 
 def _template(tokenizer: Tokenizer) -> list[tuple[int, int]]:
-    """The id and type of each part of a pair, as the tokenizer's own post-processor lays out two markers."""
+    """Return the id and type of each part of a pair, as the tokenizer's own post-processor lays out two markers."""
     probe = tokenizers.Tokenizer(tokenizers.models.WordLevel(_MARKERS, "first"))
     if (processor := tokenizer.reference(specials=True).post_processor) is not None:
         probe.post_processor = processor
@@ -104,7 +104,7 @@ def _template(tokenizer: Tokenizer) -> list[tuple[int, int]]:
 
 
 def _kept_lengths(first: Array, second: Array, room: int, truncation: str) -> tuple[Array, Array]:
-    """The shorter text keeps up to half the room, and the longer the rest. Of equals, the second is the longer."""
+    """Return the tokens kept of each text: the shorter gets up to half the room. Of equals, the first is shorter."""
     shorter = np.minimum(np.minimum(first, second), room // 2)
     longer = np.minimum(np.maximum(first, second), room - shorter)
     first_kept, second_kept = np.where(first > second, longer, shorter), np.where(first > second, shorter, longer)

@@ -80,7 +80,7 @@ def check_pattern(pattern: str) -> None:
 
 
 def is_cut_at_marks(table: WordCounts) -> bool:
-    """Whether a tenth of the words start with a combining mark, going by the first ones met."""
+    """Tell whether a tenth of the words start with a combining mark, going by the first ones met."""
     first = min(1000, len(table.counts))
     starts = (str(view[:4], "utf-8", "ignore")[:1] or " " for view in table.words.between(0, first).views())
     is_mark = np.array([unicodedata.category(start)[0] == "M" for start in starts], bool)
@@ -88,7 +88,7 @@ def is_cut_at_marks(table: WordCounts) -> bool:
 
 
 def _pattern_name(pre_tokenizer: dict[str, Any]) -> str | None:
-    """Which of the patterns that have a kernel this is, if any."""
+    """Return the name of this pre-tokenizer's pattern if it has a kernel, or else None."""
     *splits, byte_level = steps_of(pre_tokenizer)
     if byte_level["add_prefix_space"]:
         return None

@@ -35,7 +35,7 @@ class Rows:
 
 
 def resampled_sums(table: Array) -> Array:
-    """For each draw, the column sums of `len(table)` rows taken with replacement. All columns share the rows."""
+    """Return each draw's column sums over `len(table)` rows taken with replacement. All columns share the rows."""
     count = len(table)
     # A draw with an empty denominator gives way to a spare one. At worst 1 in e is empty.
     needed = DRAWS if np.count_nonzero(table, axis=0).min() >= min(count, 100) else 2 * DRAWS
@@ -44,7 +44,7 @@ def resampled_sums(table: Array) -> Array:
 
 
 def ratio_interval(numerators: Array, denominators: Array) -> tuple[float, float]:
-    """The 2.5th and 97.5th percentile of a ratio over the draws, or NaN."""
+    """Return the 2.5th and 97.5th percentile of a ratio over the draws, or NaN."""
     usable = np.flatnonzero(denominators)[:DRAWS]
     if not len(usable):
         return math.nan, math.nan
@@ -53,7 +53,7 @@ def ratio_interval(numerators: Array, denominators: Array) -> tuple[float, float
 
 
 def _chosen(first: int, count: int, among: int, purpose: str) -> Array:
-    """SplitMix64 with seed 0, and not NumPy's generators, whose streams may change between versions."""
+    """Return `count` random indexes below `among`, by SplitMix64, as NumPy's streams may change between versions."""
     states = np.arange(first, first + count, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     chosen: Array = (draws(states, 0, purpose) >> np.uint64(32)) * np.uint64(among) >> np.uint64(32)
     return chosen.view(np.int64)

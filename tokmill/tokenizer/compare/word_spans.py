@@ -22,7 +22,7 @@ class Spans:
 
 
 def words_and_chars(texts: Texts) -> tuple[Array, Array]:
-    """`len(text.split())` and `len(text)` of each text."""
+    """Return `len(text.split())` and `len(text)` of each text."""
     words, chars = np.zeros((2, len(texts)), np.int64)
     nowhere = np.zeros(0, np.int64)
     _find_words(texts.values, texts.offsets, _spaces(), words, chars, nowhere, nowhere)
@@ -30,7 +30,7 @@ def words_and_chars(texts: Texts) -> tuple[Array, Array]:
 
 
 def word_spans(texts: Texts, words: int) -> Spans:
-    """`words` is their number in all, from `words_and_chars`."""
+    """Return where each word lies. `words` is their number in all, from `words_and_chars`."""
     starts, ends = np.empty((2, words), np.int64)
     counts = np.zeros((2, len(texts)), np.int64)
     found = _find_words(texts.values, texts.offsets, _spaces(), counts[0], counts[1], starts, ends)
@@ -39,7 +39,7 @@ def word_spans(texts: Texts, words: int) -> Spans:
 
 
 def token_spans(texts: Texts, ids: Ragged, spellings: Ragged) -> tuple[Spans, Array]:
-    """Where each token lies, and a mask of the texts for which that holds: those that their tokens spell exactly."""
+    """Return where each token lies, and a mask of the texts where that holds: their tokens spell them exactly."""
     starts, ends = np.zeros((2, len(ids.values)), np.int64)
     exact = np.zeros(len(texts), bool)
     _lay_out(
@@ -49,7 +49,7 @@ def token_spans(texts: Texts, ids: Ragged, spellings: Ragged) -> tuple[Spans, Ar
 
 
 def continued_words(words: Spans, tokens: Spans, ids: Array, blank: Array) -> int:
-    """The words that two or more tokens overlap. `blank` flags the ids that are whitespace alone, and in no word."""
+    """Count the words that two or more tokens overlap. `blank` flags the ids that are whitespace alone."""
     hits = np.zeros(len(words.starts), np.uint8)
     return _count_continued(words.starts, words.ends, tokens.starts, tokens.ends, ids, blank, hits)
 

@@ -1,11 +1,17 @@
-"""Cuts long texts where that changes no id, as `tokenizers` holds over a hundred times the text that it is given."""
+"""What `tokenizers` needs before it encodes: long texts in pieces, and special tokens out of its model's reach.
 
+It holds over a hundred times the text that it is given. And though it can be told not to match special tokens, a model
+that has one in its own vocabulary, as a Unigram model has `</s>`, still finds that token by itself.
+"""
+
+import json
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import islice
 from typing import Any
 
 import numpy as np
+import tokenizers
 
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Texts
@@ -27,6 +33,9 @@ _LOCAL = {
     *SUPERWORD_PATTERNS.values(),
     *(regex for regexes in SPLITS for regex in regexes),
 }
+
+# Two noncharacters between spaces: no word of a text ends so.
+_OUT_OF_REACH = " \U0010ffff \U0010fffe"
 
 
 class Cutter:
@@ -76,3 +85,39 @@ class Cutter:
 
     def _words(self, text: str) -> list[str]:
         return [word for word, _ in self._splitter.pre_tokenize_str(self._normalized(text))]
+
+
+def within_reach(reference: Any, specials: Collection[str]) -> set[str]:
+    """Return the special tokens that the model could give for plain text, but for those of a single character."""
+    model, splitter = reference.model, reference.pre_tokenizer
+    found = {
+        token
+        for token in specials
+        if len(token) > 1
+        and model.token_to_id(token) is not None
+        and (splitter is None or any(token in word for word, _ in splitter.pre_tokenize_str(token)))
+    }
+    if isinstance(model, tokenizers.models.BPE):
+        return {token for token in found if [piece.value for piece in model.tokenize(token)] == [token]}
+    return found
+
+
+def out_of_reach(reference: Any, tokens: Collection[str]) -> str:
+    """Return the tokenizer.json in which `tokens` keep their ids under other names."""
+
+    def renamed(token: str) -> str:
+        return token + _OUT_OF_REACH if token in tokens else token
+
+    document = json.loads(reference.to_str())
+    model = document["model"]
+    if isinstance(model["vocab"], dict):
+        model["vocab"] = {renamed(token): id for token, id in model["vocab"].items()}
+    else:
+        model["vocab"] = [(renamed(token), score) for token, score in model["vocab"]]
+    if model.get("unk_token"):
+        model["unk_token"] = renamed(model["unk_token"])
+    if "merges" in model:
+        start = len(model["continuing_subword_prefix"] or "")
+        model["merges"] = [(a, b) for a, b in model["merges"] if not any(t in tokens for t in (a, b, a + b[start:]))]
+    document["added_tokens"] = [token | {"content": renamed(token["content"])} for token in document["added_tokens"]]
+    return json.dumps(document)
