@@ -18,7 +18,7 @@ def datatrove(texts, work, *option):
     cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
     needs = cache / "tokmill-peers" / "-".join([sys.implementation.cache_tag, *NEEDS])
     if not (needs / "complete").exists():
-        install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--upgrade", "--target", needs]
+        install = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--reinstall", "--target", needs]
         subprocess.run([*install, *NEEDS], check=True, capture_output=True)
         (needs / "complete").touch()
     (work / "peer.jsonl").write_text("".join(json.dumps({"text": text}) + "\n" for text in texts), "utf-8")
