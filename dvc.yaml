@@ -589,16 +589,15 @@ stages:
       - tokmill/core/read
       - tokmill/core/store
       - tokmill/corpus/clean/advice.py
-      - tokmill/corpus/clean/card.py
       - tokmill/corpus/clean/data_card.py
       - tokmill/corpus/clean/dedup.py
       - tokmill/corpus/clean/editing.py
       - tokmill/corpus/clean/filtering.py
+      - tokmill/corpus/clean/histograms.py
       - tokmill/corpus/clean/job.py
       - tokmill/corpus/clean/ledger.py
       - tokmill/corpus/clean/pii.py
       - tokmill/corpus/clean/quality_rules.py
-      - tokmill/corpus/clean/repeated_lines.py
       - tokmill/corpus/clean/report
       - tokmill/corpus/clean/scanning.py
       - tokmill/corpus/clean/settings.py

@@ -14,7 +14,7 @@ from tests.every_job import BORROWED, CASES, run_all
 from tests.support import ROOT, read_json
 from tokmill import catalog
 from tokmill.cli.flags import flag, shown_default
-from tokmill.core.base.metrics import flattened
+from tokmill.core.base.job import flattened
 from tokmill.core.base.settings import REQUIRED, Nested, describe, kind_name
 
 RECORDED = ROOT / "tests/public_surface.json"

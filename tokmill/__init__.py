@@ -24,7 +24,7 @@ _HOMES = {
     "Tokens": "pretraining.loader",
     "map_records": "corpus.records.map_records",
     "Drop": "corpus.records.function",
-    "read_records": "corpus.records.read_records",
+    "read_records": "corpus.records.map_records",
     "run_stage": "stage",
 }
 

@@ -66,8 +66,8 @@ def job_of(manifest: dict[str, Any]) -> "Job[Any]":
     """Return the job that wrote a manifest. One that is not listed, as of a later release, has only the defaults."""
     from tokmill.core.base.job import Job
 
-    entry = (ENTRIES | {_MAP_RECORDS.name: _MAP_RECORDS}).get(name := manifest["job"])
-    return load(entry) if entry else Job(name=name, about="", settings=dict, run=dict, summary=str)
+    entry = (ENTRIES | {_MAP_RECORDS.name: _MAP_RECORDS}).get(manifest["job"])
+    return load(entry) if entry else Job(about="", settings=dict, run=dict, summary=str)
 
 
 def stage_model(section: str) -> Any:

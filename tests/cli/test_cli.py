@@ -27,7 +27,7 @@ def test_flags_params_and_arguments_make_the_same_settings(tmp_path):
     (tmp_path / "params.yaml").write_text(json.dumps({"corpora": {"x": values}}))
     count = catalog.load(catalog.JOBS["count"])
     from_params = job_settings(read_params(tmp_path), "corpora", "x", tmp_path)
-    assert parse(count, flags)[0] == from_params == build(count.settings, values | {"out": "data/corpora/x"})
+    assert parse("count", count, flags)[0] == from_params == build(count.settings, values | {"out": "data/corpora/x"})
     assert inspect.signature(tokmill.train).parameters["vocab_size"].default == 32768
 
 
@@ -47,7 +47,7 @@ def test_flags_params_and_arguments_make_the_same_settings(tmp_path):
 )
 def test_a_bad_flag_is_named(flags, message):
     with pytest.raises(tokmill.SettingsError, match=message):
-        parse(train.JOB, ["in", "--out", "tok", *flags.split()])
+        parse("train", train.JOB, ["in", "--out", "tok", *flags.split()])
 
 
 @pytest.mark.parametrize(
@@ -131,14 +131,8 @@ def test_help_imports_nothing_heavy_and_lists_every_command():
 @pytest.mark.parametrize("name", [name for name in catalog.COMMANDS if name != "repro"])
 def test_every_command_has_help(name, capsys):
     with pytest.raises(SystemExit, match="0"):
-        parse(catalog.load(catalog.COMMANDS[name]), ["--help"])
+        parse(name, catalog.load(catalog.COMMANDS[name]), ["--help"])
     assert capsys.readouterr().out.startswith(f"usage: tokmill {name}")
-
-
-@pytest.mark.parametrize("entry", catalog.ENTRIES.values(), ids=lambda entry: entry.name)
-def test_the_catalog_names_each_job_as_it_names_itself(entry):
-    job = catalog.load(entry)
-    assert (job.name, job.section) == (entry.name, entry.section)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,7 +143,7 @@ class Nesting:
 
 def test_a_setting_nests_alike_as_flags_and_as_a_mapping():
     flags = ["--rules", "web,min_words=20", "--rules", "law.stop_words=a,b", "--tokens", "1.5B"]
-    parsed, _ = parse(Job(name="n", about="", settings=Nesting, run=dict, summary=str), flags)
+    parsed, _ = parse("n", Job(about="", settings=Nesting, run=dict, summary=str), flags)
     built = build(Nesting, {"rules": ["web", {"min_words": "20", "law": {"stop_words": "a,b"}}], "tokens": 1.5e9})
     for settings in (parsed, built):
         assert nested_pairs(settings.rules) == {"": "web", "min_words": "20", "law.stop_words": "a,b"}

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from tests.greek.plain_planes import NAMES, plain_planes
 from tokmill.core.base.ragged import Texts
 from tokmill.greek import tables
-from tokmill.greek.decode import to_text
 from tokmill.greek.encode import to_planes
+from tokmill.greek.loader import to_text
 
 
 def alike_in_unicode_14(character):

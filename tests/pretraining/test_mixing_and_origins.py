@@ -17,7 +17,7 @@ from tests.every_job import FORMATS as STORED
 from tests.pretraining.sharded import FORMATS, read_documents, read_files, reference_ids
 from tests.support import SENTENCES, folder_bytes, read_json, write_jsonl
 from tokmill import DataError, SettingsError
-from tokmill.corpus.selection.shares import MixSettings
+from tokmill.corpus.selection.mixture import MixSettings
 from tokmill.outputs.show import summary
 
 ROWS = {

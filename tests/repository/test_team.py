@@ -10,7 +10,7 @@ import tokmill
 from tests.repository.helpers import commit, edit, manual_blocks
 from tests.support import cli, read_json, refusal, run
 from tokmill.repository import check, experiments, gate
-from tokmill.repository.experiment_table import experiment_table
+from tokmill.repository.experiments import experiment_table
 
 pytestmark = pytest.mark.full
 

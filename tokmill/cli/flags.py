@@ -17,14 +17,14 @@ class _Parser(argparse.ArgumentParser):
         raise SettingsError(f"{message}; see `{self.prog} --help`")
 
 
-def parse(job: Job[Any], arguments: list[str]) -> tuple[Any, bool]:
+def parse(name: str, job: Job[Any], arguments: list[str]) -> tuple[Any, bool]:
     """Return the job's settings from its command line, and whether to print JSON."""
     fields = describe(job.settings)
     if job.passes_on:
         return build(job.settings, {job.passes_on: arguments}), False
     parser = _Parser(
-        f"tokmill {job.name}",
-        usage=_usage(job.name, fields),
+        f"tokmill {name}",
+        usage=_usage(name, fields),
         description=job.about.split("\n\n")[0],
         allow_abbrev=False,
         argument_default=argparse.SUPPRESS,

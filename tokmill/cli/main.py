@@ -25,7 +25,7 @@ def run(arguments: list[str]) -> int:
     from tokmill.cli.flags import parse
 
     job = catalog.load(catalog.COMMANDS[name])
-    settings, as_json = parse(job, rest)
+    settings, as_json = parse(name, job, rest)
     if workers := getattr(settings, "workers", None):
         limit_encoders(workers)
     metrics = job.run(settings)

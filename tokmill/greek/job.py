@@ -2,31 +2,132 @@
 
 import functools
 import hashlib
+import pickle
 import re
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tokmill.core.base.errors import SettingsError
-from tokmill.core.base.job import Job
-from tokmill.core.base.metrics import Metrics, flattened, metric_key, records_line
+from tokmill.core.base.job import Job, Metrics, flattened, metric_key, records_line
+from tokmill.core.base.ragged import Texts, offsets_of
+from tokmill.core.base.settings import out_setting, setting
 from tokmill.core.engine.ordered import worker_count
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Batch, Columns
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.listing import Listing, list_input
-from tokmill.core.store.folder import Folder, output_folder
+from tokmill.core.read.settings import ReadSettings
+from tokmill.core.store.arrays import ParquetFile
+from tokmill.core.store.folder import Folder, HashedFile, output_folder
 from tokmill.core.store.manifest import MANIFEST, is_ours, open_output, read_manifest
-from tokmill.greek.encode import to_planes
-from tokmill.greek.settings import Settings, Tier
-from tokmill.greek.stats import EMPTY, NON_GREEK
+from tokmill.greek.encode import EMPTY, NON_GREEK, Encoded, Stats, to_planes
+from tokmill.greek.tables import PLANES
 from tokmill.greek.verify import faults, is_other_part_of_a_fold, unexpected_files
-from tokmill.greek.writer import Piece, Shard
 
 _OWN_REASONS = ("read", "kept", "empty", "non_greek", "unparseable")
+
+
+class Tier(NamedTuple):
+    name: str
+    folder: str
+    clean: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(ReadSettings):
+    out: str = out_setting(help="the folder to write shards/ into; it may hold the input")
+    tiers: tuple[str, ...] = setting(
+        ("pristine:v1_punct:1.0", "repaired:v1_punct:0.75", "bronze:bronze_punct:0.5"),
+        "TIER:FOLDER:CLEAN for each tier to keep; a folder holds its tiers in this order",
+    )
+    min_greek: float = setting(0.95, "the least share of Greek among Greek and Latin letters", least=0, most=1)
+    held_out: bool = setting(False, "for folds, also convert val and test, into fold_k/val and fold_k/test")
+    chunk: int = setting(40_000, "the most records in a unit of work", least=1, recorded=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.tiers or len({tier.name for tier in self.tier_table}) < len(self.tiers):
+            raise SettingsError("tiers must name at least one tier, and none twice")
+        if self.held_out and {"val", "test"} & {tier.folder for tier in self.tier_table}:
+            raise SettingsError("with held_out, no tier's folder may be called val or test; rename it")
+
+    @property
+    def tier_table(self) -> list[Tier]:
+        return [_tier(written) for written in self.tiers]
+
+
+def _tier(written: str) -> Tier:
+    found = re.fullmatch(r"(.+):([\w-]+):(\d+(?:\.\d+)?)", written, re.ASCII)
+    if not found or found[2] in ("skipped", "records", "source_jsonl", "source_sha256"):
+        raise SettingsError(
+            f"each of tiers must be TIER:FOLDER:CLEAN, such as bronze:bronze_punct:0.5, not {written!r}"
+        )
+    return Tier(found[1], found[2], float(found[3]))
+
+
+@dataclass(frozen=True)
+class Piece:
+    """What one unit holds of one tier."""
+
+    tier: Tier
+    encoded: Encoded
+    sources: Texts  # of the kept records
+    ids: Texts
+
+
+class Shard:
+    def __init__(self, folder: Folder, name: str, tiers: list[Tier], writers: Executor) -> None:
+        self._folder, self._name, self._writers = folder, name, writers
+        self._planes = [folder.create(f"{name}/{plane}.bin") for plane in PLANES]
+        self._index = ParquetFile(folder.path(f"{name}/index.parquet"))
+        self._spools = {tier: folder.scratch / f"{tier.folder}-{at}" for at, tier in enumerate(tiers) if at}
+        self._letters = 0
+        self._stats = Stats()
+        nothing = Texts.of([])
+        self._write(Piece(tiers[0], Encoded([], np.zeros(0, np.int64), Stats()), nothing, nothing))
+
+    def add(self, piece: Piece) -> None:
+        if piece.tier not in self._spools:
+            self._write(piece)
+            return
+        with self._spools[piece.tier].open("ab") as spool:
+            pickle.dump(piece, spool, protocol=5)
+
+    def close(self) -> dict[str, Any]:
+        """Write the later tiers, the index and `stats.json`, and return the stats."""
+        for path in self._spools.values():
+            if path.exists():
+                with path.open("rb") as spool:
+                    while spool.peek(1):
+                        self._write(pickle.load(spool))
+                path.unlink()
+        self._index.close()
+        report = self._stats.report()
+        self._folder.write_json(f"{self._name}/stats.json", report)
+        return report
+
+    def _write(self, piece: Piece) -> None:
+        written = self._writers.map(HashedFile.write, self._planes, piece.encoded.planes)
+        lengths = piece.encoded.lengths[piece.encoded.lengths > 0]
+        offsets = self._letters + offsets_of(lengths)
+        self._index.append(
+            {
+                "offset": offsets[:-1],
+                "length": lengths,
+                "tier": Texts.of([piece.tier.name] * len(lengths)),
+                "clean": np.full(len(lengths), piece.tier.clean),
+                "source": piece.sources,
+                "id": piece.ids,
+            }
+        )
+        self._letters = int(offsets[-1])
+        self._stats.add(piece.encoded.stats)
+        list(written)
 
 
 def run(settings: Settings) -> Metrics:
@@ -153,12 +254,10 @@ def headline(metrics: Metrics) -> Metrics:
 
 
 JOB = Job(
-    name="planes",
     about=__doc__,
     settings=Settings,
     run=run,
     summary=summary,
-    section="planes",
     verify=faults,
     unexpected_files=unexpected_files,
     headline=headline,

@@ -1,6 +1,7 @@
 """A folder of character planes, memory-mapped."""
 
 import os
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,11 +12,15 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from tokmill.core.base.errors import DataError, first_line
+from tokmill.core.base.kernel import Array
 from tokmill.core.store.batches import Batched, Collate, Item, Tensors
 from tokmill.core.store.manifest import MANIFEST, is_ours
 from tokmill.core.store.opened import Opened
-from tokmill.greek.decode import to_text
-from tokmill.greek.tables import PLANES
+from tokmill.greek.tables import ALPHABET, PLANES
+
+_ACCENTS = ("", "\u0301", "\u0300", "\u0342")
+_BREATHINGS = ("", "\u0313", "\u0314")
+_SIGNS = ("", ",", "\u00b7", ":", ".", ";")
 
 
 class Planes(Batched):
@@ -87,3 +92,18 @@ class _CollatePlanes(Collate):
 
 def _no_planes(folder: object, cause: str) -> DataError:
     return DataError(f"{folder}: is no whole folder of planes ({cause}); name one such as ROOT/shards/v1_punct")
+
+
+def to_text(chars: Array, boundary: Array, dia: Array, cap: Array, punct: Array) -> str:
+    """Return NFC text with capitals, final sigma and punctuation. What the planes strip, such as digits, is gone."""
+    parts = []
+    rows = zip(*(plane.tolist() for plane in (chars, boundary, dia, cap, punct)), strict=True)
+    starts_word = True
+    for char, ending, marks, capital, sign in rows:
+        letter = ALPHABET[char].upper() if capital else ALPHABET[char]
+        if letter == "σ" and ending and not starts_word:  # alone it is elided or a numeral, as in σ᾽
+            letter = "ς"
+        above = _BREATHINGS[marks // 4 % 3] + "\u0308" * (marks & 1) + _ACCENTS[marks // 12]
+        parts.append(letter + above + "\u0345" * (marks >> 1 & 1) + _SIGNS[sign] + " " * bool(ending))
+        starts_word = bool(ending)
+    return unicodedata.normalize("NFC", "".join(parts).rstrip(" "))

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from tokmill.core.base.errors import SettingsError, without_secrets
 from tokmill.core.base.filesystem import is_url
-from tokmill.core.base.job import Job
-from tokmill.core.base.metrics import Metrics
+from tokmill.core.base.job import Job, Metrics
 from tokmill.core.base.settings import setting, size_text
 from tokmill.core.engine.input_hashes import hash_note
 from tokmill.core.engine.part_store import PART, USE, Entry, PartStore
@@ -54,4 +53,4 @@ def _needed(store: PartStore, entries: list[Entry]) -> set[str]:
     return needed
 
 
-JOB = Job(name="parts", about=__doc__, settings=Settings, run=run, summary=summary)
+JOB = Job(about=__doc__, settings=Settings, run=run, summary=summary)

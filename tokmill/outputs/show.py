@@ -13,8 +13,7 @@ from rich.cells import cell_len
 from tokmill import catalog
 from tokmill.core.base.errors import DataError, SettingsError, printable
 from tokmill.core.base.filesystem import local_path
-from tokmill.core.base.job import Job
-from tokmill.core.base.metrics import Metrics
+from tokmill.core.base.job import Job, Metrics
 from tokmill.core.base.settings import path_setting, setting
 from tokmill.core.encode.sources import read_tokenizer_copy
 from tokmill.core.encode.spelling import bytes_of, decode
@@ -188,4 +187,4 @@ def _held_by(data: Tokens | Supervised, item: int) -> list[int]:
     return list(range(data.document_at(item * data.context), data.document_at((item + 1) * data.context - 1) + 1))
 
 
-JOB = Job(name="show", about=__doc__, settings=Settings, run=run, summary=summary)
+JOB = Job(about=__doc__, settings=Settings, run=run, summary=summary)

@@ -10,8 +10,7 @@ from typing import Any
 from tokmill import catalog
 from tokmill.core.base.errors import DataError, first_line
 from tokmill.core.base.filesystem import local_path, sha256_of, url_within
-from tokmill.core.base.job import Job
-from tokmill.core.base.metrics import Metrics
+from tokmill.core.base.job import Job, Metrics
 from tokmill.core.base.settings import setting
 from tokmill.core.engine.ordered import thread_map
 from tokmill.core.read.listing import list_input
@@ -150,4 +149,4 @@ def _input_faults(location: str, folder: Path, manifest: Manifest) -> Iterator[s
             yield f"the input {file.location}: was added"
 
 
-JOB = Job(name="verify", about=__doc__, settings=Settings, run=run, summary=summary, failed=failed)
+JOB = Job(about=__doc__, settings=Settings, run=run, summary=summary, failed=failed)

@@ -10,7 +10,7 @@ from tokmill.core.base.filesystem import is_http, is_url
 from tokmill.core.base.settings import REQUIRED, setting
 from tokmill.core.read.files import COMPRESSIONS, FORMATS
 from tokmill.core.read.settings import ReadOptions, ReadSettings
-from tokmill.corpus.schema.names import MAP_HELP, check_parts
+from tokmill.corpus.schema.columns import MAP_HELP, check_parts
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ from typing import Any
 
 from tokmill.core.read.batch import Batch
 from tokmill.core.read.stream import naming_faults, open_arrow
-from tokmill.corpus.schema.names import suggestion
+from tokmill.corpus.schema.columns import suggestion
 from tokmill.corpus.schema.profile import Classes, declared_classes
 from tokmill.corpus.schema.row_functions import without_nulls
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from tokmill.core.base.ragged import Ragged
 from tokmill.core.encode.tokenizer import Tokenizer
-from tokmill.core.engine.part_file import Chunk
+from tokmill.core.engine.part_store import Chunk
 from tokmill.core.engine.parts import Step
 from tokmill.core.read.batch import Batch, Columns
 from tokmill.core.read.files import InputFile
 from tokmill.core.text.special_tokens import holding
-from tokmill.corpus.records.documents import DocumentReader
+from tokmill.corpus.records.keys import DocumentReader
 
 
 @dataclass(frozen=True)

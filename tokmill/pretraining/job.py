@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from tokmill.core.base.errors import DataError, SettingsError, warn
-from tokmill.core.base.job import Job, Plot
-from tokmill.core.base.metrics import Metrics, input_lines, metric_key, picked, records_line
+from tokmill.core.base.job import Job, Metrics, Plot, input_lines, metric_key, picked, records_line
 from tokmill.core.encode.sources import TOKENIZER_COPY, load_tokenizer, write_tokenizer_copy
 from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.core.engine import origins
@@ -16,10 +15,16 @@ from tokmill.core.engine.reading import Reading
 from tokmill.core.read.files import SPLITS
 from tokmill.core.store.arrays import write_csv
 from tokmill.core.store.folder import output_folder
-from tokmill.corpus.records.documents import DocumentReader
-from tokmill.corpus.selection.data_card import mixture_card_part
-from tokmill.corpus.selection.evidence import seen_by
-from tokmill.corpus.selection.shares import SHARES_PLOT, share_headline, share_lines, source_metrics, write_shares
+from tokmill.corpus.records.keys import DocumentReader
+from tokmill.corpus.selection.copies import seen_by
+from tokmill.corpus.selection.mixture import (
+    SHARES_PLOT,
+    mixture_card_part,
+    share_headline,
+    share_lines,
+    source_metrics,
+    write_shares,
+)
 from tokmill.pretraining.encode import Encoder
 from tokmill.pretraining.formats import LAYOUTS
 from tokmill.pretraining.loader import Tokens
@@ -137,12 +142,10 @@ def _warn_for_readers(splits: dict[str, Written], settings: Settings, format: Sh
 
 
 JOB = Job(
-    name="shard",
     about=__doc__,
     settings=Settings,
     run=run,
     summary=summary,
-    section="shards",
     plots=PLOTS,
     verify=faults,
     headline=headline,

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from tokmill.core.base.errors import DataError, suggest
+from tokmill.core.base.job import metric_key
 from tokmill.core.base.kernel import Array
-from tokmill.core.base.metrics import metric_key
 from tokmill.core.base.ragged import Ragged, offsets_of
 from tokmill.core.engine.origins import Origins
 from tokmill.core.store.batches import Batched, check_whole, checked_index

@@ -12,7 +12,7 @@ from tokmill.core.engine.origins import Origins
 from tokmill.core.store.arrays import read_blocks
 from tokmill.core.store.manifest import Manifest
 from tokmill.core.store.opened import Opened
-from tokmill.corpus.selection.shares import share_faults
+from tokmill.corpus.selection.mixture import share_faults
 from tokmill.pretraining.formats import BLOCK, Shard
 from tokmill.pretraining.token_files import ShardReader
 

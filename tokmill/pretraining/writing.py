@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 import xxhash
 
+from tokmill.core.base.job import Metrics, metric_key, quantile, ratio
 from tokmill.core.base.kernel import Array
-from tokmill.core.base.metrics import Metrics, metric_key, quantile, ratio
 from tokmill.core.engine.ordered import map_on_files
 from tokmill.core.engine.origins import OriginWriter
-from tokmill.core.engine.part_file import Chunk
+from tokmill.core.engine.part_store import Chunk
 from tokmill.core.engine.parts import Part, Step, folder_of, scan, stream
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.files import InputFile

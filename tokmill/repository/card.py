@@ -11,15 +11,13 @@ from typing import Any
 from tokmill import catalog
 from tokmill.core.base.errors import DataError, warn
 from tokmill.core.base.filesystem import local_path
-from tokmill.core.base.job import CardPart, Job
+from tokmill.core.base.job import CardPart, Job, Metrics
 from tokmill.core.base.markdown import block, code, hash_table, table
-from tokmill.core.base.metrics import Metrics
 from tokmill.core.base.settings import REQUIRED, Nested, Setting, describe, nested_pairs, setting
 from tokmill.core.encode.tokenizer import MODEL
 from tokmill.core.store.manifest import Manifest, read_manifest
 from tokmill.outputs.lock import LOCK
-from tokmill.repository.graph import DvcStage
-from tokmill.repository.state import State
+from tokmill.repository.state import DvcStage, State
 from tokmill.stage import PARAMS, PIPELINE
 from tokmill.versioning.git import committed, folder_with, git, repository_root
 
@@ -94,7 +92,7 @@ def _commands(manifest: Manifest, out: str) -> list[str]:
         return []
     values = manifest["settings"] | {"max_bad": manifest["metrics"].get("records", {}).get("bad", 0), "out": out}
     values |= (job := catalog.job_of(manifest)).card(out, manifest).settings
-    words = ["tokmill", job.name]
+    words = ["tokmill", manifest["job"]]
     for field in sorted(describe(job.settings).values(), key=lambda field: not field.about.positional):
         value = values.get(field.name, field.name.upper() if field.default is REQUIRED else field.default)
         if field.default is REQUIRED or json.dumps(value) != json.dumps(field.default):
@@ -206,4 +204,4 @@ def _rebuilding(rebuild: Metrics) -> Iterator[str]:
     yield block(rebuild["commands"], "sh")
 
 
-JOB = Job(name="card", about=__doc__, settings=Settings, run=run, summary=card_text)
+JOB = Job(about=__doc__, settings=Settings, run=run, summary=card_text)

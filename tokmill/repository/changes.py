@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from tokmill.core.base.errors import DataError
-from tokmill.core.base.metrics import Metrics, flattened
+from tokmill.core.base.job import Metrics, flattened
 from tokmill.outputs.lock import LOCK
-from tokmill.repository.graph import DvcStage, overlaps
-from tokmill.repository.state import Locked, State
+from tokmill.repository.state import DvcStage, Locked, State, overlaps
 from tokmill.versioning.git import git
 from tokmill.versioning.pins import VERSIONS, parse_pins
 

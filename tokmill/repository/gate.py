@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from tokmill.core.base.job import Job
+from tokmill.core.base.job import Job, Metrics
 from tokmill.core.base.markdown import code, table
-from tokmill.core.base.metrics import Metrics
 from tokmill.core.base.settings import setting
 from tokmill.repository.changes import changed_inputs, changed_versions, differing, value_text
 from tokmill.repository.gate_rules import Judge
@@ -165,4 +164,4 @@ def _change(before: Any, now: Any) -> str:
     return _shown(now - before, "+") + (f" ({(now - before) / abs(before):+.2%})" if before else "")
 
 
-JOB = Job(name="gate", about=__doc__, settings=Settings, run=run, summary=summary, failed=failed)
+JOB = Job(about=__doc__, settings=Settings, run=run, summary=summary, failed=failed)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from tokmill.core.base.errors import SettingsError, excerpt, suggest
-from tokmill.core.base.metrics import Metrics, flattened
+from tokmill.core.base.job import Metrics, flattened
 from tokmill.repository.remeasure import Pair, comparable_metrics, depends_on_the_text
 from tokmill.repository.state import State
 from tokmill.stage import GATES, line_of

@@ -14,8 +14,7 @@ from typing import Any, Literal
 from tokmill.core.base import hub, yaml_files
 from tokmill.core.base.errors import DataError, warn
 from tokmill.core.base.filesystem import is_url, local_path
-from tokmill.core.base.job import Job
-from tokmill.core.base.metrics import Metrics, metric_key
+from tokmill.core.base.job import Job, Metrics, metric_key
 from tokmill.core.base.settings import REQUIRED, setting
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.listing import list_input
@@ -191,4 +190,4 @@ def _expansion(file: InputFile) -> float:
     return sum(map(len, itertools.islice(stream, _BLOCKS))) / (stream.position or file.size)
 
 
-JOB = Job(name="init", about=__doc__, settings=Settings, run=run, summary=summary)
+JOB = Job(about=__doc__, settings=Settings, run=run, summary=summary)

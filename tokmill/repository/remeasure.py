@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tokmill.core.base.errors import DataError, TokmillError
-from tokmill.core.base.metrics import Metrics
+from tokmill.core.base.job import Metrics
 from tokmill.core.encode.sources import load_tokenizer
 from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.core.engine.reading import Reading
-from tokmill.corpus.selection.evidence import heldout_of
+from tokmill.corpus.selection.copies import heldout_of
 from tokmill.outputs.lock import LOCK
 from tokmill.repository.state import State
 from tokmill.stage import job_settings

@@ -8,15 +8,13 @@ from pathlib import Path
 
 from tokmill import catalog
 from tokmill.core.base.errors import DataError, SettingsError, printable, warn
-from tokmill.core.base.job import Job
-from tokmill.core.base.metrics import Metrics
+from tokmill.core.base.job import Job, Metrics
 from tokmill.core.base.settings import setting
 from tokmill.core.encode.model_folder import FILES
 from tokmill.core.store.manifest import MANIFEST, is_ours
 from tokmill.core.store.swap import files_within, owned_files
-from tokmill.repository.graph import overlaps
 from tokmill.repository.pipeline import path_keys
-from tokmill.repository.state import State
+from tokmill.repository.state import State, overlaps
 from tokmill.stage import HEADLINES, PARAMS, PIPELINE, job_settings
 from tokmill.versioning import dvc_adapter
 from tokmill.versioning.git import repository_root
@@ -161,6 +159,4 @@ def _rescue_user_files(root: Path, jobs: list[tuple[str, str]]) -> None:
         )
 
 
-JOB = Job(
-    name="repro", about=__doc__, settings=Settings, run=run, summary=summary, failed=failed, passes_on="arguments"
-)
+JOB = Job(about=__doc__, settings=Settings, run=run, summary=summary, failed=failed, passes_on="arguments")

@@ -9,66 +9,9 @@ from tokmill.core.base.decoding import decode
 
 WORKFLOW = ".github/workflows/data.yml"
 
-_WORKFLOW = """\
-name: data
-on:
-  push:
-    branches: [main, master]
-  pull_request:
-    types: [opened, synchronize, reopened, labeled, unlabeled]
-permissions:
-  contents: read
-env:
-  DVC_NO_ANALYTICS: "1"
-  HF_HUB_DISABLE_TELEMETRY: "1"
-  HF_HUB_DISABLE_UPDATE_CHECK: "1"
-jobs:
-  check:
-    runs-on: ubuntu-latest
-    steps:
-      - uses: actions/checkout@v4
-        with:
-          fetch-depth: 0
-      - uses: actions/setup-python@v5
-        with:
-          python-version: "PYTHON"
-      - run: pip install -r requirements.txt
-      - name: Fetch the inputs that `dvc add` tracks
-        run: git ls-files -z '*.dvc' | xargs -0 --no-run-if-empty dvc pull
-      - name: The data hashes and metrics still hold, and the remote has the data
-        env:
-          # A pull request rebuilds what it changes, and a push everything.
-          SINCE: ${{ github.event.pull_request.base.sha }}
-        run: tokmill check ${SINCE:+--since "$SINCE"} $(dvc config core.remote >/dev/null 2>&1 && echo --pushed)
-      - name: No metric breaks a gate
-        shell: bash
-        env:
-          # A new branch, or one that was forced, has no earlier commit to measure from.
-          BASE: ${{ github.event.pull_request.base.sha || github.event.before }}
-          # A reviewer accepts looser rules with the label accept-rules, and a merge with [accept-rules] in its message.
-          ACCEPT: >-
-            ${{ contains(github.event.pull_request.labels.*.name, 'accept-rules')
-            || contains(github.event.head_commit.message, '[accept-rules]') }}
-        run: >-
-          tokmill gate "$(git rev-parse -q --verify "$BASE^{commit}" || echo HEAD)"
-          $([ "$ACCEPT" = true ] && echo --accept-rules) | tee -a "$GITHUB_STEP_SUMMARY"
-""".replace("PYTHON", f"{sys.version_info.major}.{sys.version_info.minor}")
-
-_README = """\
-# Data, made by tokmill
-
-`params.yaml` says what to make. Outputs land in `data/`, their metrics in `metrics/`.
-
-```sh
-tokmill repro       # run what has changed
-dvc metrics diff    # what that did to the metrics
-tokmill experiments # compare the runs of `dvc exp run -S KEY=VALUE`
-git add -A && git commit -m "Say why"
-tokmill check       # rebuild in a copy: do the committed hashes still hold?
-```
-
-`tokmill COMMAND --help` lists a job's settings: the flag `--vocab-size` is the key `vocab_size`.
-"""
+_WORKFLOW = Path(__file__).with_name("new_workflow.yml").read_text("utf-8")
+_WORKFLOW = _WORKFLOW.replace("PYTHON", f"{sys.version_info.major}.{sys.version_info.minor}")
+_README = Path(__file__).with_name("new_readme.md").read_text("utf-8")
 
 _SHARED_README = """\
 Files for the jobs under `{section}` in `params.yaml`, which name them as `{folder}/NAME`.

@@ -10,8 +10,7 @@ from tokmill import catalog
 from tokmill.core.base import yaml_files
 from tokmill.core.base.decoding import decode
 from tokmill.core.base.errors import SettingsError
-from tokmill.core.base.job import Job
-from tokmill.core.base.metrics import Metrics
+from tokmill.core.base.job import Job, Metrics
 from tokmill.outputs.lock import read_file
 from tokmill.repository import pipeline, scaffold
 from tokmill.stage import HEADLINES, PIPELINE, read_pipeline
@@ -94,4 +93,4 @@ def _is_unedited(workflow: bytes) -> bool:
     return text == scaffold.sealed(text.partition("\n")[2]) or not hashes.isdisjoint(_UNSEALED_WORKFLOWS)
 
 
-JOB = Job(name="upgrade", about=__doc__, settings=Settings, run=run, summary=summary)
+JOB = Job(about=__doc__, settings=Settings, run=run, summary=summary)

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from tokmill.core.base.errors import SettingsError
-from tokmill.core.base.job import Job
-from tokmill.core.base.metrics import Metrics
+from tokmill.core.base.job import Job, Metrics
 from tokmill.core.base.settings import REQUIRED, out_setting, path_setting, setting
 from tokmill.core.encode.ranks import ranked
 from tokmill.core.encode.sources import load_tokenizer
@@ -72,12 +71,4 @@ def _has_mark(path: Path) -> bool:
     return path.is_file() and _MARK in path.read_bytes()
 
 
-JOB = Job(
-    name="export",
-    about=__doc__,
-    settings=Settings,
-    run=run,
-    summary=summary,
-    section="exports",
-    own_files=("tokenizer.tiktoken.json",),
-)
+JOB = Job(about=__doc__, settings=Settings, run=run, summary=summary, own_files=("tokenizer.tiktoken.json",))

@@ -8,8 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from tokmill.core.base.errors import SettingsError, excerpt, first_line, suggest, warn
-from tokmill.core.base.job import Job, Stage
-from tokmill.core.base.metrics import Metrics, metric_key, picked
+from tokmill.core.base.job import Job, Metrics, Stage, metric_key, picked
 from tokmill.core.base.settings import out_setting, path_setting, setting, size_text
 from tokmill.core.store.folder import Folder, output_folder
 from tokmill.core.store.manifest import json_bytes
@@ -264,12 +263,10 @@ def run(settings: Settings) -> Metrics:
 
 
 JOB = Job(
-    name="learn",
     about=__doc__,
     settings=Settings,
     run=run,
     summary=tokenizer_summary,
-    section="tokenizers",
     stage=Stage(StageSettings, run, tokenizer_summary),
     headline=picked("vocab_size"),
 )

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from tokmill.core.base.job import Job
-from tokmill.core.base.metrics import Metrics
+from tokmill.core.base.job import Job, Metrics
 from tokmill.core.base.settings import REQUIRED, out_setting, setting
 from tokmill.core.encode.sources import load_published
 from tokmill.core.store.folder import output_folder
@@ -30,4 +29,4 @@ def summary(metrics: Metrics) -> str:
     return f"{metrics['vocab_size']:,} tokens"
 
 
-JOB = Job(name="pretrained", about=__doc__, settings=Settings, run=run, summary=summary, section="pretrained")
+JOB = Job(about=__doc__, settings=Settings, run=run, summary=summary)

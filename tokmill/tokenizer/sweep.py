@@ -11,16 +11,15 @@ from typing import Any
 
 from tokmill.core.base.errors import DataError, SettingsError
 from tokmill.core.base.filesystem import local_path
-from tokmill.core.base.job import Job, Plot, Stage
-from tokmill.core.base.metrics import Metrics, input_lines, picked
+from tokmill.core.base.job import Job, Metrics, Plot, Stage, input_lines, picked
 from tokmill.core.base.settings import REQUIRED, describe, out_setting, path_setting, setting
 from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.core.store.arrays import write_csv
 from tokmill.core.store.folder import Folder, output_folder
 from tokmill.core.store.manifest import MANIFEST, is_ours, read_manifest
 from tokmill.tokenizer.compare.evaluation import Evaluation
-from tokmill.tokenizer.count.cap import is_past_the_cap
 from tokmill.tokenizer.count.corpus import read_corpus, write_evidence
+from tokmill.tokenizer.count.totals import is_past_the_cap
 from tokmill.tokenizer.learn import Learned, LearnSettings, learn, start_of
 from tokmill.tokenizer.report.figures import size_table
 from tokmill.tokenizer.report.page import REPORT, report_html
@@ -130,12 +129,10 @@ def headline(metrics: Metrics) -> Metrics:
 
 
 JOB = Job(
-    name="sweep",
     about=__doc__,
     settings=Settings,
     run=run,
     summary=summary,
-    section="sweeps",
     stage=Stage(StageSettings, run_stage, summary),
     plots=PLOTS,
     headline=headline,

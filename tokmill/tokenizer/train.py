@@ -5,19 +5,18 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from tokmill.core.base.errors import SettingsError
-from tokmill.core.base.job import Job
+from tokmill.core.base.job import Job, Metrics, picked
 from tokmill.core.base.kernel import Array
-from tokmill.core.base.metrics import Metrics, picked
 from tokmill.core.base.settings import describe, out_setting, path_setting, setting
 from tokmill.core.engine.reading import Reading
 from tokmill.core.store.folder import output_folder
 from tokmill.corpus.selection.copies import sorted_once
 from tokmill.tokenizer.bpe.start import Start, from_bytes, from_tokenizer
 from tokmill.tokenizer.bpe.word_counts import WordCounts
-from tokmill.tokenizer.count.cap import is_past_the_cap
 from tokmill.tokenizer.count.corpus import read_corpus
 from tokmill.tokenizer.count.job import count_corpus
 from tokmill.tokenizer.count.settings import CountSettings
+from tokmill.tokenizer.count.totals import is_past_the_cap
 from tokmill.tokenizer.learn import Learned, LearnSettings, SizeSettings, learn, start_of, tokenizer_summary
 
 _EXTEND_HELP = "a byte-level BPE: keep its ids, merges and split, and learn further merges up to vocab_size"
@@ -131,7 +130,7 @@ def _count_parallel(
 def _extended(named: str, settings: TrainSettings) -> tuple[Start, Array | None, dict[str, Any]]:
     """Return the tokenizer to extend, the hashes of the text that it has seen, and the manifest's details."""
     from tokmill.core.encode.sources import load_tokenizer
-    from tokmill.corpus.selection.evidence import seen_by
+    from tokmill.corpus.selection.copies import seen_by
 
     base = load_tokenizer(named)
     # The default special token is for a new vocabulary: this one has its own.
@@ -145,25 +144,19 @@ def _extended(named: str, settings: TrainSettings) -> tuple[Start, Array | None,
     return start, seen.hashes if seen else None, details
 
 
-JOB = Job(
-    name="train", about=__doc__, settings=Settings, run=run, summary=tokenizer_summary, skips_input=is_past_the_cap
-)
+JOB = Job(about=__doc__, settings=Settings, run=run, summary=tokenizer_summary, skips_input=is_past_the_cap)
 EXTEND = Job(
-    name="extend",
     about="Extend a byte-level BPE with merges learned from a corpus, as `train --extend` does.",
     settings=ExtendSettings,
     run=run,
     summary=tokenizer_summary,
-    section="extensions",
     headline=picked("vocab_size"),
 )
 PARITY = Job(
-    name="parity",
     about="Learn from stored counts so that parallel text takes as many tokens in each source, "
     "as `train --parallel` does.",
     settings=ParitySettings,
     run=run_parity,
     summary=tokenizer_summary,
-    section="parity",
     headline=picked("vocab_size"),
 )

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support import ROOT, SENTENCES, run, write_jsonl
 from tokmill.core.engine.code_key import files_of, modules_held_by, reached
-from tokmill.greek.settings import Settings
+from tokmill.greek.job import Settings
 from tokmill.tokenizer.bpe.word_counts import count_words
 
 # For each named file: change it, shard the corpus, and undo the change. Each run prints "parts: N of 1 files reused".
@@ -58,7 +58,8 @@ def test_the_scan_finds_what_import_linter_does_lazy_imports_too():
 
 def test_every_table_is_json_beside_the_module_that_reads_it():
     others = [path for path in (ROOT / "tokmill").rglob("[!.]*.*") if path.suffix not in (".py", ".pyc", ".pyi")]
-    assert {path.suffix for path in others} == {".json", ".css", ".html", ".typed"}
+    # No step reads the others: they are pages, the files of a new repository, and a template that is in its step's key.
+    assert {path.suffix for path in others} == {".json", ".css", ".html", ".typed", ".md", ".yml", ".jinja"}
     for table in (path for path in others if path.suffix == ".json"):
         assert any(table.name in module.read_text("utf-8") for module in table.parent.glob("*.py")), table
 

@@ -9,9 +9,9 @@ import tokmill
 from tests.core.read.reading import file, folder_of, listing, splits, texts
 from tests.support import SENTENCES, write_jsonl
 from tokmill import DataError, SettingsError
-from tokmill.core.base.metrics import source_keys
+from tokmill.core.base.job import source_keys
 from tokmill.core.read.template import text_by_source
-from tokmill.corpus.records.documents import rows_by_source
+from tokmill.corpus.records.keys import rows_by_source
 
 JOB_ID = "1b2c3d4e-0a1b-4c2d-8e3f-5a6b7c8d9e0f"
 

@@ -8,7 +8,7 @@ import pytest
 import tokmill
 from tests.core.read.reading import folder_of, listing, splits
 from tokmill import DataError, SettingsError
-from tokmill.core.base.metrics import input_lines
+from tokmill.core.base.job import input_lines
 
 SHARD = "-00000-of-00001-9f3a1c2b.jsonl"
 # Train | validation | test. `datasets` gives just these splits.

@@ -10,7 +10,7 @@ from tests.corpus.folds.leaks import tokens_of
 from tests.corpus.folds.plain_folds import joined, keys_of, runs_of, sentences_of, words_in_each
 from tokmill.core.base.ragged import Texts
 from tokmill.corpus.folds.buckets import deal
-from tokmill.corpus.folds.ngram_index import Holders, entries_of, shared
+from tokmill.corpus.folds.cutting import Holders, entries_of, shared
 from tokmill.corpus.folds.sentences import END, JOINED_WORDS, LETTERS, NO_RUN, WORDS, scan
 
 texts = st.lists(

@@ -14,8 +14,7 @@ from tests.support import write_jsonl
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Rows
 from tokmill.core.read.settings import ReadSettings
-from tokmill.corpus.records.documents import DocumentReader
-from tokmill.corpus.records.keys import record_keys
+from tokmill.corpus.records.keys import DocumentReader, record_keys
 
 ASKED = "Where is the mill?"
 SYSTEM = {"role": "system", "content": "Be brief."}

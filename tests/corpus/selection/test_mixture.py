@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 
 from tokmill import DataError, SettingsError
 from tokmill.core.base.seeded_hash import draws
-from tokmill.corpus.selection.mixture import Mixture
-from tokmill.corpus.selection.shares import MixSettings
+from tokmill.corpus.selection.mixture import MixSettings, Mixture
 
 # A document is its hash and its size. Few hashes, so that there are copies.
 DOCUMENTS = st.lists(st.tuples(st.integers(0, 3000), st.integers(2, 60)), min_size=1, max_size=150)

@@ -10,7 +10,7 @@ import tokmill
 from tests.core.read.saved import FORMS, save
 from tests.posttraining.post_training import ASK, CALL, FORMATS, GOOD, POOR, SHAREGPT, TOOLS, WITH_TOOLS, user, verdicts
 from tests.support import ROOT, SENTENCES, cli, folder_bytes, read_json, write_jsonl
-from tokmill.core.base.metrics import flattened, quantile
+from tokmill.core.base.job import flattened, quantile
 from tokmill.core.base.settings import build
 from tokmill.core.encode.sources import load_tokenizer
 from tokmill.posttraining.inspect import job

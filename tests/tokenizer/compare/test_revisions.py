@@ -7,7 +7,7 @@ from dvc.repo import Repo
 
 import tokmill
 from tests.support import ROOT, run
-from tokmill.corpus.selection.evidence import heldout_of, seen_by
+from tokmill.corpus.selection.copies import heldout_of, seen_by
 from tokmill.tokenizer.compare.job import load_named
 from tokmill.versioning.dvc_adapter import commit_of
 

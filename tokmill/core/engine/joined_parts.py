@@ -7,8 +7,7 @@ from typing import Any
 
 from tokmill.core.engine.code_key import code_key, modules_held_by
 from tokmill.core.engine.ordered import map_on_files
-from tokmill.core.engine.part_file import Chunk, NewPart, PartReader
-from tokmill.core.engine.part_store import PART, PartStore, name_of
+from tokmill.core.engine.part_store import PART, Chunk, NewPart, PartReader, PartStore, name_of
 from tokmill.core.engine.parts import Part
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.files import InputFile

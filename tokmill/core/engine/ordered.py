@@ -1,9 +1,10 @@
-"""The map that every job runs on: results in the order of the units, and few units in flight."""
+"""The map that every job runs on: results in the order of the units, few units in flight, and a progress bar."""
 
+import contextlib
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -108,3 +109,25 @@ def _in_order(
             yield pending.popleft().result()
     while pending:
         yield pending.popleft().result()
+
+
+@contextlib.contextmanager
+def progress(label: str, total_bytes: int | None) -> Iterator[Callable[[int], None]]:
+    """Show a bar, and give a function that advances it by a number of bytes."""
+    if not sys.stderr.isatty():
+        yield lambda done: None
+        return
+
+    from rich import console
+    from rich import progress as bars
+
+    columns = (
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.DownloadColumn(),
+        bars.TransferSpeedColumn(),
+        bars.TimeRemainingColumn(),
+    )
+    with bars.Progress(*columns, console=console.Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(label, total=total_bytes)
+        yield lambda done: bar.advance(task, done)

@@ -25,10 +25,8 @@ import msgspec
 from tokmill.core.base.errors import DataError
 from tokmill.core.engine.code_key import code_key, modules_held_by
 from tokmill.core.engine.input_hashes import Stamp, check_unchanged, hash_of, stamped
-from tokmill.core.engine.ordered import Shared, ordered_map, thread_map, workers_sharing
-from tokmill.core.engine.part_file import Chunk, NewPart, PartReader
-from tokmill.core.engine.part_store import PART, PartStore, name_of
-from tokmill.core.engine.progress import progress
+from tokmill.core.engine.ordered import Shared, ordered_map, progress, thread_map, workers_sharing
+from tokmill.core.engine.part_store import PART, Chunk, NewPart, PartReader, PartStore, name_of
 from tokmill.core.engine.reading import Done, Reading, Wanted, want_of
 from tokmill.core.read.batch import Batch, Tally
 from tokmill.core.read.files import InputFile

@@ -13,12 +13,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 from tokmill.core.base.errors import DataError, TokmillError, ensure, warn, without_secrets
-from tokmill.core.base.metrics import records_line
+from tokmill.core.base.job import records_line
 from tokmill.core.engine.input_hashes import Stamp, absolute, check_unchanged, hash_of, stamped
-from tokmill.core.engine.lineage import claimed_lineages, is_intact
-from tokmill.core.engine.ordered import ordered_map, thread_map
+from tokmill.core.engine.ordered import ordered_map, progress, thread_map
+from tokmill.core.engine.origins import claimed_lineages, is_intact
 from tokmill.core.engine.part_store import USE, PartStore, name_of
-from tokmill.core.engine.progress import progress
 from tokmill.core.read.batch import Batch, ColumnCheck, Tally, Want
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.formats import units_of

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from tokmill.core.base.errors import SettingsError, some_of
-from tokmill.core.read.files import SPLITS, stem_of
+from tokmill.core.read.files import SPLITS, folders_above, stem_of
 from tokmill.core.read.settings import ReadSettings, parse_splits
 from tokmill.core.read.split_words import (
     SEPARATORS,
@@ -19,7 +19,6 @@ from tokmill.core.read.split_words import (
     without_shard_number,
     without_split_word,
 )
-from tokmill.core.read.walk import folders_above
 
 _ALL_TRAIN = "--splits none makes all of it train"
 

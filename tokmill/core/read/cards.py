@@ -14,8 +14,8 @@ from msgspec.structs import replace
 from tokmill.core.base.decoding import decode
 from tokmill.core.base.errors import DataError, SettingsError, first_line, some_of, warn
 from tokmill.core.base.yaml_files import load_as_text
+from tokmill.core.read.files import CARD_BESIDE, Tree, folders_above
 from tokmill.core.read.split_words import Found, by_names
-from tokmill.core.read.walk import CARD_BESIDE, Tree, folders_above
 
 CARD = "README.md"
 

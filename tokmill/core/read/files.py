@@ -1,11 +1,16 @@
-"""One file of an INPUT, and what its suffixes say of it."""
+"""The files under a path or URL, and what their suffixes and our own manifests say of each."""
 
+import functools
+import json
+import os
 import posixpath
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from tokmill.core.base.errors import warn
-from tokmill.core.base.filesystem import url_within
+from tokmill.core.base.errors import DataError, warn
+from tokmill.core.base.filesystem import is_url, list_url, local_path, open_binary, url_within
 
 FORMATS = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
@@ -17,6 +22,7 @@ FORMATS = {
 }
 COMPRESSIONS = {".zst": "zstd", ".zstd": "zstd", ".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}
 SPLITS = ("train", "validation", "test")
+CARD_BESIDE = ".huggingface.yaml"  # the one hidden file that `datasets` reads
 
 
 class RawFile(NamedTuple):
@@ -98,3 +104,104 @@ def _parted(name: str) -> tuple[str, str, str | None]:
     if compression := COMPRESSIONS.get(suffix.lower()):
         stem, suffix = posixpath.splitext(stem)
     return stem, suffix.lower(), compression
+
+
+@dataclass(frozen=True)
+class Tree:
+    root: str
+    is_folder: bool
+    sizes: dict[str, int]  # by each file's name within the folder
+
+    def location(self, name: str) -> str:
+        return url_within(self.root, name) if self.is_folder else self.root
+
+    def read(self, name: str, most: int = -1) -> bytes:
+        try:
+            with open_binary(self.location(name)) as file:
+                return file.read(most)
+        except PermissionError:
+            raise DataError(f"{self.location(name)}: permission denied; make the file readable") from None
+
+    @functools.cached_property
+    def manifests(self) -> dict[str, dict[str, Any]]:
+        """Return the manifest of each folder that tokmill wrote."""
+        manifests = {}
+        for name in self.sizes if self.is_folder else ():
+            folder, base = folder_and_base(name)
+            if base == "manifest.json" and b'"tokmill_format"' in self.read(name, 64):
+                try:
+                    manifests[folder] = _completed(json.loads(self.read(name)))
+                except ValueError:
+                    raise DataError(f"{self.location(name)}: the manifest is damaged; make this folder again") from None
+        return manifests
+
+    @property
+    def held_out_text(self) -> str | None:
+        """Return the name of the held-out text that the folder's own manifest lists, as a tokenizer's does."""
+        name: str | None = self.manifests.get("", {}).get("details", {}).get("held_out_text")
+        return name
+
+    def origins(self, folder: str) -> dict[str, dict[str, Any]]:
+        """Return the `source` and `split` that each file had, where the job that wrote them has noted that."""
+        details = self.manifests.get(folder, {}).get("details", {})
+        noted = details.get("origins") or details.get("declared", {})  # the name in 0.1.0's `map_records`
+        return {name: origin for name, origin in noted.items() if "split" in origin}
+
+    def lineage(self, name: str) -> Lineage | None:
+        folder = next((each for each in reversed(folders_above(name)) if each in self.manifests), None)
+        return (
+            None if folder is None else Lineage.of(self.manifests[folder], self.location(folder), name[len(folder) :])
+        )
+
+
+def walk(location: str) -> Tree:
+    """List the files under a path or URL, with their sizes."""
+    if is_url(location):
+        is_folder, found = list_url(location)
+        shown = (name for name in found if not (is_folder and any(map(_is_hidden, name.split("/")))))
+        return Tree(location, is_folder, {name: found[name].get("size") or 0 for name in shown})
+    path = local_path(location)
+    if not path.exists():
+        raise DataError(f"{location}: no such file or folder; check the path")
+    if path.is_dir():
+        return Tree(str(path), True, dict(_walk_folder(path, "", frozenset())))
+    if not path.is_file():
+        raise DataError(f"{location}: not a regular file; save the stream to a file first")
+    return Tree(os.path.expanduser(location), False, {path.name: path.stat().st_size})
+
+
+def folder_and_base(name: str) -> tuple[str, str]:
+    """Split a name at its last slash: 'a/b/c.txt' -> ('a/b/', 'c.txt')."""
+    cut = name.rfind("/") + 1
+    return name[:cut], name[cut:]
+
+
+def folders_above(name: str) -> list[str]:
+    """Return the folders that hold a file, outermost first: 'a/b/c.txt' -> ['', 'a/', 'a/b/']."""
+    return ["", *(name[: at + 1] for at, sign in enumerate(name) if sign == "/")]
+
+
+def _completed(manifest: dict[str, Any]) -> dict[str, Any]:
+    """Add to a manifest what earlier releases left to be told from the names of its job and files."""
+    manifest.setdefault("holds_records", manifest["job"] in ("convert", "download", "folds", "unpack"))
+    if not manifest["holds_records"] and "heldout.parquet" in manifest["outputs"]:
+        manifest.setdefault("details", {}).setdefault("held_out_text", "heldout.parquet")
+    return manifest
+
+
+def _walk_folder(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[tuple[str, int]]:
+    if folder.resolve() in above:  # a link back up
+        return
+    for entry in os.scandir(folder):
+        if _is_hidden(entry.name):
+            continue
+        if entry.is_dir():
+            yield from _walk_folder(Path(entry.path), f"{prefix}{entry.name}/", above | {folder.resolve()})
+        elif entry.is_file():
+            yield prefix + entry.name, entry.stat().st_size
+        else:
+            raise DataError(f"{entry.path}: a broken link or not a regular file; restore or remove it")
+
+
+def _is_hidden(name: str) -> bool:
+    return (name.startswith((".", "~$")) and name != CARD_BESIDE) or name in ("__MACOSX", "__pycache__")

@@ -10,14 +10,24 @@ from pathlib import Path
 from tokmill.core.base.decoding import codec_of
 from tokmill.core.base.errors import DataError, SettingsError, some_of, suggest, warn
 from tokmill.core.base.filesystem import is_url, local_path, open_binary
-from tokmill.core.base.metrics import Metrics, source_keys
+from tokmill.core.base.job import Metrics, source_keys
 from tokmill.core.read.assignment import assign, own_splits
 from tokmill.core.read.cards import Declared, find_splits
-from tokmill.core.read.files import COMPRESSIONS, FORMATS, SPLITS, InputFile, kind_of, stem_of
+from tokmill.core.read.files import (
+    COMPRESSIONS,
+    FORMATS,
+    SPLITS,
+    InputFile,
+    Tree,
+    folder_and_base,
+    folders_above,
+    kind_of,
+    stem_of,
+    walk,
+)
 from tokmill.core.read.settings import ReadOptions, ReadSettings
 from tokmill.core.read.split_words import names_a_split, without_shard_number, without_split_word
 from tokmill.core.read.stream import naming_faults
-from tokmill.core.read.walk import Tree, folder_and_base, folders_above, walk
 
 _KNOWN = (
     f"tokmill reads {' '.join(FORMATS)}, the text ones also as {' '.join(COMPRESSIONS)}, "

@@ -5,8 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from tokmill.core.read.files import kind_of, stem_of
-from tokmill.core.read.walk import folder_and_base
+from tokmill.core.read.files import folder_and_base, kind_of, stem_of
 
 WORDS = {
     **dict.fromkeys(("train", "training"), "train"),

@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from tokmill.core.base.errors import SettingsError, excerpt, some_of, warn
-from tokmill.core.base.metrics import metric_key
+from tokmill.core.base.job import metric_key
 from tokmill.core.base.ragged import Texts
 from tokmill.core.base.settings import Nested, nested_pairs, setting
 from tokmill.core.read.batch import Batch

@@ -13,8 +13,8 @@ import numpy as np
 
 from tokmill.core.base.errors import DataError, SettingsError
 from tokmill.core.base.filesystem import is_url, local_path, sha256_of
+from tokmill.core.base.job import Metrics
 from tokmill.core.base.kernel import Array
-from tokmill.core.base.metrics import Metrics
 from tokmill.core.base.settings import describe, recorded
 from tokmill.core.store import swap
 from tokmill.core.store.manifest import FORMAT_VERSION, MANIFEST, REJECTS, is_ours, json_bytes, sealed

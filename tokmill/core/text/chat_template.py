@@ -1,7 +1,7 @@
 """A chat template's source, as a setting names it: the built-in ChatML, Jinja text, or a file."""
 
 from dataclasses import dataclass
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from tokmill.core.base.decoding import decode
 from tokmill.core.base.errors import SettingsError, excerpt
@@ -12,39 +12,7 @@ TEMPLATES = "templates"  # the folder on which a repository's stages depend
 MARKERS = ("<|im_start|>", "<|im_end|>")
 
 # Tool schemas go in the system turn; calls and results are tagged JSON.
-CHATML = r"""
-{%- set merged = tools and messages[0]['role'] == 'system' %}
-{%- if tools %}
-    {{- '<|im_start|>system\n' }}
-    {%- if merged %}{{ messages[0]['content'] + '\n\n' }}{% endif %}
-    {{- '<tools>\n' }}
-    {%- for tool in tools %}{{ tool | tojson + '\n' }}{% endfor %}
-    {{- '</tools><|im_end|>\n' }}
-{%- endif %}
-{%- for message in (messages[1:] if merged else messages) %}
-    {{- '<|im_start|>' + message['role'] + '\n' }}
-    {%- if message['role'] == 'assistant' %}
-        {%- generation %}
-            {{- message['content'] or '' }}
-            {%- if 'tool_calls' in message and message['tool_calls'] %}
-                {%- for call in message['tool_calls'] %}
-                    {%- set function = call['function'] or call %}
-                    {%- set arguments = function['arguments'] or {} %}
-                    {%- if message['content'] or not loop.first %}{{ '\n' }}{% endif %}
-                    {{- '<tool_call>\n{"name": ' + function['name'] | tojson + ', "arguments": ' }}
-                    {{- arguments if arguments is string else arguments | tojson }}
-                    {{- '}\n</tool_call>' }}
-                {%- endfor %}
-            {%- endif %}
-            {{- '<|im_end|>' }}
-        {%- endgeneration %}
-        {{- '\n' }}
-    {%- else %}
-        {{- (message['content'] or '') + '<|im_end|>\n' }}
-    {%- endif %}
-{%- endfor %}
-{%- if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %}
-""".lstrip()
+CHATML = Path(__file__).with_name("chatml.jinja").read_text("utf-8")
 
 
 @dataclass(frozen=True, kw_only=True)

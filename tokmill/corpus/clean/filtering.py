@@ -15,8 +15,8 @@ from tokmill.corpus.clean.editing import Editor
 from tokmill.corpus.clean.settings import FOLDER, Settings, StageSettings
 from tokmill.corpus.clean.shapes import RecordKind
 from tokmill.corpus.clean.verdicts import EMPTY, step_of
-from tokmill.corpus.records.documents import with_rows
 from tokmill.corpus.records.function import Applied, apply, loaded
+from tokmill.corpus.records.keys import with_rows
 
 
 def run_filter(

@@ -13,8 +13,7 @@ import numpy as np
 
 from tokmill.core.base.errors import DataError, printable, warn
 from tokmill.core.base.filesystem import local_path, sha256_of
-from tokmill.core.base.job import Job, Stage
-from tokmill.core.base.metrics import Metrics, input_lines, metric_key, picked, records_line
+from tokmill.core.base.job import Job, Metrics, Stage, input_lines, metric_key, picked, records_line
 from tokmill.core.engine.ordered import thread_map
 from tokmill.core.engine.parts import scan
 from tokmill.core.engine.reading import Reading
@@ -24,20 +23,18 @@ from tokmill.core.store.folder import Folder, output_folder
 from tokmill.core.store.manifest import MANIFEST, is_ours, read_manifest
 from tokmill.corpus.clean import verify
 from tokmill.corpus.clean.advice import warnings_of
-from tokmill.corpus.clean.card import cards_of
 from tokmill.corpus.clean.data_card import card_part
 from tokmill.corpus.clean.editing import EDITS, Editor
 from tokmill.corpus.clean.filtering import run_filter
 from tokmill.corpus.clean.ledger import Ledger
 from tokmill.corpus.clean.quality_rules import PRESETS, rules_by_source
-from tokmill.corpus.clean.repeated_lines import find_repeated
 from tokmill.corpus.clean.report.page import REPORT, report_html, shown_records
 from tokmill.corpus.clean.scanning import Scanner
 from tokmill.corpus.clean.settings import FOLDER, Settings, StageSettings
 from tokmill.corpus.clean.shapes import DocumentKind, shape_of
 from tokmill.corpus.clean.survey import REMOVED, Survey
-from tokmill.corpus.clean.verdicts import Verdicts
-from tokmill.corpus.clean.writing import write_outputs
+from tokmill.corpus.clean.verdicts import Verdicts, find_repeated
+from tokmill.corpus.clean.writing import cards_of, write_outputs
 from tokmill.corpus.records.function import Applied
 from tokmill.corpus.signals import language
 from tokmill.corpus.signals.decontamination import read_benchmarks
@@ -193,12 +190,10 @@ def summary(metrics: Metrics) -> str:
 
 
 JOB = Job(
-    name="clean",
     about=__doc__,
     settings=Settings,
     run=run,
     summary=summary,
-    section="cleaned",
     stage=Stage(StageSettings, run, summary),
     headline=picked("records.kept", "kept_share"),
     shared_folder=FOLDER,

@@ -7,7 +7,7 @@ import numpy as np
 from tokmill.core.base.errors import DataError
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import offsets_of
-from tokmill.core.engine.part_file import Chunk
+from tokmill.core.engine.part_store import Chunk
 from tokmill.core.engine.parts import Part
 from tokmill.corpus.records.writer import row_numbers
 

@@ -11,8 +11,8 @@ import numpy as np
 from tokmill.core.base.decoding import decode
 from tokmill.core.base.errors import SettingsError, excerpt, first_line, suggest
 from tokmill.core.base.filesystem import local_path
+from tokmill.core.base.job import metric_key
 from tokmill.core.base.kernel import Array
-from tokmill.core.base.metrics import metric_key
 from tokmill.core.base.settings import nested_pairs
 from tokmill.core.base.yaml_files import load_as_text
 from tokmill.corpus.signals.quality import SIGNALS

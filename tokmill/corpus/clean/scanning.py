@@ -10,8 +10,8 @@ import xxhash
 
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Ragged, Texts
-from tokmill.core.engine.lineage import keys_identity
-from tokmill.core.engine.part_file import Chunk
+from tokmill.core.engine.origins import keys_identity
+from tokmill.core.engine.part_store import Chunk
 from tokmill.core.engine.parts import Step
 from tokmill.core.read.batch import Batch, Want
 from tokmill.core.read.files import InputFile

@@ -21,8 +21,7 @@ from tokmill.corpus.clean.editing import EDITS, Editor
 from tokmill.corpus.records.keys import first_rows, key_columns, keys_are_texts, record_keys
 from tokmill.corpus.schema import row_functions
 from tokmill.corpus.schema.chat_turns import turns
-from tokmill.corpus.schema.columns import REPLIES, recognise
-from tokmill.corpus.schema.names import is_about
+from tokmill.corpus.schema.columns import REPLIES, is_about, recognise
 from tokmill.corpus.schema.profile import Profile
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d \d")

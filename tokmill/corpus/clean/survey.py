@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from tokmill.core.base.job import Metrics, metric_key, ratio
 from tokmill.core.base.kernel import Array
-from tokmill.core.base.metrics import Metrics, metric_key, ratio
 from tokmill.core.base.ragged import Texts
-from tokmill.core.engine.part_file import Chunk
+from tokmill.core.engine.part_store import Chunk
 from tokmill.core.engine.reading import Reading
 from tokmill.core.store.arrays import ParquetFile
 from tokmill.corpus.clean.editing import EDITS
+from tokmill.corpus.clean.histograms import BINS, binned
 from tokmill.corpus.clean.ledger import KEPT
-from tokmill.corpus.clean.report.histograms import BINS, binned
 from tokmill.corpus.clean.verdicts import BENCHMARK, DETAILS, Verdicts, step_of
 from tokmill.corpus.signals import language
 from tokmill.corpus.signals.quality import SIGNALS

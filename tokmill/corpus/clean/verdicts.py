@@ -1,5 +1,6 @@
 """The verdicts, decided from what was measured. A record leaves at the first step that it fails."""
 
+import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -7,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
+from tokmill.core.base.job import metric_key
 from tokmill.core.base.kernel import Array
-from tokmill.core.base.metrics import metric_key
-from tokmill.core.engine.part_file import Chunk
+from tokmill.core.engine.part_store import Chunk
 from tokmill.core.read.files import InputFile
+from tokmill.core.store.arrays import append
 from tokmill.corpus.clean.dedup import EXACT, Copies, find_copies
 from tokmill.corpus.clean.ledger import Ledger
 from tokmill.corpus.clean.quality_rules import LIMITS, Rules, column_of
@@ -30,6 +32,7 @@ STEPS = {
     "copies": (EXACT_COPY, NEAR_COPY),
 }
 DETAILS = ("signals", "languages", "items", "covered")  # the entries of a chunk that `detail` reads
+_BUCKET_BYTES = 2**28  # of the input files, whose lines are counted at one time
 
 
 def step_of(reason: str) -> str:
@@ -105,3 +108,23 @@ def _distinct(value: float, limit: float) -> str:
     """Write the value with as few digits as tell it from the limit."""
     written = (f"{round(float(value), digits):.15g}" for digits in range(3, 12))
     return next((text for text in written if float(text) != limit), str(value))
+
+
+def find_repeated(ledger: Ledger, least: int, similarity: float | None, scratch: Path) -> Array:
+    """Return the sorted hashes of the lines in `least` or more kept documents.
+
+    Copies count as one document: else a text that was crawled three times would lose every line.
+    """
+    counted = ledger.kept() & (find_copies(ledger, ledger.kept(), similarity, scratch).originals < 0)
+    buckets = 1 + sum(part.file.size for part in ledger.parts) // _BUCKET_BYTES
+    bounds = np.arange(1, buckets, dtype=np.uint64) * np.uint64((2**64 - 1) // buckets)
+    found = [np.zeros(0, np.uint64)]
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        for _, records, chunk in ledger.chunks("slots", "line_hashes"):
+            hashes = np.sort(chunk["line_hashes"].take(chunk["slots"][counted[records]]).values)
+            for bucket, own in enumerate(np.split(hashes, np.searchsorted(hashes, bounds))):
+                append(Path(folder, f"{bucket:09}"), own)
+        for path in sorted(Path(folder).iterdir()):
+            hashes, counts = np.unique(np.fromfile(path, np.uint64), return_counts=True)
+            found.append(hashes[counts >= least])
+    return np.concatenate(found)

@@ -13,11 +13,10 @@ from tokmill.core.base import hub
 from tokmill.core.base.errors import DataError, SettingsError, excerpt, warn
 from tokmill.core.base.filesystem import is_url, list_url, local_path, url_within
 from tokmill.core.base.hub import is_commit
-from tokmill.core.base.job import CardPart, Job, Stage
+from tokmill.core.base.job import CardPart, Job, Metrics, Stage, picked
 from tokmill.core.base.markdown import code, hash_table
-from tokmill.core.base.metrics import Metrics, picked
 from tokmill.core.base.settings import REQUIRED, out_setting, setting, size_text
-from tokmill.core.engine.progress import progress
+from tokmill.core.engine.ordered import progress
 from tokmill.core.store.folder import output_folder
 from tokmill.core.store.manifest import MANIFEST, Manifest
 from tokmill.corpus.download.transfer import Remote, fetch, mismatch, partial_name
@@ -175,12 +174,10 @@ def card_part(folder: str, manifest: Manifest) -> CardPart:
 
 
 JOB = Job(
-    name="download",
     about=__doc__,
     settings=Settings,
     run=run,
     summary=summary,
-    section="downloads",
     stage=Stage(StageSettings, run, summary),
     headline=picked("bytes"),
     card=card_part,

@@ -4,31 +4,49 @@ import dataclasses
 import functools
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import zstandard
 
-from tokmill.core.base.errors import DataError, ensure, warn
-from tokmill.core.base.fields import Row, as_label, as_text, find_column, pick
-from tokmill.core.base.job import Job
+from tokmill.core.base.errors import DataError, SettingsError, ensure, warn
+from tokmill.core.base.fields import Row, as_label, as_text, find_column, pick, plain_name
+from tokmill.core.base.job import Job, Metrics, ratio, records_line
 from tokmill.core.base.kernel import Array
-from tokmill.core.base.metrics import Metrics, ratio, records_line
 from tokmill.core.base.ragged import Texts
-from tokmill.core.engine.progress import progress
+from tokmill.core.base.settings import out_setting, setting
+from tokmill.core.engine.ordered import progress
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Batch, Rows
+from tokmill.core.read.settings import ReadSettings
 from tokmill.core.store.folder import Folder, output_folder
 from tokmill.corpus.folds.buckets import GroupCheck, Layouts, deal, number_groups
-from tokmill.corpus.folds.cutting import PARTS, Cutter, Rules
+from tokmill.corpus.folds.cutting import PARTS, Cutter, Holders, Rules, entries_of
 from tokmill.corpus.folds.json_lines import to_line, with_id
-from tokmill.corpus.folds.ngram_index import Holders, entries_of
 from tokmill.corpus.folds.records import FACTS, Records
 from tokmill.corpus.folds.sentences import scan
-from tokmill.corpus.folds.settings import USUAL_GROUP, Settings
 from tokmill.corpus.folds.spool import Spool
 from tokmill.corpus.folds.verify import faults
 
+USUAL_GROUP = "work"
 _LEVEL = 1  # every record is compressed once a fold, which is the largest cost of the job
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(ReadSettings):
+    out: str = out_setting()
+    folds: int = setting(10, "how many folds to make", least=2, most=1000)
+    group: str = setting(USUAL_GROUP, "the column whose records stay together; with '', each record stands alone")
+    ngram: int = setting(8, "the length in words of a run that two parts may not share; 0 cuts nothing", least=0)
+    min_segment: int = setting(100, "the fewest characters to keep as a segment of a cut record", least=0)
+    train_only: tuple[str, ...] = setting((), "tiers to keep out of val and test")
+    seed: int = setting(0, "decides which groups share a bucket")
+    text: str = setting("text", "the column that holds the text")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if plain_name(self.text) in ("", "id", plain_name(self.group)):
+            raise SettingsError(f"text must name a column other than id and the group's, not {self.text!r}")
 
 
 @dataclasses.dataclass
@@ -212,13 +230,5 @@ def headline(metrics: Metrics) -> Metrics:
 
 
 JOB = Job(
-    name="folds",
-    about=__doc__,
-    settings=Settings,
-    run=run,
-    summary=summary,
-    section="folds",
-    verify=faults,
-    headline=headline,
-    own_files=("fold_0",),
+    about=__doc__, settings=Settings, run=run, summary=summary, verify=faults, headline=headline, own_files=("fold_0",)
 )

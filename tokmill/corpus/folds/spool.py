@@ -10,7 +10,7 @@ import numpy as np
 
 from tokmill.core.base.kernel import Array
 from tokmill.core.engine.ordered import thread_map
-from tokmill.corpus.folds.ngram_index import entries_of, shared
+from tokmill.corpus.folds.cutting import entries_of, shared
 from tokmill.corpus.folds.records import FACTS, Records, in_blocks
 from tokmill.corpus.folds.sentences import NO_RUN
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tokmill.core.base.settings import Size
-from tokmill.core.engine.lineage import lineage_faults
+from tokmill.core.engine.origins import lineage_faults
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Columns
 from tokmill.core.read.settings import ReadSettings

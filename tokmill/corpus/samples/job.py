@@ -13,8 +13,7 @@ from tokmill.core.base.decoding import decode
 from tokmill.core.base.errors import DataError
 from tokmill.core.base.fields import Row
 from tokmill.core.base.filesystem import sha256_of
-from tokmill.core.base.job import Job
-from tokmill.core.base.metrics import Metrics, picked, records_line
+from tokmill.core.base.job import Job, Metrics, picked, records_line
 from tokmill.core.base.ragged import Texts
 from tokmill.core.base.seeded_hash import draws, within
 from tokmill.core.base.settings import REQUIRED, out_setting, setting
@@ -137,12 +136,4 @@ _PACKAGES = {
 }
 
 
-JOB = Job(
-    name="unpack",
-    about=__doc__,
-    settings=Settings,
-    run=run,
-    summary=summary,
-    section="unpacked",
-    headline=picked("records.kept"),
-)
+JOB = Job(about=__doc__, settings=Settings, run=run, summary=summary, headline=picked("records.kept"))

@@ -14,9 +14,8 @@ from operator import itemgetter
 from tokmill.core.base.errors import BadRecord, excerpt
 from tokmill.core.base.fields import Row, plain_name
 from tokmill.corpus.schema.plan import Named, Plan
-from tokmill.corpus.schema.profile import Classes, Profile
+from tokmill.corpus.schema.profile import Classes, Profile, facts_about, sketch
 from tokmill.corpus.schema.transcripts import holds_user
-from tokmill.corpus.schema.value_kinds import facts_about, sketch
 
 Notes = Mapping[str, int]  # counts of records, each under a key that `note` makes
 

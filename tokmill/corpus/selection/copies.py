@@ -1,10 +1,15 @@
-"""Exact copies, told by each text's 64-bit hash."""
+"""Sets of 64-bit hashes, which tell exact copies, and which tell what a tokenizer that tokmill trained has seen."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from tokmill.core.base.kernel import Array
+from tokmill.core.encode.model_folder import HELDOUT, SEEN
+from tokmill.core.encode.tokenizer import MODEL, Tokenizer
+from tokmill.core.store.manifest import MANIFEST, is_ours, read_manifest
 
 
 class HashSet:
@@ -47,3 +52,37 @@ def among(hashes: Array, ordered: Array) -> Array:
         return np.zeros(len(hashes), bool)
     found: Array = ordered.take(np.searchsorted(ordered, hashes), mode="clip") == hashes
     return found
+
+
+@dataclass(frozen=True)
+class Seen:
+    hashes: Array  # sorted: of the texts, and the split keys that no held-out record shares
+    complete: bool  # not so where it extends a tokenizer whose text is unknown
+
+    def holds(self, hashes: Array) -> Array:
+        return among(hashes, self.hashes)
+
+
+def seen_by(tokenizer: Tokenizer) -> Seen | None:
+    """Return what the tokenizer was trained on, or None where nothing is known of that."""
+    if (path := _beside(tokenizer, SEEN)) is None:
+        return None
+    details = read_manifest(path.parent).get("details") or {}
+    return Seen(np.load(path, mmap_mode="r"), "extends" not in details or details.get("seen_complete", False))
+
+
+def heldout_of(tokenizer: Tokenizer) -> bytes | None:
+    """Return the bytes of the tokenizer's `heldout.parquet`, if it has one."""
+    path = _beside(tokenizer, HELDOUT)
+    return None if path is None else path.read_bytes()
+
+
+def _beside(tokenizer: Tokenizer, name: str) -> Path | None:
+    if tokenizer.folder is None:
+        return None
+    own = tokenizer.folder.resolve()
+    for folder, model in ((own, MODEL), (own.parent, f"{own.name}/{MODEL}")):  # a sweep's sizes share theirs
+        outputs = read_manifest(folder)["outputs"] if is_ours(folder / MANIFEST) else {}
+        if name in outputs and outputs.get(model, {}).get("sha256") == tokenizer.sha256:
+            return folder / name
+    return None

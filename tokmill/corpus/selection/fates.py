@@ -15,17 +15,15 @@ from typing import NamedTuple
 import numpy as np
 
 from tokmill.core.base.errors import DataError, warn
+from tokmill.core.base.job import Metrics, metric_key, records_line
 from tokmill.core.base.kernel import Array
-from tokmill.core.base.metrics import Metrics, metric_key, records_line
 from tokmill.core.base.settings import setting
-from tokmill.core.engine.lineage import keys_identity
+from tokmill.core.engine.origins import keys_identity
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.files import SPLITS, InputFile
-from tokmill.corpus.selection.copies import HashSet, among, sorted_once
-from tokmill.corpus.selection.evidence import Seen
+from tokmill.corpus.selection.copies import HashSet, Seen, among, sorted_once
 from tokmill.corpus.selection.holdout import HoldoutSettings, check_draw, holdouts
-from tokmill.corpus.selection.mixture import Mixture
-from tokmill.corpus.selection.shares import MixSettings
+from tokmill.corpus.selection.mixture import MixSettings, Mixture
 
 NOT_DRAWN, HELD_OUT, HELD_OUT_COPY, DUPLICATE = 0, -1, -2, -3  # a record takes the highest fate of its examples
 _REASONS = {NOT_DRAWN: "not_drawn", HELD_OUT: "held_out", HELD_OUT_COPY: "held_out_copy", DUPLICATE: "duplicate"}
@@ -144,7 +142,7 @@ class Selection:
             earlier = sorted_once(hashes)
 
     def _mix(self) -> None:
-        """A mixture draws records whole, by the hashes and sizes of the examples that they have left in train."""
+        """Set each train record's epochs. A record is drawn whole, by the examples that it has left in train."""
 
         def records() -> Iterator[tuple[str, Array, Array, Array, Array]]:
             for file in self._files["train"]:

@@ -10,8 +10,8 @@ import numpy as np
 import xxhash
 
 from tokmill.core.base.errors import DataError, warn
+from tokmill.core.base.job import Metrics, metric_key
 from tokmill.core.base.kernel import Array, kernel
-from tokmill.core.base.metrics import Metrics, metric_key
 from tokmill.core.base.ragged import Ragged, Texts
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Batch, Columns, Rows

@@ -4,30 +4,32 @@ import functools
 import re
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from tokmill.core.base.errors import DataError, SettingsError, warn
 from tokmill.core.base.fields import plain_name
-from tokmill.core.base.job import Job, Stage
+from tokmill.core.base.job import Job, Metrics, Stage, input_lines, metric_key, picked
 from tokmill.core.base.kernel import Array
-from tokmill.core.base.metrics import Metrics, input_lines, metric_key, picked
-from tokmill.core.engine.lineage import write_lineage
+from tokmill.core.base.settings import REQUIRED, out_setting, setting
+from tokmill.core.engine.origins import write_lineage
 from tokmill.core.engine.reading import Done, Reading
 from tokmill.core.read.batch import Rows
 from tokmill.core.read.files import SPLITS, InputFile
 from tokmill.core.read.listing import list_input
 from tokmill.core.store.arrays import ParquetFile
 from tokmill.core.store.folder import Folder, output_folder
-from tokmill.posttraining.convert.settings import Converting, Settings, StageSettings
 from tokmill.posttraining.convert.table import Mapped, mapped_table
 from tokmill.posttraining.convert.verify import faults
+from tokmill.posttraining.dataset import DatasetSettings, HubSettings
 from tokmill.posttraining.inspect.verdicts import cautions
 from tokmill.posttraining.profiling import read_shapes
 from tokmill.posttraining.trainers.conversion import Conversion
 
+_PINNED = re.compile(r"\w[\w.-]*/\w[\w.-]*@[0-9a-f]{40}|gpt2|cl100k_base|o200k_base")
 if TYPE_CHECKING:
     from tokmill.core.encode.tokenizer import Tokenizer
 
@@ -39,6 +41,45 @@ _PARTS_TO_NAME = {
     "kto": "prompt=COLUMN completion=COLUMN label=COLUMN",
 }
 Splits = dict[str, list[InputFile]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Converting(DatasetSettings):
+    to: Literal["sft", "dpo", "grpo", "kto"] = setting(REQUIRED, "the trainer that is to take the data")
+    out: str = out_setting()
+    split: str | None = setting(None, "the one split to convert (default: all)")
+    conversational: bool = setting(False, "write turns in the place of plain text, for TRL to apply a chat template")
+    tokenizer: str | None = setting(
+        None,
+        "measure preference data in its tokens; in params.yaml, a Hub id at a commit (owner/name@COMMIT)",
+        recorded=False,  # the manifest holds its hashes
+    )
+    max_length: int | None = setting(None, "leave out a record whose prompt and either reply have more tokens", least=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.max_length is not None and self.tokenizer is None:
+            raise SettingsError("max_length counts tokens; name the tokenizer too")
+        if self.tokenizer is not None and self.to not in ("dpo", "kto"):
+            raise SettingsError("tokenizer is for dpo and kto; to limit the length of SFT data, use `sft --context`")
+
+
+@dataclass(frozen=True, kw_only=True)
+class StageSettings(Converting):
+    """The settings of a stage. DVC sees no change on the Hub, so its data is local and its tokenizer is pinned."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.tokenizer is not None and not _PINNED.fullmatch(self.tokenizer):
+            raise SettingsError(
+                f"tokenizer {self.tokenizer!r} could change without DVC seeing it; name a Hub model at a commit, as "
+                "owner/name@COMMIT, or run `tokmill convert` in a stage of your own that has the tokenizer as a dep"
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Converting, HubSettings):
+    pass
 
 
 def run(settings: Converting) -> Metrics:
@@ -196,12 +237,10 @@ def _hub_splits(settings: Settings, scratch: Path) -> Splits:
 
 
 JOB = Job(
-    name="convert",
     about=__doc__,
     settings=Settings,
     run=run,
     summary=summary,
-    section="conversions",
     stage=Stage(StageSettings, run, summary),
     verify=faults,
     headline=picked("records.kept"),

@@ -11,8 +11,8 @@ from tokmill.core.base.kernel import Array
 from tokmill.core.read.batch import Batch
 from tokmill.core.read.tables import SPARSE
 from tokmill.corpus.records.keys import record_keys
+from tokmill.corpus.schema.profile import Type
 from tokmill.corpus.schema.row_functions import as_json, is_usable
-from tokmill.corpus.schema.value_kinds import Type
 from tokmill.posttraining.features import restore_records
 from tokmill.posttraining.trainers.conversion import Conversion
 

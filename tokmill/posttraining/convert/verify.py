@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow.parquet
 
-from tokmill.core.engine.lineage import lineage_faults
+from tokmill.core.engine.origins import lineage_faults
 from tokmill.core.store.manifest import Manifest
 from tokmill.corpus.schema.row_functions import is_usable
 

@@ -3,13 +3,11 @@
 import dataclasses
 import os
 
-from tokmill.core.base.job import Job, Stage
-from tokmill.core.base.metrics import Metrics, records_line
+from tokmill.core.base.job import Job, Metrics, Stage, records_line
 from tokmill.posttraining.inspect.hub import examine_sample
-from tokmill.posttraining.inspect.report import figures, report_of
+from tokmill.posttraining.inspect.report import figures, report_of, report_text, verdict_word
 from tokmill.posttraining.inspect.settings import Settings, StageSettings
 from tokmill.posttraining.inspect.survey import Findings
-from tokmill.posttraining.inspect.text import report_text, verdict_word
 
 
 def run(settings: Settings) -> Metrics:
@@ -59,12 +57,10 @@ def headline(metrics: Metrics) -> Metrics:
 
 
 JOB = Job(
-    name="inspect",
     about=__doc__,
     settings=Settings,
     run=run,
     summary=summary,
-    section="inspections",
     stage=Stage(StageSettings, run_stage, stage_summary),
     headline=headline,
 )

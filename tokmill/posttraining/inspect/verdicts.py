@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from tokmill.corpus.schema.columns import REPLIES, TRAINED
-from tokmill.corpus.schema.unused_columns import unknown_texts
+from tokmill.corpus.schema.plan import unknown_texts
 from tokmill.posttraining.inspect.survey import Survey
 from tokmill.posttraining.trainers.conversion import Conversion
 from tokmill.posttraining.trainers.mappings import is_tokenized

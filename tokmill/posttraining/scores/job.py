@@ -10,9 +10,8 @@ import numpy as np
 
 from tokmill.core.base.errors import BadRecord, DataError, SettingsError, excerpt, warn
 from tokmill.core.base.fields import Row, as_number, as_text, pick, plain_name
-from tokmill.core.base.job import Job
+from tokmill.core.base.job import Job, Metrics, input_lines, metric_key, picked, rounded
 from tokmill.core.base.kernel import Array
-from tokmill.core.base.metrics import Metrics, input_lines, metric_key, picked, rounded
 from tokmill.core.base.settings import out_setting, path_setting, setting
 from tokmill.core.encode.sources import load_tokenizer
 from tokmill.core.engine.reading import Reading
@@ -244,12 +243,10 @@ def _padded(types: Spool) -> Array:
 
 
 JOB = Job(
-    name="scores",
     about=__doc__,
     settings=Settings,
     run=run,
     summary=summary,
-    section="scores",
     verify=faults,
     headline=picked("records.kept"),
     own_files=("*-meta.npz",),

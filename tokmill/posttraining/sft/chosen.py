@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tokmill.core.base.errors import DataError
+from tokmill.core.base.job import Metrics, source_keys
 from tokmill.core.base.kernel import Array
-from tokmill.core.base.metrics import Metrics, source_keys
 from tokmill.core.base.ragged import Ragged, Texts, offsets_of
 from tokmill.core.engine.parts import Part
 from tokmill.core.engine.reading import Reading
@@ -17,7 +17,7 @@ from tokmill.core.read.files import SPLITS, InputFile
 from tokmill.corpus.records.keys import groups_by_file
 from tokmill.corpus.selection.fates import HELD_OUT, NOT_DRAWN, Selection, Table
 from tokmill.corpus.selection.holdout import holdouts
-from tokmill.corpus.selection.shares import source_metrics
+from tokmill.corpus.selection.mixture import source_metrics
 from tokmill.posttraining.sft.dialogues import check_openings
 from tokmill.posttraining.sft.examples import mask_after
 from tokmill.posttraining.sft.scan import TABLE

@@ -18,7 +18,7 @@ from tokmill.core.base.errors import printable
 from tokmill.core.base.kernel import Array
 from tokmill.core.encode.spelling import bytes_of
 from tokmill.core.encode.tokenizer import Tokenizer
-from tokmill.core.engine.lineage import raw_files, raw_rows
+from tokmill.core.engine.origins import raw_files, raw_rows
 from tokmill.core.read.record_ids import value_of
 from tokmill.posttraining.chat.findings import FINDINGS, KINDS
 from tokmill.posttraining.sft.chosen import Chosen

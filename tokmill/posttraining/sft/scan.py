@@ -11,8 +11,8 @@ from tokmill.core.base.ragged import Ragged, Texts
 from tokmill.core.base.seeded_hash import draws
 from tokmill.core.base.settings import recorded
 from tokmill.core.encode.tokenizer import Tokenizer
-from tokmill.core.engine.lineage import keys_identity
-from tokmill.core.engine.part_file import Chunk
+from tokmill.core.engine.origins import keys_identity
+from tokmill.core.engine.part_store import Chunk
 from tokmill.core.engine.parts import Step
 from tokmill.core.read.batch import Batch, Rows
 from tokmill.core.read.files import InputFile

@@ -6,7 +6,7 @@ from typing import Literal
 from tokmill.core.base.errors import SettingsError
 from tokmill.core.base.settings import describe, out_setting, path_setting, setting
 from tokmill.core.read.settings import ReadSettings
-from tokmill.corpus.schema.names import MAP_HELP, check_parts
+from tokmill.corpus.schema.columns import MAP_HELP, check_parts
 from tokmill.corpus.selection.fates import SelectionSettings
 from tokmill.posttraining.chat.settings import ChatSettings
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from tokmill.core.base.filesystem import sha256_of
+from tokmill.core.base.job import Metrics, quantile, ratio
 from tokmill.core.base.kernel import Array
-from tokmill.core.base.metrics import Metrics, quantile, ratio
 from tokmill.core.base.ragged import Ragged, offsets_of
 from tokmill.core.engine.origins import OriginWriter
 from tokmill.core.read.files import SPLITS

@@ -7,13 +7,10 @@ from typing import Any
 
 from tokmill.core.base.errors import BadRecord
 from tokmill.core.base.fields import Row
-from tokmill.corpus.schema.columns import REPLIES, Shape
-from tokmill.corpus.schema.names import is_about
-from tokmill.corpus.schema.plan import Plan
-from tokmill.corpus.schema.profile import Classes, Profile
+from tokmill.corpus.schema.columns import REPLIES, Shape, is_about
+from tokmill.corpus.schema.plan import LossCheck, Plan
+from tokmill.corpus.schema.profile import Classes, Profile, Type
 from tokmill.corpus.schema.row_functions import as_it_is, as_json, class_name, optional, read_column, truth
-from tokmill.corpus.schema.unused_columns import LossCheck
-from tokmill.corpus.schema.value_kinds import Type
 
 Sources = dict[str, list[str]]  # for each of the trainer's columns, the columns of which it is made
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from tokmill.core.base.fields import Row, plain_name
-from tokmill.corpus.schema.columns import Shape, recognise
-from tokmill.corpus.schema.names import suggestion
+from tokmill.corpus.schema.columns import Shape, recognise, suggestion
 from tokmill.corpus.schema.plan import Plan
 from tokmill.corpus.schema.planner import Planner, label_key, label_profile, notes_of
 from tokmill.corpus.schema.profile import Classes, Profile

@@ -16,16 +16,16 @@ from itertools import chain, compress, groupby, islice, zip_longest
 
 import numpy as np
 
+from tokmill.core.base.job import Metrics, ratio, rounded, source_keys
 from tokmill.core.base.kernel import Array
-from tokmill.core.base.metrics import Metrics, ratio, rounded, source_keys
 from tokmill.core.base.ragged import Texts
 from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.core.engine.ordered import thread_map
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Batch, Columns
 from tokmill.core.read.template import TextTemplate, text_by_source
-from tokmill.corpus.records.documents import rows_by_source, source_rows
-from tokmill.corpus.selection.evidence import Seen, seen_by
+from tokmill.corpus.records.keys import rows_by_source, source_rows
+from tokmill.corpus.selection.copies import Seen, seen_by
 from tokmill.tokenizer.compare.bootstrap import Rows, ratio_interval, resampled_sums
 from tokmill.tokenizer.compare.meter import Meter, Totals
 from tokmill.tokenizer.compare.word_spans import word_spans, words_and_chars

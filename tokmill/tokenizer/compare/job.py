@@ -9,9 +9,8 @@ from pathlib import Path
 
 from tokmill.core.base.errors import SettingsError, warn
 from tokmill.core.base.filesystem import local_path
-from tokmill.core.base.job import CardPart, Job, Plot, Stage
+from tokmill.core.base.job import CardPart, Job, Metrics, Plot, Stage, metric_key, picked, records_line
 from tokmill.core.base.markdown import code, table
-from tokmill.core.base.metrics import Metrics, metric_key, picked, records_line
 from tokmill.core.base.settings import out_setting, path_setting, setting
 from tokmill.core.encode.sources import load_tokenizer
 from tokmill.core.encode.tokenizer import Tokenizer
@@ -197,12 +196,10 @@ def _fertility_cell(figures: Metrics) -> str:
 
 
 JOB = Job(
-    name="compare",
     about=__doc__,
     settings=Settings,
     run=run,
     summary=summary,
-    section="comparisons",
     stage=Stage(StageSettings, run_stage, summary),
     plots=PLOTS,
     headline=headline,

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from tokmill.core.base.job import Metrics, input_lines
 from tokmill.core.base.kernel import Array
-from tokmill.core.base.metrics import Metrics, input_lines
 from tokmill.core.base.ragged import Texts, offsets_of
 from tokmill.core.encode.model_folder import HELDOUT, SEEN
 from tokmill.core.store.arrays import write_npy, write_npz

@@ -11,9 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from tokmill.core.base.errors import DataError, SettingsError, warn
-from tokmill.core.base.job import Job
+from tokmill.core.base.job import Job, Metrics, picked, rounded, source_keys
 from tokmill.core.base.kernel import Array
-from tokmill.core.base.metrics import Metrics, picked, rounded, source_keys
 from tokmill.core.base.ragged import Texts
 from tokmill.core.base.settings import out_setting, recorded, size_text
 from tokmill.core.engine.joined_parts import joined
@@ -26,14 +25,22 @@ from tokmill.core.read.template import TextTemplate
 from tokmill.core.store.arrays import ParquetFile
 from tokmill.core.store.folder import output_folder
 from tokmill.core.text.patterns import PATTERNS
-from tokmill.corpus.records.documents import DocumentReader
+from tokmill.corpus.records.keys import DocumentReader
 from tokmill.corpus.selection.copies import among, sorted_once
 from tokmill.corpus.selection.holdout import holdouts
 from tokmill.tokenizer.bpe.pretokenizer import Splitter, is_cut_at_marks
-from tokmill.tokenizer.count.cap import Plans, is_past_the_cap, plan_cap
 from tokmill.tokenizer.count.corpus import Corpus, check_holdout, corpus_summary, write_corpus
 from tokmill.tokenizer.count.settings import BASE_MEMORY, CountSettings
-from tokmill.tokenizer.count.totals import TRAINED, Bounds, OverMemory, Totals, UnitCount
+from tokmill.tokenizer.count.totals import (
+    TRAINED,
+    Bounds,
+    OverMemory,
+    Plans,
+    Totals,
+    UnitCount,
+    is_past_the_cap,
+    plan_cap,
+)
 
 _STORED_SHARE = 1 / 16  # of the passages. Where those do not fill the sample, a second part has them all
 TRIAL_BYTES = 2**26
@@ -274,12 +281,10 @@ def _corpus(totals: Totals, reading: Reading, settings: CountSettings, share: fl
 
 
 JOB = Job(
-    name="count",
     about=__doc__,
     settings=Settings,
     run=run,
     summary=corpus_summary,
-    section="corpora",
     headline=picked("records.kept"),
     own_files=("seen.npy",),
     skips_input=is_past_the_cap,

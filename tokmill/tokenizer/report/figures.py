@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tokmill.core.base.errors import printable
-from tokmill.core.base.metrics import Metrics
+from tokmill.core.base.job import Metrics
 from tokmill.tokenizer.compare.bootstrap import FEW_DOCUMENTS
 
 FEWER = "fewer_tokens_than_baseline"

@@ -13,7 +13,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from tokmill.core.base.metrics import Metrics
+from tokmill.core.base.job import Metrics
 from tokmill.core.base.pages import page_template
 from tokmill.tokenizer.report import figures
 

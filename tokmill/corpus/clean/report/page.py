@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from tokmill.core.base.job import Metrics
 from tokmill.core.base.kernel import Array
-from tokmill.core.base.metrics import Metrics
 from tokmill.core.base.pages import page_template
+from tokmill.corpus.clean import histograms
 from tokmill.corpus.clean.pii import redacted
-from tokmill.corpus.clean.report import histograms
 from tokmill.corpus.clean.settings import Settings
 from tokmill.corpus.clean.survey import Example, Survey, left_after_steps
 from tokmill.corpus.clean.verdicts import STEPS, Verdicts, step_of
