@@ -5,6 +5,8 @@ WORKERS ?= auto
 BIN := $(CURDIR)/$(VENV)/bin
 INSTALL := "$(BIN)/uv" pip install --quiet --python
 PYTEST := -m pytest -n $(WORKERS) --dist worksteal
+# Jobs sync their outputs, and the light tests would spend a quarter of their time waiting for the disk.
+IN_MEMORY := $(shell df -Pk /dev/shm 2>/dev/null | awk 'NR > 1 && $$4 > 1e6 {print "TMPDIR=/dev/shm"}')
 # Between them, these use every dependency.
 LOWEST_TESTS := test_promises.py cli core/base/test_kernel.py core/read/test_as_written.py corpus/download \
 	corpus/clean/test_clean_verdicts.py posttraining/test_viewer.py posttraining/sft/test_sft.py \
@@ -24,13 +26,13 @@ repro: $(VENV)/.run  ## run the pipeline of params.yaml
 	"$(BIN)/tokmill" repro
 
 test: $(VENV)/.test  ## the tests that need no torch, Ray, browser or corpora
-	"$(BIN)/python" $(PYTEST)
+	$(IN_MEMORY) "$(BIN)/python" $(PYTEST)
 
 test-bounds: $(VENV)/.test  ## the property tests again, with every index of every kernel checked
-	NUMBA_BOUNDSCHECK=1 "$(BIN)/python" $(PYTEST) -m "hypothesis and not full and not corpora"
+	$(IN_MEMORY) NUMBA_BOUNDSCHECK=1 "$(BIN)/python" $(PYTEST) -m "hypothesis and not full and not corpora"
 
 test-lowest: $(VENV)/.lowest  ## some of the tests, with each dependency at its lower bound
-	$(VENV)/lowest/bin/python $(PYTEST) $(addprefix tests/,$(LOWEST_TESTS))
+	$(IN_MEMORY) $(VENV)/lowest/bin/python $(PYTEST) $(addprefix tests/,$(LOWEST_TESTS))
 
 test-full: $(VENV)/.full  ## all the others; they need Chromium, strace and TOKMILL_CORPORA
 	"$(BIN)/python" $(PYTEST) -m "$(MARKS)"
