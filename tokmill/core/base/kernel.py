@@ -119,10 +119,10 @@ def _address(function: FunctionType, signature: Signature) -> int:
 
 
 @functools.cache
-def _compiler_versions() -> tuple[str, str]:
-    from importlib.metadata import version
-
-    return version("numba"), version("llvmlite")
+def _compiler_versions() -> list[str]:
+    """Return such names as numba-0.68.1.dist-info. Importing `importlib.metadata` would add 3% to a short run."""
+    patterns = ("numba-*-info", "llvmlite-*-info")
+    return sorted({found.name for folder in sys.path for pattern in patterns for found in Path(folder).glob(pattern)})
 
 
 @contextlib.contextmanager

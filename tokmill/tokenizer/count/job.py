@@ -19,7 +19,6 @@ from tokmill.core.engine.joined_parts import joined
 from tokmill.core.engine.ordered import workers_sharing
 from tokmill.core.engine.parts import Part, Step, scan
 from tokmill.core.engine.reading import Reading
-from tokmill.core.read.batch import Batch
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.template import TextTemplate
 from tokmill.core.store.arrays import ParquetFile
@@ -140,47 +139,38 @@ class _Passes:
                 raise _CapReached
 
     def _by_units(self, reading: Reading) -> tuple[Totals, Reading, float]:
-        drops, held = self.settings.held_out_copies == "drop", np.zeros(0, np.uint64)
-        if drops and self.unlearned:  # a quick look at them spares a second count of all the others
-            found = reading.again().map(self._held_hashes, self.count.want, self.unlearned)
-            held = sorted_once(done.value for done in found)
+        drops, held, share = self.settings.held_out_copies == "drop", np.zeros(0, np.uint64), 1.0
+        plans = None
         while True:
-            count, share = replace(self.count, copies=dict.fromkeys(self.learned, held)), 1.0
-            plans = plan_cap(reading, self.learned, self.settings, count) if self.settings.cap_per_source else None
-            # Halving until the table fits gives a sample that depends on the text alone, not on when a pass gave up.
-            while (totals := self._within_memory(reading := reading.again(), count, plans, share)) is None:
-                share /= 2
+            totals, reading = Totals(self.bounds), reading.again()
+            try:
+                self._add_units(totals, reading, self.count, self.unlearned, None)
+                held = sorted_once([held, totals.hashes("held")]) if drops else held
+                count = replace(self.count, trained_share=share, copies=dict.fromkeys(self.learned, held))
+                if self.settings.cap_per_source and plans is None:
+                    plans = plan_cap(reading, self.learned, self.settings, count)
+                self._add_learned(totals, reading, count, plans)
+            except OverMemory:
+                share /= 2  # so the sample depends on the text alone, and not on when a pass gave up
+                continue
             if not (drops and totals.has_copies()):
                 return totals, reading, share
-            held = sorted_once([held, totals.hashes("held")])
+            held, share, plans = sorted_once([held, totals.hashes("held")]), 1.0, None  # the draw took some
 
-    def _held_hashes(self, batch: Batch) -> Array:
-        documents, _ = self.count.left_out(batch)
-        return np.concatenate([documents.hashes, documents.raw_hashes])
-
-    def _within_memory(self, reading: Reading, count: UnitCount, plans: Plans | None, share: float) -> Totals | None:
-        """Count this share of the documents. Return None as soon as the tables pass `max_memory`."""
+    def _add_learned(self, totals: Totals, reading: Reading, count: UnitCount, plans: Plans | None) -> None:
         # Files seldom hold less text than an eighth of their size. Ray would send the driver all that is sampled.
         needed = 8 * self.bounds.sample_max / max(1, sum(file.size for file in self.learned))
-        count = replace(count, trained_share=share, sampled_share=min(1.0, needed / share))
-        count = replace(count, sampled_share=1.0) if plans and needed else count
-        totals = Totals(self.bounds)
-        try:
-            self._add_units(totals, reading, count, self.learned, plans)
-            self._add_units(totals, reading, count, self.unlearned, None)
-        except OverMemory:
-            return None
+        count = replace(count, sampled_share=1.0 if plans and needed else min(1.0, needed / count.trained_share))
+        self._add_units(totals, reading, count, self.learned, plans)
         if count.sampled_share < 1 and not totals.sample.is_full():
             self._add_units(totals, reading.again(), _sampling(count), self.learned, plans)
-        return totals
 
     def _by_parts(self, reading: Reading, scratch: Path) -> tuple[Totals, Reading]:
         """Return the totals and their account. Raise `_CapReached` or `OverMemory` where either limit bites."""
         count = replace(self.count, sampled_share=_STORED_SHARE)
-        parts: list[Part] = []
-        taken: Counter[str] = Counter()
+        parts, taken = self._scan(reading, count, scratch, self.unlearned), Counter[str]()
         for files in self._stages():
-            if parts and self.bounds.max_memory:
+            if parts[len(self.unlearned) :] and self.bounds.max_memory:
                 self._add_parts(Totals(self.bounds), reading.again(), parts)
             try:
                 new = self._scan(reading, count, scratch, files)
@@ -190,7 +180,6 @@ class _Passes:
                 raise
             self._check_cap(taken, new)
             parts += new
-        parts += self._scan(reading, count, scratch, self.unlearned)
         totals = Totals(self.bounds)
         self._add_parts(totals, reading, parts)
         if self.settings.held_out_copies == "drop" and totals.has_copies():
