@@ -9,6 +9,7 @@ import pytest
 import tokmill
 from tests.every_job import FORMATS
 from tests.marks import learned, mark, marked, marks_by_split, words
+from tests.posttraining.chat.chats import chat
 from tests.support import folder_bytes, write_jsonl
 from tokmill import DataError
 
@@ -174,6 +175,26 @@ def test_a_dialogue_in_unknown_markers_needs_a_group(write, job, frame, template
         job("sft", holdout=0.2, chat_template=template)
     splits = job("sft", holdout=0.2, group="chat_id", chat_template=template)[1]
     assert splits["validation"] and not splits["validation"] & splits["train"]
+
+
+@pytest.mark.parametrize(("dialogues", "holdout"), [(5, 0.5), (300, 0.01)])
+@pytest.mark.parametrize("apart", ["in files", "in units"])
+def test_turns_in_unknown_markers_are_found_however_far_apart_they_lie(write, job, apart, dialogues, holdout):
+    rows = sorted(by_turn(("<u>", "<a>", ""), dialogues), key=lambda row: row["prompt"].count("<u>"))
+    for at, start in enumerate(range(0, len(rows), size := dialogues if apart == "in files" else len(rows))):
+        write(f"chats/{at}.jsonl", rows[start : start + size])
+    with pytest.raises(DataError, match=r"turns of one dialogue on both sides.*--group"):
+        job("sft", holdout=holdout, chunk=dialogues)
+    splits = job("sft", holdout=max(holdout, 0.1), chunk=dialogues, group="chat_id", seed=1)[1]
+    assert splits["validation"] and not splits["validation"] & splits["train"]
+
+
+@pytest.mark.parametrize("turns", ["all", "last", "each"])
+def test_dialogues_that_share_their_first_exchange_each_count_for_their_opening(write, job, turns):
+    said = [["Hi", "Hello", text, "Yes"] if n < 31 else [text, "Yes"] for n, text in enumerate(texts(range(300)))]
+    write("a.jsonl", [chat(*contents) for contents in said])
+    with pytest.raises(DataError, match="31 of the 300 records of 'a' open with the same"):
+        job("sft", holdout=0.2, chat_template="chatml", turns=turns)
 
 
 def test_one_opening_for_over_a_tenth_of_a_large_source_needs_a_group(write, job):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tokmill.core.base.errors import DataError
-from tokmill.core.base.job import Metrics, source_keys
+from tokmill.core.base.job import Metrics, metric_key
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Ragged, Texts, offsets_of
 from tokmill.core.engine.parts import Part
@@ -18,9 +18,8 @@ from tokmill.corpus.records.keys import groups_by_file
 from tokmill.corpus.selection.fates import HELD_OUT, NOT_DRAWN, Selection, Table
 from tokmill.corpus.selection.holdout import holdouts
 from tokmill.corpus.selection.mixture import source_metrics
-from tokmill.posttraining.sft.dialogues import check_openings
-from tokmill.posttraining.sft.examples import mask_after
-from tokmill.posttraining.sft.scan import TABLE
+from tokmill.posttraining.sft.dialogues import SAMPLE, Exchange, check_openings
+from tokmill.posttraining.sft.examples import TABLE, mask_after
 from tokmill.posttraining.sft.settings import Settings
 
 
@@ -28,63 +27,31 @@ class Scanned:
     """The examples of all the files, numbered in the order of their parts. Each split's files must stand together."""
 
     def __init__(self, parts: Sequence[Part], dtype: np.dtype[Any]) -> None:
-        self._parts, self.dtype = parts, dtype
+        self.parts, self.dtype = parts, dtype
         self.rejected: dict[str | None, list[dict[str, Any]]] = defaultdict(list)  # by the split of their file
         self.nothing_to_train: Counter[str | None] = Counter()
         self.met: Counter[str] = Counter()  # the layout's notes
-        self.continued: dict[str, list[Array]] = defaultdict(list)  # by source, in train
-        self._chunk_sizes: list[list[int]] = []
+        self.continued: dict[str, list[tuple[int, int]]] = defaultdict(list)  # by source, in train
+        self.samples: dict[str, list[Exchange]] = defaultdict(list)
+        self.chunk_sizes: list[list[int]] = []
         tables, firsts = [np.zeros(0, TABLE)], dict[str | None, int]()
         for part in parts:
-            split, before = part.file.split, firsts.setdefault(part.file.split, part.first)
-            self._chunk_sizes.append([])
-            for chunk in part.chunks("table", "too_long", "nothing_to_train", "met", "continued"):
+            source, split, before = part.file.source, part.file.split, firsts.setdefault(part.file.split, part.first)
+            self.chunk_sizes.append([])
+            for chunk in part.chunks("table", "too_long", "nothing_to_train", "met", "continued", "sample"):
                 first = part.first - before + chunk["first"]
                 tables.append(chunk["table"])
                 tables[-1]["kept"] += first
-                self._chunk_sizes[-1].append(len(tables[-1]))
+                self.chunk_sizes[-1].append(len(tables[-1]))
                 self.rejected[split] += [{"id": id or first + at, "tokens": size} for id, at, size in chunk["too_long"]]
                 self.nothing_to_train[split] += chunk["nothing_to_train"]
                 self.met.update(chunk["met"])
-                self.continued[part.file.source] += [chunk["continued"]] * (split == "train")
+                if split == "train":
+                    self.continued[source] += chunk["continued"]
+                    self.samples[source] = sorted([*self.samples[source], *map(tuple, chunk["sample"])])[:SAMPLE]
         self.table = np.concatenate(tables)
         self.files = [part.file for part in parts]
-        self.file_starts = offsets_of([sum(sizes) for sizes in self._chunk_sizes])
-
-    def ids(self, chosen: Array) -> Iterator[Ragged]:
-        """Yield these examples' ids in blocks, of which there is at least one."""
-        yield Ragged.from_lists([], self.dtype)
-        for _, _, picked, chunk in self._chunks(chosen, "ids"):
-            yield chunk["ids"].take(picked)
-
-    def masks(self, chosen: Array) -> Iterator[Ragged]:
-        """Yield their masks, in the same blocks."""
-        yield Ragged.from_lists([], bool)
-        for _, examples, picked, chunk in self._chunks(chosen, "mask"):
-            if chunk["mask"] is None:
-                yield mask_after(self.table["boundaries"][examples], self.table["lengths"][examples])
-            else:
-                yield chunk["mask"].take(picked)
-
-    def origins(self, chosen: Array) -> Iterator[tuple[InputFile, Array, Texts]]:
-        """Yield their files, lines and record ids."""
-        for file, examples, picked, chunk in self._chunks(chosen, "record_ids"):
-            yield file, self.table["lines"][examples], chunk["record_ids"].take(picked)
-
-    def _chunks(self, chosen: Array, *names: str) -> Iterator[tuple[InputFile, Array, Array, dict[str, Any]]]:
-        """Yield each chunk that holds some of `chosen`, with their numbers and their mask, once for each epoch."""
-        for epoch in np.split(chosen, np.flatnonzero(np.diff(chosen) <= 0) + 1):
-            cuts = np.searchsorted(epoch, self.file_starts)
-            for number in np.flatnonzero(np.diff(cuts)).tolist():
-                part, starts = self._parts[number], self.file_starts[number] + offsets_of(self._chunk_sizes[number])
-                wanted = epoch[cuts[number] : cuts[number + 1]]
-                bounds = pairwise(starts[: np.searchsorted(starts, wanted[-1], "right") + 1])
-                for (start, end), chunk in zip(bounds, part.chunks(*names), strict=False):
-                    examples = wanted[slice(*np.searchsorted(wanted, [start, end]))]
-                    if len(examples):
-                        picked = np.zeros(end - start, bool)
-                        picked[examples - start] = True
-                        yield part.file, examples, picked, chunk
+        self.file_starts = offsets_of([sum(sizes) for sizes in self.chunk_sizes])
 
 
 class Chosen(NamedTuple):
@@ -103,6 +70,33 @@ class Chosen(NamedTuple):
     @property
     def file_numbers(self) -> Array:
         return np.searchsorted(self.input.file_starts, self.examples, "right") - 1
+
+    def blocks(self, name: str) -> Iterator[Ragged]:
+        """Yield the examples' "ids" or their "mask" in blocks, of which there is at least one."""
+        yield Ragged.from_lists([], self.input.dtype if name == "ids" else bool)
+        for _, rows, picked, chunk in self._chunks(name):
+            yield mask_after(rows["boundaries"], rows["lengths"]) if chunk[name] is None else chunk[name].take(picked)
+
+    def origins(self) -> Iterator[tuple[InputFile, Array, Texts]]:
+        """Yield the examples' files, lines and record ids, in blocks."""
+        for file, rows, picked, chunk in self._chunks("record_ids"):
+            yield file, rows["lines"], chunk["record_ids"].take(picked)
+
+    def _chunks(self, name: str) -> Iterator[tuple[InputFile, Array, Array, dict[str, Any]]]:
+        """Yield each chunk that holds some of the examples, with their table and their mask, once for each epoch."""
+        scanned = self.input
+        for epoch in np.split(self.examples, np.flatnonzero(np.diff(self.examples) <= 0) + 1):
+            cuts = np.searchsorted(epoch, scanned.file_starts)
+            for at in np.flatnonzero(np.diff(cuts)).tolist():
+                part, starts = scanned.parts[at], scanned.file_starts[at] + offsets_of(scanned.chunk_sizes[at])
+                wanted = epoch[cuts[at] : cuts[at + 1]]
+                bounds = pairwise(starts[: np.searchsorted(starts, wanted[-1], "right") + 1])
+                for (start, end), chunk in zip(bounds, part.chunks(name), strict=False):
+                    examples = wanted[slice(*np.searchsorted(wanted, [start, end]))]
+                    if len(examples):
+                        picked = np.zeros(end - start, bool)
+                        picked[examples - start] = True
+                        yield part.file, scanned.table[examples], picked, chunk
 
 
 def choose(scanned: Scanned, settings: Settings, reading: Reading) -> tuple[dict[str, Chosen], Selection, Metrics]:
@@ -129,11 +123,6 @@ def choose(scanned: Scanned, settings: Settings, reading: Reading) -> tuple[dict
     return splits, selection, _sources(splits["train"], available)
 
 
-def source_names(files: list[InputFile]) -> list[str]:
-    keys = source_keys(file.source for file in files)
-    return [keys[file.source] for file in files]
-
-
 def _check_openings(scanned: Scanned, by_file: dict[InputFile, Array], settings: Settings) -> None:
     sources: dict[str, list[tuple[Array, Array]]] = {}
     groups = groups_by_file(scanned.files, settings.group)
@@ -143,7 +132,7 @@ def _check_openings(scanned: Scanned, by_file: dict[InputFile, Array], settings:
             sources.setdefault(file.source, []).append((table, holdout.takes(table["keys"], table["lines"])))
     for source, files in sources.items():
         table, is_held_out = map(np.concatenate, zip(*files, strict=True))
-        check_openings(source, table, is_held_out, np.concatenate([np.zeros((0, 2), "u8"), *scanned.continued[source]]))
+        check_openings(source, table, is_held_out, scanned.continued[source], scanned.samples[source])
 
 
 def _sources(train: Chosen, available: Chosen) -> Metrics:
@@ -160,9 +149,9 @@ def _sources(train: Chosen, available: Chosen) -> Metrics:
 
 def _totals(chosen: Chosen) -> list[Counter[str]]:
     """Return each source's examples, tokens and trained tokens, for examples of train's files."""
-    names, totals = source_names([file for file in chosen.input.files if file.split == "train"]), []
-    for weights in (None, chosen.column("lengths"), chosen.column("trained")):
-        totals.append(Counter[str]())
-        for name, total in zip(names, np.bincount(chosen.file_numbers, weights, len(names)).tolist(), strict=True):
-            totals[-1][name] += int(total)
+    names = [metric_key(file.source) for file in chosen.input.files if file.split == "train"]
+    totals = [Counter[str]() for _ in range(3)]
+    for total, weights in zip(totals, (None, chosen.column("lengths"), chosen.column("trained")), strict=True):
+        for name, count in zip(names, np.bincount(chosen.file_numbers, weights, len(names)).tolist(), strict=True):
+            total[name] += int(count)
     return totals

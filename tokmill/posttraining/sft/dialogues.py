@@ -1,6 +1,5 @@
 """The two cases in which openings cannot decide what is held out, so that the user must name a group."""
 
-from collections.abc import Iterable
 from itertools import pairwise
 
 import numpy as np
@@ -9,7 +8,12 @@ from tokmill.core.base.errors import DataError
 from tokmill.core.base.fields import Row
 from tokmill.core.base.kernel import Array
 from tokmill.corpus.selection.copies import among, sorted_once
+from tokmill.posttraining.sft.layout import Pairs
 
+Exchange = tuple[str, str, int]  # a record's prompt, its reply and its split key
+
+# A dialogue's turns sort together. So the lowest exchanges of each unit show those whose turns lie in different units.
+SAMPLE = 128
 _LARGE_SOURCE = 200  # distinct records
 _BETWEEN_TURNS = 40  # characters of markers, at most
 _REMEDY = (
@@ -17,46 +21,50 @@ _REMEDY = (
 )
 
 
-def continued_dialogues(records: Iterable[Row]) -> Array:
-    """Return pairs of indexes, of a record and of one whose prompt goes on from that record's prompt and reply.
+def exchanges_of(keys: dict[int, int], pairs: Pairs, chats: dict[int, Row]) -> list[Exchange]:
+    """Return, sorted, the records that have one prompt and one reply. `keys` has their split keys by their index."""
+    said = {at: [prompt.rstrip(), reply.strip()] for at, (prompt, reply) in pairs.items() if prompt}
+    for at, fields in chats.items():
+        turns = fields.get("messages") or fields["prompt"] + fields["completion"]
+        said[at] = [turn["content"].strip() for turn in turns[:4] if turn["role"] != "system"]
+    return sorted((its[0], its[1], keys[at]) for at, its in said.items() if len(its) == 2 and all(its) and at in keys)
 
-    Those are turns of one dialogue, in whatever markers they are written. The records are a layout's fields.
+
+def continued_dialogues(exchanges: list[Exchange]) -> list[tuple[int, int]]:
+    """Return pairs of keys that differ: a record's, and that of one whose prompt goes on from its prompt and reply.
+
+    Those are turns of one dialogue, in whatever markers they are written.
     """
-    exchanges = sorted((*exchange, at) for at, fields in enumerate(records) if all(exchange := _exchange(fields)))
-    pairs = [
-        (first, second)
-        for (prompt, reply, first), (later, _, second) in pairwise(exchanges)
-        if later.startswith(prompt) and reply in later[len(prompt) : len(prompt) + _BETWEEN_TURNS + len(reply)][:-1]
+    return [
+        (key, other)
+        for (prompt, reply, key), (later, _, other) in pairwise(exchanges)
+        if key != other
+        and later.startswith(prompt)
+        and reply in later[len(prompt) : len(prompt) + _BETWEEN_TURNS + len(reply)][:-1]
     ]
-    return np.array(pairs, np.int64).reshape(-1, 2)
 
 
-def check_openings(source: str, table: Array, is_held_out: Array, continued: Array) -> None:
+def check_openings(
+    source: str, table: Array, is_held_out: Array, continued: list[tuple[int, int]], sample: list[Exchange]
+) -> None:
     """Stop if one opening starts over a tenth of a large source, or if the draw parts the turns of a dialogue.
 
-    `table` has the source's examples, and `continued` the keys of what `continued_dialogues` found.
+    `table` has the source's examples, `continued` the pairs within each unit, and `sample` its lowest exchanges.
     """
-    firsts = table[np.diff(table["kept"], prepend=-1) != 0]
-    keys = firsts["keys"][np.unique(firsts["hashes"], return_index=True)[1]]
+    lasts = table[np.diff(table["kept"], append=-1) != 0]  # only a record's last example holds all its turns
+    keys = lasts["keys"][np.unique(lasts["hashes"], return_index=True)[1]]
     commonest = np.unique(keys, return_counts=True)[1].max(initial=0)
     if len(keys) >= _LARGE_SOURCE and commonest > len(keys) / 10:
         raise DataError(
             f"{commonest:,} of the {len(keys):,} records of {source!r} open with the same words of the user's, so "
             f"holdout would take all of them or none; {_REMEDY.format(source)}"
         )
-    apart = continued[continued[:, 0] != continued[:, 1]]
-    held = among(apart.ravel(), sorted_once([table["keys"][is_held_out]])).reshape(-1, 2)
-    if len(apart) > len(keys) / 1000 and (held[:, 0] != held[:, 1]).any():  # a few may start alike by chance
+    sampled = continued_dialogues(sample)
+    apart = max(continued, sampled, key=len)
+    held = among(np.array(apart, np.uint64).ravel(), sorted_once([table["keys"][is_held_out]])).reshape(-1, 2)
+    is_parted = len(apart) > len(keys) / 1000 and (held[:, 0] != held[:, 1]).any()  # a few may start alike by chance
+    if is_parted or (len(sampled) > SAMPLE / 10 and is_held_out.any()):
         raise DataError(
             f"in {source!r}, {len(apart):,} prompts go on from another record's prompt and reply, with markers that "
             f"tokmill does not know, so holdout would put turns of one dialogue on both sides; {_REMEDY.format(source)}"
         )
-
-
-def _exchange(fields: Row) -> tuple[str, str]:
-    """Return the prompt and the reply of a record that has one of each, and else empty texts."""
-    if isinstance(fields.get("prompt"), str):
-        return fields["prompt"].rstrip(), fields["completion"].strip()
-    turns = fields.get("messages") or [*fields.get("prompt", ()), *fields.get("completion", ())]
-    said = [turn["content"].strip() for turn in turns[:4] if turn["role"] != "system"]
-    return (said[0], said[1]) if len(said) == 2 else ("", "")

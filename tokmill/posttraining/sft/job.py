@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tokmill.core.base.errors import DataError, printable, warn
-from tokmill.core.base.job import Job, Metrics, Plot, Stage, input_lines, picked, records_line
+from tokmill.core.base.job import Job, Metrics, Plot, Stage, input_lines, picked, records_line, source_keys
 from tokmill.core.base.kernel import Array
 from tokmill.core.encode.sources import load_tokenizer, write_tokenizer_copy
 from tokmill.core.encode.tokenizer import CHAT_TEMPLATE
@@ -26,12 +26,13 @@ from tokmill.corpus.selection.copies import Seen, seen_by
 from tokmill.corpus.selection.fates import Selection
 from tokmill.corpus.selection.mixture import SHARES_PLOT, mixture_card_part, share_headline, share_lines, write_shares
 from tokmill.posttraining.chat.findings import FINDINGS
-from tokmill.posttraining.sft.chosen import Scanned, choose, source_names
+from tokmill.posttraining.sft.chosen import Scanned, choose
 from tokmill.posttraining.sft.layout import layout_of
 from tokmill.posttraining.sft.loader import Supervised
 from tokmill.posttraining.sft.notes import is_note
-from tokmill.posttraining.sft.page import MASKS, masks_page, sections_of
-from tokmill.posttraining.sft.scan import Scanner, end_id_of
+from tokmill.posttraining.sft.page import MASKS, masks_page
+from tokmill.posttraining.sft.pairs import end_id_of
+from tokmill.posttraining.sft.scan import Scanner
 from tokmill.posttraining.sft.settings import Settings, StageSettings
 from tokmill.posttraining.sft.split import Split
 from tokmill.posttraining.sft.verify import faults
@@ -108,9 +109,11 @@ def run(settings: Settings) -> Metrics:
         settings = dataclasses.replace(settings, chat_template=read_template(settings.template_file))
     reading = Reading(settings, unit_records=settings.chunk, traced=True)
     files = reading.listing.with_train()
-    settings.groups(source_names(files["train"]))  # so that a misspelt source is refused before any work
+    names = source_keys(file.source for file in files["train"])
+    settings.groups(names.values())  # so that a misspelt source is refused before any work
     tokenizer = load_tokenizer(settings.tokenizer)
-    layout, templates = layout_of(settings, bool(tokenizer.chat_templates), tokenizer.special_tokens), None
+    layout = layout_of(settings, bool(tokenizer.chat_templates), tokenizer.special_tokens)
+    templates: tuple[str, ...] = ()
     if layout.has_template:
         from tokmill.posttraining.sft.conversations import template_sources  # it needs Jinja
 
@@ -133,7 +136,7 @@ def run(settings: Settings) -> Metrics:
         splits = {name: Split(folder, name, each, settings) for name, each in chosen.items()}
         pad_id, has_chats = tokenizer.pad_id or 0, met["chats"] > 0
         writers = [write for s in splits.values() for write in s.writers(pad_id, masks=has_chats or settings.pack)]
-        writers.append(lambda: folder.write_bytes(MASKS, masks_page(tokenizer, sections_of(chosen))))
+        writers.append(lambda: folder.write_bytes(MASKS, masks_page(tokenizer, chosen)))
         list(thread_map(operator.call, writers, settings.workers))
         figures, counted = figures_of(splits, scanned, selection, seen_by(tokenizer))
         warn_of(counted, splits["train"], settings)
@@ -144,12 +147,12 @@ def run(settings: Settings) -> Metrics:
         write_csv(folder, "lengths.csv", ("tokens", "examples"), bins)
         write_shares(folder, sources)
         write_tokenizer_copy(folder, tokenizer)
-        if has_chats and templates:
+        if has_chats:
             folder.write_bytes(CHAT_TEMPLATE, templates[0].encode())
         end_id = None if has_chats else end_id_of(tokenizer, settings.end_token)
         details: dict[str, Any] = {"splits": list(splits), "pad_id": pad_id, "end_id": end_id}
         details[origins.DETAIL] = {name: split.origin_files for name, split in splits.items()}
-        unused = [column for column in layout.unused(met) if not is_note(column, {*groups.values()})]
+        unused = [column for column in layout.planner.unused(met) if not is_note(column, {*groups.values()})]
         metrics = about | {"records": reading.records()} | reading.listing.metrics() | counted
         metrics |= {"sources": sources, "unused_columns": unused}
         return folder.finish(metrics, reading, tokenizer=tokenizer.identity, details=details)

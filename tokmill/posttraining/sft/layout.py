@@ -27,12 +27,7 @@ _WARNINGS = {
     "undesirable": "{:,} record(s) are labelled false, and are left out; to train on them too, pass --map label=",
 }
 
-
-class Record(dict[str, Any]):
-    """A row, with the example that the planner made of it."""
-
-    __slots__ = ("fields",)
-    fields: Row
+Pairs = dict[int, tuple[str | None, str]]  # by index in the batch, a prompt and its response. A text has no prompt
 
 
 @dataclass(frozen=True)
@@ -54,20 +49,18 @@ class Layout:
     def want(self) -> Rows:
         return Rows(names=(*_NAMES.split(), *(name for _, name in self.planner.named if name)))
 
-    def __call__(self, row: Row) -> Row:
-        """Return the example of a row that `read` gave, as `Plan.example` describes it."""
-        return row.fields if isinstance(row, Record) else {"prompt": row["prompt"], "completion": row["response"]}
+    def read(self, batch: Batch) -> tuple[Pairs, dict[int, Row], dict[str, int]]:
+        """Return the plain records, the conversations, and notes that add up over batches. Others are accounted for.
 
-    def read(self, batch: Batch) -> tuple[Batch, Batch, dict[str, int]]:
-        """Return the plain records, the conversations, and notes that add up over batches. Others are accounted for."""
+        A conversation stands under its index in the batch, as `Plan.example` gives it.
+        """
         classes = restore_records(batch)
         plans = list(map(self.planner.plan, batch.rows))
         notes = notes_of(plans, batch.rows, classes)
         notes.update(self._notes_on_map(set(plans)))
         if plans and not (self.has_template or self.planner.named) and are_verbatim(plans, batch.rows):
-            none = dataclasses.replace(batch, lines=batch.lines[:0], places=batch.places[:0], rows=[])
-            return batch, none, dict(notes, raw=len(batch))
-        halves: tuple[dict[int, Row], dict[int, Row]] = {}, {}
+            return dict(enumerate(map(itemgetter("prompt", "response"), batch.rows))), {}, dict(notes, raw=len(batch))
+        pairs, chats = {}, {}
         for index, (plan, row) in enumerate(zip(plans, batch.rows, strict=True)):
             try:
                 form, example = self._example(plan, row, classes)
@@ -77,20 +70,11 @@ class Layout:
             notes[form] += 1
             if example is None:
                 batch.count(form)
+            elif form in ("chats", "unmarked"):
+                chats[index] = example
             else:
-                record = halves[form in ("chats", "unmarked")][index] = Record(row)
-                record.fields = example
-        plain, chats = (
-            dataclasses.replace(batch, lines=batch.lines[[*half]], places=batch.places[[*half]], rows=[*half.values()])
-            for half in halves
-        )
-        return plain, chats, dict(notes + Counter(chats=notes["unmarked"]))
-
-    def pairs(self, plain: Batch) -> list[tuple[str | None, str]]:
-        """Return the prompt and the response of each plain record that `read` gave. A text has no prompt."""
-        if plain.rows and not isinstance(plain.rows[0], Record):
-            return list(map(itemgetter("prompt", "response"), plain.rows))
-        return [(None, f["text"]) if "text" in f else (f["prompt"], f["completion"]) for f in map(self, plain.rows)]
+                pairs[index] = example.get("prompt"), example["text" if "text" in example else "completion"]
+        return pairs, chats, dict(notes + Counter(chats=notes["unmarked"]))
 
     def revised(self, notes: Notes) -> "Layout | None":
         """Return the layout to read all records with again, if those that were met call for another."""
@@ -121,12 +105,8 @@ class Layout:
         for key, warning in _WARNINGS.items():
             if notes.get(key):
                 warn(warning.format(notes[key]))
-        if notes.get("raw") and (left := find_column(self.unused(notes), "context")):
+        if notes.get("raw") and (left := find_column(self.planner.unused(notes), "context")):
             warn(f"{left!r} is left out, as each prompt is taken as it is; to use it, pass --map completion=response")
-
-    def unused(self, notes: Notes) -> list[str]:
-        """Return the columns that were left out of any record."""
-        return self.planner.unused(notes)
 
     def _example(self, plan: Plan, row: Row, classes: Classes) -> tuple[str, Row | None]:
         """Return the form of a record's example and the example, or the reason for leaving it out and None."""
@@ -137,7 +117,8 @@ class Layout:
         if isinstance(example, str):
             return example, None
         if not plan.is_chat and not self.has_template:
-            return "raw" if plan.is_raw else "pair" if plan.form == "pair" else _text_form(example), example
+            form = "text" if "text" in example else "pair" if plan.form == "pair" else "transcript"
+            return "raw" if plan.is_raw else form, example
         if not is_usable(example):
             return "empty", None
         if may_skip:
@@ -164,10 +145,6 @@ def layout_of(settings: Settings, has_template: bool, special_tokens: Iterable[s
     applies = is_own or settings.chat_template not in (None, NO_TEMPLATE)
     planner = Planner(tuple(sorted(settings.map.items())), keeps_raw=not applies)
     return Layout(planner, applies, "marked" if is_own else "none", settings.input, tuple(special_tokens))
-
-
-def _text_form(example: Row) -> str:
-    return "text" if "text" in example else "transcript"
 
 
 def _lacking_template(plan: Plan) -> Exception:

@@ -23,11 +23,11 @@ class Supervised(Batched):
     """
 
     def __init__(self, folder: str | os.PathLike[str], split: str = "train") -> None:
-        self.split = split
-        self._open(Opened.of(folder, "sft"))
+        self.__setstate__((Opened.of(folder, "sft"), split))
 
-    def _open(self, opened: Opened) -> None:
-        self._opened, self.folder, manifest, split = opened, opened.folder, opened.manifest, self.split
+    def __setstate__(self, state: tuple[Opened, str]) -> None:
+        opened, split = state
+        self._opened, self.split, self.folder, manifest = opened, split, opened.folder, opened.manifest
         if split not in manifest["details"]["splits"]:
             raise DataError(f"{self.folder}: has no split {split!r}; it has {', '.join(manifest['details']['splits'])}")
         self.fingerprint = f"{opened.fingerprint} {split}"
@@ -47,10 +47,6 @@ class Supervised(Batched):
 
     def __getstate__(self) -> tuple[Opened, str]:
         return self._opened, self.split
-
-    def __setstate__(self, state: tuple[Opened, str]) -> None:
-        opened, self.split = state
-        self._open(opened)
 
     def __len__(self) -> int:
         return self.record_count if self._packed is None else len(self._packed[1]) - 1

@@ -6,11 +6,10 @@ It is written without Jinja, whose import would add 5% to a run on prompts and r
 import codecs
 import functools
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from html import escape
 from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,52 +36,62 @@ _NOTES = {
 }
 
 
-class Shown(NamedTuple):
-    split: str
-    index: int  # type: ignore[assignment]
-    origin: dict[str, Any]
-    ids: Array
-    mask: Array
-
-
-class Section(NamedTuple):
-    title: str
-    note: str
-    is_warning: bool
-    examples: Sequence[Shown]
-
-
-def masks_page(tokenizer: Tokenizer, sections: Sequence[Section]) -> bytes:
+def masks_page(tokenizer: Tokenizer, splits: dict[str, Chosen]) -> bytes:
+    """Return the page. Each kind of example that was met has a section, with a few from the first split that has it."""
+    found: dict[str, tuple[str, list[int]]] = {}
+    counts: dict[str, list[str]] = {kind: [] for kind in ("plain", *KINDS, *FINDINGS)}
+    for name, chosen in splits.items():
+        flags = {kind: chosen.column(kind) for kind in (*KINDS, *FINDINGS)}
+        flags["plain"] = ~np.any([flags[kind] for kind in KINDS], axis=0)
+        for kind, flagged in flags.items():
+            if flagged.any():
+                counts[kind].append(f"{np.count_nonzero(flagged):,} {name}")
+                found.setdefault(kind, (name, _few(chosen, np.flatnonzero(flagged))))
     tokens = functools.partial(_tokens, functools.cache(bytes_of(tokenizer)), set(tokenizer.special_tokens.values()))
-    links = "".join(
-        f'<a href="#kind-{at}"{_class(section)}>{escape(section.title)}</a>' for at, section in enumerate(sections)
-    )
-    lines = [f"<nav>{links}</nav>"]
-    for at, section in enumerate(sections):
-        lines.append(f'<section id="kind-{at}"{_class(section)}>')
-        lines.append(f"<h2>{escape(section.title)}</h2><p>{escape(section.note)}</p>")
-        for example in section.examples:
-            lines.append(f"<h3>{_heading(example)}</h3><div>{''.join(_runs(example, tokens))}</div>")
-        lines.append("</section>")
-    return Path(__file__).with_name("page.html").read_bytes() + "\n".join([*lines, ""]).encode()
+    shown = {}
+    for name, chosen in splits.items():
+        indexes = sorted({at for split, few in found.values() if split == name for at in few})
+        shown[name] = dict(zip(indexes, _examples(name, chosen, indexes, tokens), strict=True))
+
+    links, lines = "", []
+    for at, kind in enumerate(filter(found.get, counts)):
+        (split, few), style = found[kind], ' class="warning"' if FINDINGS.get(kind) else ""
+        note = f"{' and '.join(counts[kind])} example(s) {FINDINGS.get(kind) or _NOTES[kind]}."
+        links += f'<a href="#kind-{at}"{style}>{kind}</a>'
+        lines += [f'<section id="kind-{at}"{style}>', f"<h2>{kind}</h2><p>{escape(note)}</p>"]
+        lines += [*(shown[split][index] for index in few), "</section>"]
+    return Path(__file__).with_name("page.html").read_bytes() + "\n".join([f"<nav>{links}</nav>", *lines, ""]).encode()
 
 
-def _class(section: Section) -> str:
-    return ' class="warning"' if section.is_warning else ""
+def _few(chosen: Chosen, indexes: Array) -> list[int]:
+    """Return a few of these examples, of as many sources as can be."""
+    files = chosen.take(indexes).file_numbers
+    firsts: dict[str, int] = {}
+    for at in np.flatnonzero(np.diff(files, prepend=-1)).tolist():
+        firsts.setdefault(chosen.input.files[files[at]].source, int(indexes[at]))
+    return sorted(list(dict.fromkeys([*firsts.values(), *indexes[:_FEW].tolist()]))[:_FEW])
 
 
-def _heading(example: Shown) -> str:
-    origin = example.origin
-    named = "" if origin["id"] is None else f", id {str(origin['id'])[:100]}"
-    where = escape(printable(f"{origin['file']}, row {origin['row']}{named}"))
-    counts = f"{len(example.ids):,} tokens, {np.count_nonzero(example.mask):,} trained"
-    return f"<bdi>{where}</bdi> <small>{example.split} {example.index}: {counts}</small>"
+def _examples(split: str, chosen: Chosen, indexes: list[int], tokens: Callable[[Array], str]) -> Iterator[str]:
+    """Yield these examples of a split as HTML, each under a heading that says where it came from."""
+    few = chosen.take(np.array(indexes, np.int64))
+    rows = ([row for block in few.blocks(name) for row in block.rows()] for name in ("ids", "mask"))
+    origins = [
+        (raws[number][1], row, value_of(id.tobytes()))
+        for file, lines, record_ids in few.origins()
+        for raws, numbers in [raw_files(file, lines)]
+        for number, row, id in zip(numbers.tolist(), raw_rows(file, lines).tolist(), record_ids.rows(), strict=True)
+    ]
+    for index, (name, row, id), ids, mask in zip(indexes, origins, *rows, strict=True):
+        where = escape(printable(f"{name}, row {row}" + ("" if id is None else f", id {str(id)[:100]}")))
+        counts = f"{split} {index}: {len(ids):,} tokens, {np.count_nonzero(mask):,} trained"
+        yield f"<h3><bdi>{where}</bdi> <small>{counts}</small></h3><div>{''.join(_runs(ids, mask, tokens))}</div>"
 
 
-def _runs(example: Shown, tokens: Callable[[Array], str]) -> Iterator[str]:
+def _runs(example: Array, mask: Array, tokens: Callable[[Array], str]) -> Iterator[str]:
     """Write runs of trained and untrained tokens as HTML. A long run loses its middle, as its ends tell most."""
-    cuts = np.flatnonzero(example.mask[1:] != example.mask[:-1]) + 1
-    for ids, trained in zip(np.split(example.ids, cuts), example.mask[[0, *cuts]], strict=True):
+    cuts = np.flatnonzero(mask[1:] != mask[:-1]) + 1
+    for ids, trained in zip(np.split(example, cuts), mask[[0, *cuts]], strict=True):
         if len(ids) > 3 * _EDGE:
             shown = f"{tokens(ids[:_EDGE])}<em>{len(ids) - 2 * _EDGE:,} more tokens</em>{tokens(ids[-_EDGE:])}"
         else:
@@ -109,51 +118,3 @@ def _visible(text: str) -> str:
 
 def _code(char: str) -> str:
     return f"<i>{char.encode('unicode_escape').decode()}</i>" + ("<br>" if char == "\n" else "")
-
-
-def sections_of(splits: dict[str, Chosen]) -> list[Section]:
-    """Return a section for each kind of example that was met, with a few from the first split that has it."""
-    found: dict[str, tuple[str, Array]] = {}
-    counts: dict[str, list[str]] = {kind: [] for kind in ("plain", *KINDS, *FINDINGS)}
-    for name, chosen in splits.items():
-        flags = {kind: chosen.column(kind) for kind in (*KINDS, *FINDINGS)}
-        flags["plain"] = ~np.any([flags[kind] for kind in KINDS], axis=0)
-        for kind, flagged in flags.items():
-            if flagged.any():
-                counts[kind].append(f"{np.count_nonzero(flagged):,} {name}")
-                found.setdefault(kind, (name, _few(chosen, np.flatnonzero(flagged))))
-    shown = {
-        name: _shown(name, chosen, {int(at) for split, few in found.values() if split == name for at in few})
-        for name, chosen in splits.items()
-    }
-    return [
-        Section(
-            kind,
-            f"{' and '.join(counts[kind])} example(s) {FINDINGS.get(kind) or _NOTES.get(kind, 'are of this kind')}.",
-            bool(FINDINGS.get(kind)),
-            [shown[found[kind][0]][index] for index in found[kind][1].tolist()],
-        )
-        for kind in counts
-        if kind in found
-    ]
-
-
-def _few(chosen: Chosen, indexes: Array) -> Array:
-    files = chosen.take(indexes).file_numbers
-    firsts: dict[str, int] = {}
-    for at in np.flatnonzero(np.diff(files, prepend=-1)).tolist():
-        firsts.setdefault(chosen.input.files[files[at]].source, int(indexes[at]))
-    return np.sort(list(dict.fromkeys([*firsts.values(), *indexes[:_FEW].tolist()]))[:_FEW])
-
-
-def _shown(split: str, chosen: Chosen, wanted: set[int]) -> dict[int, Shown]:
-    indexes = sorted(wanted)
-    input, examples = chosen.take(np.array(indexes, np.int64))
-    ids, masks = ([row for block in read(examples) for row in block.rows()] for read in (input.ids, input.masks))
-    origins = [
-        {"file": raws[index][1], "row": row, "id": value_of(id.tobytes())}
-        for file, lines, record_ids in input.origins(examples)
-        for raws, indexes in [raw_files(file, lines)]
-        for index, row, id in zip(indexes.tolist(), raw_rows(file, lines).tolist(), record_ids.rows(), strict=True)
-    ]
-    return {each[0]: Shown(split, *each) for each in zip(indexes, origins, ids, masks, strict=True)}

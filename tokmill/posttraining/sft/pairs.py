@@ -2,7 +2,6 @@
 
 import functools
 from collections import Counter
-from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
@@ -13,34 +12,29 @@ from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.core.read.batch import Batch
 from tokmill.core.store.arrays import id_dtype
 from tokmill.core.text.special_tokens import holding
-from tokmill.posttraining.sft.examples import Examples
-from tokmill.posttraining.sft.layout import Layout
+from tokmill.posttraining.sft.examples import Examples, new_table
+from tokmill.posttraining.sft.layout import Pairs
 from tokmill.posttraining.sft.settings import Settings
 
 _PRIVATE = "\U000f0000"
 
+end_id_of = functools.lru_cache(1)(Tokenizer.end_id)  # it may warn, and is asked for in each unit
 
-@dataclass(frozen=True)
-class PairEncoder:
-    settings: Settings
-    tokenizer: Tokenizer
-    layout: Layout
-    end_id: int
 
-    def __call__(self, batch: Batch) -> Examples:
-        settings, tokenizer = self.settings, self.tokenizer
-        pairs = self.layout.pairs(batch)
-        is_filled = [prompt != "" and response != "" for prompt, response in pairs]
-        filled = list(compress(pairs, is_filled))
-        batch.count("empty", len(pairs) - len(filled))
+def encode_pairs(batch: Batch, pairs: Pairs, tokenizer: Tokenizer, settings: Settings) -> Examples:
+    """Return an example for each of the batch's plain records, and count those that are empty."""
+    end = np.array([end_id_of(tokenizer, settings.end_token)], np.uint32)
+    is_filled = [prompt != "" and response != "" for prompt, response in pairs.values()]
+    filled = list(compress(pairs.values(), is_filled))
+    batch.count("empty", len(pairs) - len(filled))
 
-        prompts, responses = Texts.of([pair[0] or "" for pair in filled]), Texts.of([pair[1] for pair in filled])
-        before = _with_bos(tokenizer.encode(prompts, specials=True), tokenizer.leading_ids)
-        after = encode_after(tokenizer, prompts, responses, specials=settings.response_specials == "parse")
-        ids = Ragged.join([before, after, np.array([self.end_id], np.uint32)], id_dtype(tokenizer.highest_id))
-        findings = {"special_text": holding(responses, tokenizer.special_tokens)}
-        openings = Texts.of(pair[0] or pair[1] for pair in filled) if 0 in prompts.lengths else prompts
-        return Examples(np.flatnonzero(is_filled), openings, ids, None, before.lengths - 1, findings)
+    prompts, responses = Texts.of([pair[0] or "" for pair in filled]), Texts.of([pair[1] for pair in filled])
+    before = _with_bos(tokenizer.encode(prompts, specials=True), tokenizer.leading_ids)
+    after = encode_after(tokenizer, prompts, responses, specials=settings.response_specials == "parse")
+    openings = Texts.of(pair[0] or pair[1] for pair in filled) if 0 in prompts.lengths else prompts
+    table = new_table(batch.places[list(compress(pairs, is_filled))], openings, before.lengths - 1)
+    table["special_text"] = holding(responses, tokenizer.special_tokens)
+    return Examples(table, Ragged.join([before, after, end], id_dtype(tokenizer.highest_id)), None)
 
 
 def _with_bos(prompts: Ragged, bos: Array) -> Ragged:

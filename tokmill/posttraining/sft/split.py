@@ -2,7 +2,7 @@
 
 import bisect
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -39,20 +39,21 @@ class Split:
             self._order, self._bounds = packed_order(self._meta)
             self.rows = len(self._bounds) - 1
         self._block_rows = max(1, _BLOCK_CELLS // max(1, self.width))
-        self._sha256 = ""
+        self._sha256: dict[str, str] = {}
         self.origin_files: list[list[Any]] = []
 
     def writers(self, pad_id: int, *, masks: bool) -> list[Callable[[], object]]:
         """Return what writes its files, which may run side by side."""
         if self._settings.format == "parquet":
             return [self._write_parquet, self._write_meta]
-        return [partial(self._write_ids, pad_id), *[self._write_mask] * masks, self._write_meta]
+        ids = partial(self._write_npy, "ids", self._chosen.input.dtype, pad_id)
+        return [ids, *[partial(self._write_npy, "mask", bool, False)] * masks, self._write_meta]
 
     def figures(self) -> tuple[Metrics, Metrics]:
         """Return the figures of `tokenization.json`, and the further ones of the metrics, once it is written."""
         trained, lengths = int(self._chosen.column("trained").sum(dtype=np.int64)), Counter(self._lengths.tolist())
         figures: Metrics = {"examples": len(self._lengths), "tokens": self.tokens, "response_tokens": trained}
-        figures |= {"ids_sha256": self._sha256, "length_p50": quantile(lengths, 0.5)}
+        figures |= {"ids_sha256": self._sha256["ids"], "length_p50": quantile(lengths, 0.5)}
         figures |= {"length_p95": quantile(lengths, 0.95), "max_length": max(lengths, default=0)}
         audit: Metrics = {"trained_share": ratio(trained, self.tokens)}
         audit |= {name: int(np.count_nonzero(self._chosen.column(name))) for name in FINDINGS}
@@ -64,26 +65,20 @@ class Split:
         write_npz(self._folder, f"{self._name}-meta.npz", self._meta)
         # `datasets` would take a table with the split's name for more of its data.
         origins = OriginWriter(self._folder, str(SPLITS.index(self._name)))
-        for origin in self._chosen.input.origins(self._chosen.examples):
+        for origin in self._chosen.origins():
             origins.add(origins.pack(*origin))
         self.origin_files = origins.close()
 
-    def _write_ids(self, pad_id: int) -> None:
-        self._sha256 = self._write_npy("ids", self._chosen.input.dtype, self._ids(), pad_id)
-
-    def _write_mask(self) -> None:
-        self._write_npy("mask", bool, self._masks(), False)
-
-    def _write_npy(self, kind: str, dtype: Any, blocks: Iterable[Ragged], pad: int) -> str:
-        step = 8 * self._block_rows
+    def _write_npy(self, kind: str, dtype: Any, pad: int) -> None:
+        step, blocks = 8 * self._block_rows, self._in_rows(kind, dtype)
         cut = (rows.between(at, min(at + step, len(rows))) for rows in blocks for at in range(0, len(rows), step))
         padded = (rows.padded(self.width, pad) for rows in cut)
-        return write_npy(self._folder, f"{self._name}-{kind}.npy", dtype, (self.rows, self.width), padded)
+        self._sha256[kind] = write_npy(self._folder, f"{self._name}-{kind}.npy", dtype, (self.rows, self.width), padded)
 
     def _write_parquet(self) -> None:
         path, first = self._folder.path(f"{self._name}.parquet"), 0
         file = ParquetFile(path, self._block_rows)
-        for rows, mask in zip(self._ids(), self._masks(), strict=True):
+        for rows, mask in zip(self._in_rows("ids", self._chosen.input.dtype), self._in_rows("mask", bool), strict=True):
             ids = rows.values.astype(np.int32)
             values = {"input_ids": ids, "labels": np.where(mask.values, ids, np.int32(IGNORED))}
             values["attention_mask"] = np.ones(len(ids), np.int8)  # by which axolotl knows tokenized data
@@ -94,21 +89,15 @@ class Split:
             file.append(columns)
             first += len(rows)
         file.close()
-        self._sha256 = sha256_of(path)
+        self._sha256["ids"] = sha256_of(path)
 
-    def _ids(self) -> Iterator[Ragged]:
-        return self._in_rows("ids", self._chosen.input.dtype, self._chosen.input.ids(self._chosen.examples))
-
-    def _masks(self) -> Iterator[Ragged]:
-        return self._in_rows("mask", bool, self._chosen.input.masks(self._chosen.examples))
-
-    def _in_rows(self, kind: str, dtype: Any, blocks: Iterator[Ragged]) -> Iterator[Ragged]:
-        """Turn blocks of examples into blocks of rows. Packing takes any, so they wait in one file."""
+    def _in_rows(self, kind: str, dtype: Any) -> Iterator[Ragged]:
+        """Yield the ids or the masks in blocks of rows. Packing takes any example, so they wait in one file."""
         if not self._settings.pack:
-            yield from blocks
+            yield from self._chosen.blocks(kind)
             return
         spool = Spool(self._folder.scratch / f"{self._name}-{kind}", dtype)
-        for block in blocks:
+        for block in self._chosen.blocks(kind):
             spool.append(block)
         places = offsets_of(self._lengths) * spool.dtype.itemsize
         with spool.path.open("rb", buffering=0) as file:  # mapping it would count as memory
