@@ -232,31 +232,33 @@ def test_shuffling_on_disk_equals_one_sort(tmp_path_factory, units, held_bytes):
     scratch, documents = tmp_path_factory.mktemp("scratch"), []
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(shuffle, "HELD_BYTES", held_bytes)
-        shuffler = shuffle.Shuffle(scratch / "train", np.dtype("<u2"), 3)
+        sorter = shuffle.Sorter(scratch / "train")
         for lengths in units:
             rows = [[len(documents) + at] * length for at, length in enumerate(lengths)]
-            shuffler.add(Ragged.from_lists(rows, "<u2"))
+            columns = Ragged.from_lists(rows, "<u2"), Ragged.from_lists([row[:1] for row in rows], np.uint8)
+            sorter.add(columns, shuffle.shuffle_keys(sorter.count, len(rows), 3))
             documents += rows
-        shuffled = [row.tolist() for part in shuffler.drain() for row in part.rows()]
+        parts = list(sorter.drain())
+    shuffled, firsts = ([row.tolist() for part in parts for row in part[at].rows()] for at in range(2))
     keys = draws(np.arange(len(documents), dtype=np.uint64), 3, "shuffle")
     assert shuffled == [documents[at] for at in np.argsort(keys)]
+    assert firsts == [row[:1] for row in shuffled]
     assert not list(scratch.iterdir())
 
 
 def test_shuffling_holds_little_of_the_data(tmp_path, monkeypatch):
     monkeypatch.setattr(shuffle, "HELD_BYTES", 2**19)
-    shuffler, unit = (
-        shuffle.Shuffle(tmp_path / "train", np.dtype("<u2"), 0),
-        Ragged.from_lists([[1] * 1000] * 50, "<u2"),
-    )
-    first = shuffle.Shuffle(tmp_path / "first", np.dtype("<u2"), 0)  # loads the kernels, and what spilling imports
-    for _ in range(10):
-        first.add(unit)
-    assert sum(map(len, first.drain())) == 500
+    unit = Ragged.from_lists([[1] * 1000] * 50, "<u2")
+
+    def shuffled_bytes(units):
+        sorter = shuffle.Sorter(tmp_path / str(units))
+        for _ in range(units):
+            sorter.add([Ragged(unit.values.copy(), unit.offsets)], shuffle.shuffle_keys(sorter.count, len(unit), 0))
+        return sum(part.values.nbytes for (part,) in sorter.drain())
+
+    assert shuffled_bytes(10) == 1_000_000  # loads the kernels, and what spilling imports
     tracemalloc.start()
-    for _ in range(200):
-        shuffler.add(Ragged(unit.values.copy(), unit.offsets))
-    total = sum(part.values.nbytes for part in shuffler.drain())
+    total = shuffled_bytes(200)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert total == 20_000_000 and peak < total / 6

@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import pickle
 import re
 from collections import Counter
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -22,7 +21,7 @@ from tokmill.core.read.batch import Batch, Columns
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.listing import Listing, list_input
 from tokmill.core.read.settings import ReadSettings
-from tokmill.core.store.arrays import ParquetFile
+from tokmill.core.store.arrays import ParquetFile, append_pickle, read_pickles
 from tokmill.core.store.folder import Folder, HashedFile, output_folder
 from tokmill.core.store.manifest import MANIFEST, is_ours, open_output, read_manifest
 from tokmill.greek.encode import EMPTY, NON_GREEK, Encoded, Stats, to_planes
@@ -92,20 +91,17 @@ class Shard:
         self._write(Piece(tiers[0], Encoded([], np.zeros(0, np.int64), Stats()), nothing, nothing))
 
     def add(self, piece: Piece) -> None:
-        if piece.tier not in self._spools:
+        if piece.tier in self._spools:
+            append_pickle(self._spools[piece.tier], piece)
+        else:
             self._write(piece)
-            return
-        with self._spools[piece.tier].open("ab") as spool:
-            pickle.dump(piece, spool, protocol=5)
 
     def close(self) -> dict[str, Any]:
         """Write the later tiers, the index and `stats.json`, and return the stats."""
-        for path in self._spools.values():
-            if path.exists():
-                with path.open("rb") as spool:
-                    while spool.peek(1):
-                        self._write(pickle.load(spool))
-                path.unlink()
+        for path in filter(Path.exists, self._spools.values()):
+            for piece in read_pickles(path):
+                self._write(piece)
+            path.unlink()
         self._index.close()
         report = self._stats.report()
         self._folder.write_json(f"{self._name}/stats.json", report)

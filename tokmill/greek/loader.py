@@ -38,12 +38,8 @@ class Planes(Batched):
         self.__setstate__((opened, path.relative_to(opened.folder)))
         self.folder = Path(folder)
 
-    def __getstate__(self) -> tuple[Opened, Path]:
-        return self._opened, self._within
-
     def __setstate__(self, state: tuple[Opened, Path]) -> None:
-        self._opened: Opened = state[0]
-        self._within: Path = state[1]
+        self._opened, self._within = state
         self.folder = self._opened.folder / self._within
         self.fingerprint = f"{self._opened.fingerprint} {self._within}"
         files = {name: (self._within / f"{name}.bin").as_posix() for name in PLANES}
@@ -60,6 +56,9 @@ class Planes(Batched):
         self._planes["punct"] = self._opened.map(files["punct"]) if has_punct else np.broadcast_to(np.uint8(0), letters)
         if set(map(len, self._planes.values())) != {letters} or (self._offsets + self._lengths > letters).any():
             raise DataError(f"{self.folder}: is incomplete, as its planes and index differ in length; make it again")
+
+    def __getstate__(self) -> tuple[Opened, Path]:
+        return self._opened, self._within
 
     def __len__(self) -> int:
         return len(self._offsets)

@@ -52,7 +52,7 @@ def run(settings: Settings) -> Metrics:
         settings.format == "datatrove" and (len(files) > 1 or settings.holdout > 0)
     )
     sizes = settings.shard_tokens, settings.min_shard_tokens
-    format = ShardFormat(layout, dtype, *sizes, _name_of(tokenizer, settings), split_folders)
+    format = ShardFormat(layout, dtype, *sizes, _name_of(tokenizer, settings), split_folders, settings.shuffle)
     names = sorted({metric_key(file.source) for file in files["train"]})
     settings.groups(names)  # a mistyped source is refused before any work
     with output_folder("shard", settings) as folder:

@@ -36,14 +36,8 @@ class Tokens(Batched):
             check_whole("context", context, 1)
         self.__setstate__((Opened.of(folder, "shard"), split, context, source))
 
-    def __getstate__(self) -> tuple[Opened, str, int | None, str | None]:
-        return self._opened, self.split, self.context, self.source
-
     def __setstate__(self, state: tuple[Opened, str, int | None, str | None]) -> None:
-        self._opened: Opened = state[0]
-        self.split: str = state[1]
-        self.context: int | None = state[2]
-        self.source: str | None = state[3]
+        self._opened, self.split, self.context, self.source = state
         self.folder, manifest = self._opened.folder, self._opened.manifest
         whole, self._origins = ShardReader(self._opened, self.split), Origins(self._opened, self.split)
         self._chosen = None if self.source is None else self._documents_of(self.source)
@@ -58,6 +52,9 @@ class Tokens(Batched):
                 f"{self.folder}: {self.split} has {self.token_count:,} tokens, "
                 f"too few for a context of {self.context:,}"
             )
+
+    def __getstate__(self) -> tuple[Opened, str, int | None, str | None]:
+        return self._opened, self.split, self.context, self.source
 
     def __len__(self) -> int:
         return self.document_count if self.context is None else self.token_count // self.context

@@ -28,6 +28,7 @@ class ShardFormat:
     least_tokens: int  # in the last file of several
     tokenizer_name: str
     split_folders: bool
+    shuffle: int | None  # the seed
 
 
 class ShardWriter:
@@ -42,6 +43,7 @@ class ShardWriter:
         self._tail = Ragged.from_lists([], format.dtype)
         self._hashed: HashedFile | None = None
         self._documents = self._tokens = 0
+        self._name = ""  # of the file that is being filled
 
     def add(self, documents: Ragged) -> None:
         if least := self._format.least_tokens:  # hold back enough to fill the last file
@@ -71,7 +73,7 @@ class ShardWriter:
     def _end_file(self) -> None:
         if not self._documents:
             return
-        shard = Shard(self._stem, self._documents, self._tokens)
+        shard = Shard(self._name.removesuffix(self._layout.suffix), self._documents, self._tokens)
         if self._hashed:
             self._hashed.close()
         else:
@@ -87,17 +89,10 @@ class ShardWriter:
         self.shards.append(shard)
         self._documents = self._tokens = 0
 
-    @property
-    def _stem(self) -> str:
-        return self._layout.stem(self._prefix, len(self.shards))
-
-    @property
-    def _name(self) -> str:
-        return self._stem + self._layout.suffix
-
     def _write(self, documents: Ragged) -> None:
         ensure(documents.values.dtype == self._dtype, "the ids are not of the file's type")
         if not self._documents:
+            self._name = self._layout.stem(self._prefix, len(self.shards)) + self._layout.suffix
             # A header holds the count, so a file that has one can be hashed only once it is complete.
             if header := self._layout.header(self._dtype, 0):
                 self._folder.write_bytes(self._name, header)

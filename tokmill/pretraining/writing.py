@@ -14,20 +14,21 @@ import xxhash
 
 from tokmill.core.base.job import Metrics, metric_key, quantile, ratio
 from tokmill.core.base.kernel import Array
-from tokmill.core.engine.ordered import map_on_files
 from tokmill.core.engine.origins import OriginWriter
 from tokmill.core.engine.part_store import Chunk
-from tokmill.core.engine.parts import Part, Step, folder_of, scan, stream
+from tokmill.core.engine.parts import Part, Step, scan, stream, write_from
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.files import InputFile
 from tokmill.core.store.folder import Files, Folder
 from tokmill.corpus.selection.fates import HELD_OUT, Selection, Table
+from tokmill.corpus.selection.mixture import Mixture
 from tokmill.pretraining.formats import Shard
 from tokmill.pretraining.settings import Settings
-from tokmill.pretraining.shuffle import Shuffle, Stretch
+from tokmill.pretraining.shuffle import Sorter, Stretch, shuffle_keys
 from tokmill.pretraining.token_files import ShardFormat, ShardWriter
 
 _COMMON_LENGTHS = 2**12
+_Fated = list[tuple[Part, list[Array]]]  # each part, with the fates of each of its units
 
 
 @dataclass
@@ -78,26 +79,22 @@ class Written:
 class SplitWriter:
     """Writes a whole split or, given a `stem`, one input file's share of it."""
 
-    def __init__(self, folder: Files, settings: Settings, format: ShardFormat, split: str, stem: str | None = None):
+    def __init__(self, folder: Files, format: ShardFormat, split: str, stem: str = "") -> None:
         name, scratch = f"{split}-{stem}" if stem else split, Path(tempfile.mkdtemp(dir=folder.scratch))
         self._shards = ShardWriter(folder, scratch, f"{split}/{name}" if format.split_folders else name, format)
         self._origins, self._written = OriginWriter(folder, name), Written()
-        self._shuffles = None
-        if (seed := settings.shuffle) is not None:  # with one seed, the two draw the same order
-            origins = Shuffle(scratch / "origins", np.dtype(np.uint8), seed)
-            self._shuffles = Shuffle(scratch / "ids", format.dtype, seed), origins
+        self._seed, self._sorter = format.shuffle, Sorter(scratch / "shuffled")
 
     def add(self, file: InputFile, chunk: Chunk, chosen: Array, stretch: Stretch | None = None) -> None:
         if not chosen.any():
             return
         ids, written, source = chunk["ids"].take(chosen), self._written, metric_key(file.source)
         origins = self._origins.pack(file, chunk["lines"][chosen], chunk["record_ids"].take(chosen))
-        if self._shuffles:
-            self._shuffles[0].add(ids, stretch)
-            self._shuffles[1].add(origins, stretch)
-        else:
+        if self._seed is None:
             self._shards.add(ids)
             self._origins.add(origins)
+        else:
+            self._sorter.add((ids, origins), shuffle_keys(self._sorter.count, len(ids), self._seed, stretch))
         is_short = (lengths := ids.lengths) < _COMMON_LENGTHS
         written.short += np.bincount(lengths[is_short], minlength=_COMMON_LENGTHS)
         written.long.update(lengths[~is_short].tolist())
@@ -106,21 +103,12 @@ class SplitWriter:
         written.totals.update({name: int(chunk[name][chosen].sum()) for name in ("text_bytes", "special_text")})
 
     def close(self) -> Written:
-        if self._shuffles:
-            for ids in self._shuffles[0].drain():
-                self._shards.add(ids)
-            for origins in self._shuffles[1].drain():
-                self._origins.add(origins)
+        for ids, origins in self._sorter.drain():
+            self._shards.add(ids)
+            self._origins.add(origins)
         self._shards.close()
         self._written.shards, self._written.origins = self._shards.shards, self._origins.close()
         return self._written
-
-
-@dataclass(frozen=True)
-class _FileTask:
-    part: Part
-    stem: str
-    fates: list[Array]  # of each unit
 
 
 def write_shards(
@@ -130,7 +118,7 @@ def write_shards(
     files = [file for files in reading.listing.with_train().values() for file in files]
     is_all_train = not settings.holdout and all(file.split == "train" for file in files)
     if is_all_train and not (settings.dedup or settings.is_mixed or settings.per_file):
-        writer = SplitWriter(folder, settings, format, "train")  # then no token need wait on disk
+        writer = SplitWriter(folder, format, "train")  # then no token need wait on disk
         for done in stream(reading, step, files, label="encoding"):
             writer.add(done.file, done.value, np.ones(len(done.value["lengths"]), bool))
         return {"train": writer.close()}, None
@@ -141,19 +129,25 @@ def write_shards(
         return (Table(*(chunk[name] for name in names)) for chunk in parts[file].chunks(*names))
 
     selection = Selection(settings, reading, tables)
-    write = _write_per_file if settings.per_file else _write_splits
-    return write(folder, settings, format, list(parts.values()), selection), selection
+    fated = [(parts[file], selection.fates[file]) for file in files]
+    if not settings.per_file:
+        return _write_splits(format, selection.splits, selection.mixture, folder, fated), selection
+    work, stems = functools.partial(_write_splits, format, selection.splits, None), _stems(files)
+    tasks = [([(part, fates)], stems[part.file]) for part, fates in fated]
+    totals = {name: Written() for name in selection.splits}
+    for written in write_from(parts.values(), folder, work, tasks, settings.workers):
+        for name, each in written.items():
+            totals[name].add(each)
+    return totals, selection
 
 
 def _write_splits(
-    folder: Folder, settings: Settings, format: ShardFormat, parts: list[Part], selection: Selection
+    format: ShardFormat, splits: list[str], mixture: Mixture | None, folder: Files, parts: _Fated, stem: str = ""
 ) -> dict[str, Written]:
-    writers = {name: SplitWriter(folder, settings, format, name) for name in selection.splits}
-    mixture = selection.mixture
+    writers = {name: SplitWriter(folder, format, name, stem) for name in splits}
     for epoch in range(mixture.epochs if mixture else 1):
-        for part in parts:
-            file, fates = part.file, selection.fates[part.file]
-            is_drawn = any(each.max(initial=0) > epoch for each in fates)
+        for part, fates in parts:
+            file, is_drawn = part.file, any(each.max(initial=0) > epoch for each in fates)
             is_mixed = is_drawn and file.split == "train"
             stretch = mixture.stretch(epoch, metric_key(file.source)) if mixture and is_mixed else None
             for chunk, fate in zip(part.chunks(), fates, strict=True) if is_drawn or not epoch else ():
@@ -161,33 +155,6 @@ def _write_splits(
                 if not epoch and "validation" in writers:
                     writers["validation"].add(file, chunk, fate == HELD_OUT)
     return {name: writer.close() for name, writer in writers.items()}
-
-
-def _write_per_file(
-    folder: Folder, settings: Settings, format: ShardFormat, parts: list[Part], selection: Selection
-) -> dict[str, Written]:
-    stems = _stems([part.file for part in parts])
-    tasks = [_FileTask(part, stems[part.file], selection.fates[part.file]) for part in parts]
-    work = functools.partial(_write_file, folder.for_worker(), settings, format)
-    places = {str(folder.scratch), *(place for part in parts for place in (part.place, folder_of(part.file)))}
-    totals = {name: Written() for name in selection.splits}
-    for written, hashes in map_on_files(work, tasks, places, settings.workers):
-        folder.adopt(hashes)
-        for name, each in written.items():
-            totals[name].add(each)
-    return totals
-
-
-def _write_file(
-    folder: Files, settings: Settings, format: ShardFormat, task: _FileTask
-) -> tuple[dict[str, Written], dict[str, str]]:
-    folder, file = folder.for_worker(), task.part.file
-    splits = {1: str(file.split)} | ({HELD_OUT: "validation"} if settings.holdout and file.split == "train" else {})
-    writers = {fate: SplitWriter(folder, settings, format, split, task.stem) for fate, split in splits.items()}
-    for chunk, fates in zip(task.part.chunks(), task.fates, strict=True):
-        for fate, writer in writers.items():
-            writer.add(file, chunk, fates == fate)
-    return {splits[fate]: writer.close() for fate, writer in writers.items()}, folder.sealed()
 
 
 def _stems(files: list[InputFile]) -> dict[InputFile, str]:

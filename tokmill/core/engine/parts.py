@@ -25,14 +25,15 @@ import msgspec
 from tokmill.core.base.errors import DataError
 from tokmill.core.engine.code_key import code_key, modules_held_by
 from tokmill.core.engine.input_hashes import Stamp, check_unchanged, hash_of, stamped
-from tokmill.core.engine.ordered import Shared, ordered_map, progress, thread_map, workers_sharing
+from tokmill.core.engine.ordered import Shared, map_on_files, ordered_map, progress, thread_map, workers_sharing
 from tokmill.core.engine.part_store import PART, Chunk, NewPart, PartReader, PartStore, name_of
-from tokmill.core.engine.reading import Done, Reading, Wanted, want_of
+from tokmill.core.engine.reading import Done, Reading, Result, Wanted, Work, want_of
 from tokmill.core.read.batch import Batch, Tally
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.formats import units_of
 from tokmill.core.read.settings import ReadOptions, ReadSettings
 from tokmill.core.read.unit import UnitSize
+from tokmill.core.store.folder import Files, Folder
 
 _DECIDE_NO_PART = ("workers", "max_bad", "splits", "config")
 _DRIVER_FEEDS = 4  # cores, about: with fewer files than that, a cluster does better unit by unit
@@ -109,7 +110,22 @@ def scan(
     return parts
 
 
-def folder_of(file: InputFile) -> str:
+def write_from(
+    parts: Iterable[Part], folder: Folder, work: Work[Result], tasks: Iterable[tuple[Any, ...]], workers: int | None
+) -> Iterator[Result]:
+    """Yield `work(files, *task)` for each task, from any worker that reaches the parts. Its files join the folder."""
+    places = {str(folder.scratch), *(place for part in parts for place in (part.place, _folder_of(part.file)))}
+    for result, hashes in map_on_files(functools.partial(_sealing, work, folder.for_worker()), tasks, places, workers):
+        folder.adopt(hashes)
+        yield result
+
+
+def _sealing(work: Work[Result], base: Files, task: tuple[Any, ...]) -> tuple[Result, dict[str, str]]:
+    files = base.for_worker()
+    return work(files, *task), files.sealed()
+
+
+def _folder_of(file: InputFile) -> str:
     return os.path.dirname(file.location) or "."
 
 
@@ -139,7 +155,7 @@ def _looked_up(
     """Return each file's part, with its tally if it is stored. A cluster that reaches the store makes the others."""
     scanner, store = shared.value, shared.value.store
     store.prepare()
-    cores = workers_sharing([store.location, *set(map(folder_of, files))])
+    cores = workers_sharing([store.location, *set(map(_folder_of, files))])
     on_cluster = 0 < min(cores, _DRIVER_FEEDS) <= len(files)
     if store.most_bytes is None and not on_cluster:  # nothing to look up, so nothing need wait for a hash
         return [(Part(file, None, name_of(PART, secrets.token_hex(16)), store, shared), None) for file in files]

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import pickle
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -139,6 +140,18 @@ def append(path: Path, *arrays: Array) -> None:
     with path.open("ab") as file:
         for array in arrays:
             file.write(np.ascontiguousarray(array).data)
+
+
+def append_pickle(path: Path, value: object) -> None:
+    with path.open("ab") as file:
+        pickle.dump(value, file, protocol=5)
+
+
+def read_pickles(path: Path) -> Iterator[Any]:
+    """Yield the values that this job has put in a scratch file by `append_pickle`, in order."""
+    with path.open("rb") as file:
+        while file.peek(1):
+            yield pickle.load(file)
 
 
 def read_blocks(path: Path, dtype: np.dtype[Any], skip_bytes: int = 0, values: int = 2**20) -> Iterator[Array]:
