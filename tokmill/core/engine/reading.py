@@ -14,6 +14,7 @@ from typing import Any, Generic, TypeVar
 
 from tokmill.core.base.errors import DataError, TokmillError, ensure, warn, without_secrets
 from tokmill.core.base.job import records_line
+from tokmill.core.base.settings import Size
 from tokmill.core.engine.input_hashes import Stamp, absolute, check_unchanged, hash_of, stamped
 from tokmill.core.engine.ordered import ordered_map, progress, thread_map
 from tokmill.core.engine.origins import claimed_lineages, is_intact
@@ -250,6 +251,11 @@ class Reading:
 
 
 _REMEDY = "mend the record, or leave out up to N such with --max-bad N"
+
+
+def read_back(path: os.PathLike[str], want: Want) -> Iterator[Batch]:
+    """Yield the batches of an output file. The limits are the widest, as its job may have run with high ones."""
+    return Reading(ReadSettings(input=str(path), max_record=Size(2**62), max_depth=800)).batches(want)
 
 
 def want_of(wanted: Wanted, file: InputFile) -> Want:

@@ -100,13 +100,13 @@ class RowGroupUnit(Unit):
 
     def load(self, want: Want) -> Batch:
         with naming_faults(self.file), open_arrow(self.file) as raw:
-            table = _parquet(raw).read_row_group(self.group, self.columns, use_threads=False)
+            table = open_parquet(raw).read_row_group(self.group, self.columns, use_threads=False)
         return TableUnit(self.file, self.settings, self.position, self.row, self.found, table).load(want)
 
 
 def parquet_units(file: InputFile, settings: ReadSettings, want: Want, size: UnitSize) -> Iterator[Unit]:
     with naming_faults(file), open_arrow(file) as raw:
-        parquet = _parquet(raw)
+        parquet = open_parquet(raw)
         found = parquet.schema_arrow.names
         columns = _wanted(file, settings, parquet.schema_arrow, want)
         row, total = 1, max(1, parquet.metadata.num_rows)
@@ -155,7 +155,7 @@ def _check_layout(batch: Any) -> None:
         (column.view(as_bytes) if as_bytes else column).validate(full=True)
 
 
-def _parquet(raw: Any) -> Any:
+def open_parquet(raw: Any) -> Any:
     import pyarrow.parquet
 
     return pyarrow.parquet.ParquetFile(raw, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from tokmill.core.base.errors import printable
-from tokmill.corpus.clean.quality_rules import ENGLISH_STOP_WORDS, Rules
+from tokmill.corpus.clean.quality_rules import ENGLISH_STOP_WORDS, PRESETS, Rules
 from tokmill.corpus.clean.survey import Survey
 from tokmill.corpus.clean.verdicts import BENCHMARK, EMPTY, EXACT_COPY, LANGUAGE, NEAR_COPY, STRIPPED, Verdicts, step_of
 from tokmill.corpus.signals.quality import OF_SPACED_WORDS
@@ -25,8 +25,8 @@ _CAUSES = {
 _OF_LAYOUT = "It may be no prose: tables, verse, code, or lines that are broken as in print"
 
 
-def warnings_of(verdicts: Verdicts, survey: Survey, others: list[str]) -> list[str]:
-    """Return the warnings, one for all sources with the same trouble. `others` are those that hold conversations."""
+def warnings_of(verdicts: Verdicts, survey: Survey, strips_lines: bool) -> list[str]:
+    """Return the warnings, one for all sources with the same trouble."""
     shares: dict[tuple[str, str], list[str]] = {}
     for source, records in sorted(survey.records.items()):
         for what, count in _heavy(records, verdicts.beyond[source]):
@@ -45,10 +45,9 @@ def warnings_of(verdicts: Verdicts, survey: Survey, others: list[str]) -> list[s
     ]
     if unspaced:
         found.append(f"limits on words are not applied to records that are written without spaces: {_listed(unspaced)}")
-    if others:
-        found.append(
-            f"--rules and --repeated-lines are for documents, and leave conversations alone: {_listed(others)}"
-        )
+    chats = sorted(+survey.conversations)
+    if chats := [name for name in chats if strips_lines or verdicts.rules[name].limits not in (PRESETS["basic"], {})]:
+        found.append(f"--rules and --repeated-lines are for documents, and leave conversations alone: {_listed(chats)}")
     return list(map(printable, found))
 
 

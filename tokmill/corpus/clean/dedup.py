@@ -15,6 +15,7 @@ from tokmill.core.base.kernel import Array, kernel
 from tokmill.core.base.ragged import Ragged
 from tokmill.core.store.arrays import append
 from tokmill.corpus.clean.ledger import Ledger
+from tokmill.corpus.clean.settings import Settings
 from tokmill.corpus.signals.characters import BASE, stirred, table_size
 from tokmill.corpus.signals.minhash import HASHES
 
@@ -31,17 +32,17 @@ class Copies:
     similarities: Array
 
 
-def find_copies(ledger: Ledger, among: Array, similarity: float | None, scratch: Path) -> Copies:
-    """Return what each record of the mask `among` copies. With no `similarity`, only exact copies are found."""
-    originals = _exact(ledger, among)
+def find_copies(ledger: Ledger, settings: Settings, scratch: Path) -> Copies:
+    """Return what each kept record copies. Unless `dedup` is near, only exact copies are found."""
+    originals = _exact(ledger, ledger.kept())
     similarities = np.full(len(originals), EXACT, np.float32)
-    if similarity is not None:
-        compared = among & (originals < 0)
+    if settings.dedup == "near":
+        compared = ledger.kept() & (originals < 0)
         for _, records, chunk in ledger.chunks("has_words"):
             compared[records] &= chunk["has_words"]
         if compared.any():
             with tempfile.TemporaryDirectory(dir=scratch) as folder:
-                _near(ledger, compared, similarity, Path(folder), Copies(originals, similarities))
+                _near(ledger, compared, settings.similarity, Path(folder), Copies(originals, similarities))
         # The first of several exact copies may itself be a near copy.
         moved = np.flatnonzero((originals >= 0) & (originals[originals] >= 0))
         similarities[moved], originals[moved] = similarities[originals[moved]], originals[originals[moved]]

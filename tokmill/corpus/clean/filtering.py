@@ -9,14 +9,13 @@ from tokmill.core.base.fields import Row
 from tokmill.core.base.filesystem import local_path
 from tokmill.core.base.kernel import Array
 from tokmill.core.engine.reading import Reading
-from tokmill.core.read.batch import Batch, Columns
+from tokmill.core.read.batch import Batch
 from tokmill.core.read.files import InputFile
 from tokmill.corpus.clean.editing import Editor
 from tokmill.corpus.clean.settings import FOLDER, Settings, StageSettings
 from tokmill.corpus.clean.shapes import RecordKind
 from tokmill.corpus.clean.verdicts import EMPTY, step_of
 from tokmill.corpus.records.function import Applied, apply, loaded
-from tokmill.corpus.records.keys import with_rows
 
 
 def run_filter(
@@ -31,13 +30,10 @@ def run_filter(
             raise BadRecord(f"the function's record cannot be used: {first_line(error)}") from None
 
     paths = {file: scratch / f"filtered-{at}{'' if file.is_table else '.zst'}" for at, file in enumerate(kinds)}
-    wants = {
-        file: with_rows(kind.want) if isinstance(kind.want, Columns) else kind.want for file, kind in kinds.items()
-    }
     code, tracked = local_path(settings.locate(settings.filter_file)), isinstance(settings, StageSettings)
     with loaded(code, settings.filter_name, FOLDER if tracked else None) as function:
-        keys_of = functools.partial(_keys, kinds)
-        results = list(apply(function, reading, paths, wants.__getitem__, keys_of, check=check, with_dropped=True))
+        want, keys_of = (lambda file: kinds[file].want), functools.partial(_keys, kinds)
+        results = list(apply(function, reading, paths, want, keys_of, check=check, with_dropped=True))
     for name in (name for applied in results for name in applied.names[1:]):
         if step_of(name) != "filter" and name != EMPTY:
             raise DataError(f"filter: {name!r} is a reason of tokmill's own; name yours otherwise, as my_{name}")

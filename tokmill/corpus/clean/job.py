@@ -6,10 +6,7 @@ written again with the records that stay.
 
 import dataclasses
 from collections import Counter
-from collections.abc import Mapping
 from pathlib import Path
-
-import numpy as np
 
 from tokmill.core.base.errors import DataError, printable, warn
 from tokmill.core.base.filesystem import local_path, sha256_of
@@ -18,7 +15,6 @@ from tokmill.core.engine.ordered import thread_map
 from tokmill.core.engine.parts import scan
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.files import InputFile
-from tokmill.core.store.arrays import ParquetFile
 from tokmill.core.store.folder import Folder, output_folder
 from tokmill.core.store.manifest import MANIFEST, is_ours, read_manifest
 from tokmill.corpus.clean import verify
@@ -27,14 +23,14 @@ from tokmill.corpus.clean.data_card import card_part
 from tokmill.corpus.clean.editing import EDITS, Editor
 from tokmill.corpus.clean.filtering import run_filter
 from tokmill.corpus.clean.ledger import Ledger
-from tokmill.corpus.clean.quality_rules import PRESETS, rules_by_source
+from tokmill.corpus.clean.quality_rules import rules_by_source
 from tokmill.corpus.clean.report.page import REPORT, report_html, shown_records
 from tokmill.corpus.clean.scanning import Scanner
 from tokmill.corpus.clean.settings import FOLDER, Settings, StageSettings
 from tokmill.corpus.clean.shapes import DocumentKind, shape_of
 from tokmill.corpus.clean.survey import REMOVED, Survey
 from tokmill.corpus.clean.verdicts import Verdicts, find_repeated
-from tokmill.corpus.clean.writing import cards_of, write_outputs
+from tokmill.corpus.clean.writing import write_outputs
 from tokmill.corpus.records.function import Applied
 from tokmill.corpus.signals import language
 from tokmill.corpus.signals.decontamination import read_benchmarks
@@ -53,13 +49,12 @@ def run(settings: Settings) -> Metrics:
     benchmarks = read_benchmarks(paths, settings.against_text) if paths else None
     _spare_earlier_data(settings)
     with output_folder("clean", settings) as folder:
-        shapes = list(
-            thread_map(lambda file: shape_of(file, settings, texts.get(file.source)), files, settings.workers)
-        )
+        shapes = [*thread_map(lambda file: shape_of(file, settings, texts.get(file.source)), files, settings.workers)]
         source, filtered = reading, dict[InputFile, Applied]()
         if settings.filter:
             filtered = run_filter(reading, settings, dict(zip(files, shapes, strict=True)), folder.scratch)
-            source = Reading(dataclasses.replace(settings, encoding=None), list(filtered))
+            settings = dataclasses.replace(settings, encoding=None)  # the results are UTF-8
+            source = Reading(settings, list(filtered))
             source.store = None
         read = list(filtered) or files
         scanner = Scanner(
@@ -69,15 +64,18 @@ def run(settings: Settings) -> Metrics:
             all_languages=bool(languages),
             benchmarks=benchmarks.index if benchmarks else None,
         )
-        if settings.repeated_lines:
-            scanner = _with_repeated_lines(scanner, source.again(), settings, filtered, folder)
+        documents = [file for file, shape in scanner.shapes.items() if isinstance(shape, DocumentKind)]
+        if settings.repeated_lines and documents:
+            parts = scan(source.again(), scanner.listing_lines(), folder.scratch, documents, label="counting lines")
+            lines = find_repeated(Ledger(parts, filtered), settings, folder.scratch)
+            scanner = dataclasses.replace(scanner, editor=Editor(scanner.editor.redact, lines))
         parts = scan(source, scanner.measuring(), folder.scratch, read, label="measuring")
-        ledger = _ledger(Ledger(parts), filtered)
+        ledger = Ledger(parts, filtered)
         if not len(ledger.reasons):
             reading.require_kept()
         verdicts = Verdicts(ledger, files, by_source, benchmarks)
         verdicts.decide(settings, languages, folder.scratch)
-        return _finish(settings, reading, source, scanner, verdicts, filtered, folder)
+        return _finish(settings, reading, scanner, verdicts, folder)
 
 
 def _spare_earlier_data(settings: Settings) -> None:
@@ -86,59 +84,15 @@ def _spare_earlier_data(settings: Settings) -> None:
         raise DataError(f"{settings.out}: holds data, which a dry run would replace by a report; choose another --out")
 
 
-def _ledger(ledger: Ledger, filtered: Mapping[InputFile, Applied]) -> Ledger:
-    """Enter the filter's verdicts and the rows of the input files in the ledger, and return it."""
-    for file, part in enumerate(ledger.parts):
-        if applied := filtered.get(part.file):
-            ledger.lines[ledger.span(file)] = applied.lines
-            ledger.reasons[ledger.span(file)] = np.array(list(map(ledger.code, applied.names)))[applied.reasons]
-    return ledger
-
-
-def _with_repeated_lines(
-    scanner: Scanner, reading: Reading, settings: Settings, filtered: Mapping[InputFile, Applied], folder: Folder
-) -> Scanner:
-    files = [file for file, shape in scanner.shapes.items() if isinstance(shape, DocumentKind)]
-    if not files:
-        return scanner
-    parts = scan(reading, scanner.listing_lines(), folder.scratch, files, label="counting lines")
-    ledger = _ledger(Ledger(parts), filtered)
-    similarity = settings.similarity if settings.dedup == "near" else None
-    lines = find_repeated(ledger, settings.repeated_lines or 0, similarity, folder.scratch)
-    return dataclasses.replace(scanner, editor=dataclasses.replace(scanner.editor, lines=lines))
-
-
-def _finish(
-    settings: Settings,
-    reading: Reading,
-    source: Reading,
-    scanner: Scanner,
-    verdicts: Verdicts,
-    filtered: Mapping[InputFile, Applied],
-    folder: Folder,
-) -> Metrics:
-    removed = None if settings.dry_run else ParquetFile(folder.path(REMOVED))
-    survey = Survey.of(verdicts, removed)
-    if removed:
-        removed.close()
+def _finish(settings: Settings, reading: Reading, scanner: Scanner, verdicts: Verdicts, folder: Folder) -> Metrics:
+    survey = Survey(verdicts, None if settings.dry_run else folder.path(REMOVED))
     metrics = reading.listing.metrics() | survey.metrics(reading, verdicts)
     metrics |= _further_metrics(settings, scanner, verdicts, survey)
-    shown, keys = shown_records(verdicts, survey), [applied.keys for applied in filtered.values()]
-    output = write_outputs(verdicts, scanner, source.settings, folder, shown, keys, dry_run=settings.dry_run)
-
-    chats = [name for name, each in metrics["sources"].items() if each.get("conversations")]
-    unjudged = [
-        name for name in chats if settings.repeated_lines or verdicts.rules[name].limits not in (PRESETS["basic"], {})
-    ]
-    warnings = warnings_of(verdicts, survey, unjudged)
+    texts = write_outputs(verdicts, scanner, settings, folder, shown_records(survey))
+    warnings = warnings_of(verdicts, survey, bool(settings.repeated_lines))
     if not metrics["records"]["kept"]:
         warnings.append(f"no record is left; {REPORT} shows why")
-    folder.write_bytes(REPORT, report_html(settings, metrics, verdicts, survey, output.texts, warnings))
-    cards = {} if settings.dry_run else cards_of(output.files)
-    for name, card in cards.items():
-        folder.write_bytes(name, card)
-        if within := name.rpartition("/")[0]:
-            warn(f"`datasets` reads a folder in one format; for the rest, give it the folder {within} within this one")
+    folder.write_bytes(REPORT, report_html(settings, metrics, verdicts, survey, texts, warnings))
     reading.warn_of_rejects()
     for warning in warnings:
         warn(warning)
@@ -148,8 +102,6 @@ def _finish(
         "filter": settings.filter
         and {Path(settings.filter).name: sha256_of(local_path(settings.locate(settings.filter_file)))},
         "warnings": warnings,
-        "not_data": [REPORT] if settings.dry_run else [*cards, REMOVED, REPORT],
-        "origins": output.origins,
     }
     return folder.finish(metrics, reading, details=details, holds_records=not settings.dry_run)
 

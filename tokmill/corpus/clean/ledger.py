@@ -1,6 +1,6 @@
 """The verdict on every record, in a few bytes each. All else stays in the parts, and is read a unit at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import offsets_of
 from tokmill.core.engine.part_store import Chunk
 from tokmill.core.engine.parts import Part
+from tokmill.core.read.files import InputFile
+from tokmill.corpus.records.function import Applied
 from tokmill.corpus.records.writer import row_numbers
 
 KEPT = 0
@@ -23,8 +25,9 @@ def _rows_in(part: Part) -> Array:
 class Ledger:
     """Records are numbered through all files, in the order in which the first of several copies is chosen."""
 
-    def __init__(self, parts: Sequence[Part]) -> None:
-        self.parts = parts
+    def __init__(self, parts: Sequence[Part], filtered: Mapping[InputFile, Applied]) -> None:
+        """`filtered` has the verdicts, rows and keys of the files that hold a filter's results."""
+        self.parts, self._filtered = parts, filtered
         lines = list(map(_rows_in, parts))
         self.starts = offsets_of(list(map(len, lines)))
         if self.starts[-1] >= 2**31:
@@ -32,6 +35,10 @@ class Ledger:
         self.lines = np.concatenate(lines)
         self.names = ["kept"]
         self.reasons = np.zeros(len(self.lines), np.uint16)  # among `names`
+        for file, part in enumerate(parts):
+            if applied := filtered.get(part.file):
+                self.lines[self.span(file)] = applied.lines
+                self.reasons[self.span(file)] = np.array(list(map(self.code, applied.names)))[applied.reasons]
 
     def span(self, file: int) -> slice:
         return slice(int(self.starts[file]), int(self.starts[file + 1]))
@@ -47,6 +54,11 @@ class Ledger:
                 end = start + len(chunk["empty"])
                 yield file, slice(start, end), chunk
                 start = end
+
+    def split_keys(self, file: int) -> Array:
+        if applied := self._filtered.get(self.parts[file].file):
+            return applied.keys
+        return np.concatenate([np.zeros(0, np.uint64), *(chunk["keys"] for chunk in self.parts[file].chunks("keys"))])
 
     def kept(self, records: slice = slice(None)) -> Array:
         kept: Array = self.reasons[records] == KEPT

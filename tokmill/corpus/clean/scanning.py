@@ -108,15 +108,11 @@ def _for_copies(batch: Batch, view: View) -> tuple[Chunk, Array, list[Ragged]]:
     slots = (np.cumsum(distinct) - 1)[firsts][numbers]
     words = [words_of(side.take(distinct)) for side in view.sides]
     sides = [shingles_of(side, view.contexts[distinct]) for side in words]
-    signatures = np.empty((0, 0))
-    for number, side in enumerate(
-        sides
-    ):  # a shingle's lowest bit tells its side, and each side has part of a signature
+    for number, side in enumerate(sides):  # a shingle's lowest bit tells its side
         np.bitwise_or(side.values & np.uint32(0xFFFFFFFE), np.uint32(number), out=side.values)
-        if number:
-            signatures[:, 1::2] = signatures_of(side)[:, 1::2]
-        else:
-            signatures = signatures_of(side)
+    signatures = signatures_of(sides[0])
+    if len(sides) > 1:  # each side has half of a signature
+        signatures[:, 1::2] = signatures_of(sides[1])[:, 1::2]
     shingles = sides[0] if len(sides) == 1 else Ragged.join(sides)
     has_words = shingles.lengths[slots] > 0
     empty = ~has_words

@@ -1,7 +1,8 @@
 """One pass over the verdicts: it counts them, lists the dropped records, and picks examples for the report."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -27,48 +28,39 @@ class Example:
     record: int
     detail: str
     item: int | None  # the benchmark's
+    original: int | None  # the kept record that it copies
 
 
-def _by_source() -> dict[str, Counter[str]]:
-    return defaultdict(Counter)
-
-
-@dataclass
 class Survey:
-    records: dict[str, Counter[str]] = field(default_factory=_by_source)  # and by reason
-    sizes: dict[str, Counter[str]] = field(default_factory=_by_source)
-    languages: dict[str, Counter[str]] = field(default_factory=_by_source)
-    conversations: Counter[str] = field(default_factory=Counter)  # by source
+    def __init__(self, verdicts: Verdicts, removed_path: Path | None) -> None:
+        self.records: dict[str, Counter[str]] = defaultdict(Counter)  # by source and reason
+        self.sizes: dict[str, Counter[str]] = defaultdict(Counter)
+        self.languages: dict[str, Counter[str]] = defaultdict(Counter)
+        self.conversations: Counter[str] = Counter()  # by source
+        self.edits, self.written_bytes = np.zeros(len(EDITS), np.int64), 0  # in the kept records
+        self.histograms = np.zeros((len(SIGNALS), 2, BINS), np.int64)  # kept, dropped
+        self.lengths = np.zeros((2, BINS), np.int64)
+        self.examples: dict[str, dict[str, list[Example]]] = {}  # by reason and source
 
-    edits: Array = field(default_factory=lambda: np.zeros(len(EDITS), np.int64))  # in the kept records
-    written_bytes: int = 0
-    histograms: Array = field(default_factory=lambda: np.zeros((len(SIGNALS), 2, BINS), np.int64))  # kept, dropped
-    lengths: Array = field(default_factory=lambda: np.zeros((2, BINS), np.int64))
-    examples: dict[str, dict[str, list[Example]]] = field(default_factory=dict)  # by reason and source
-
-    @classmethod
-    def of(cls, verdicts: Verdicts, removed: ParquetFile | None) -> "Survey":
-        survey, ledger = cls(), verdicts.ledger
+        ledger, removed = verdicts.ledger, removed_path and ParquetFile(removed_path)
         if removed:
             removed.append(_removed("", np.zeros(0, np.int64), Texts.of([]), Texts.of([]), Texts.of([])))
         files = sorted(range(len(verdicts.files)), key=lambda file: verdicts.files[file].name)
         entries = ("sizes", "edited_sizes", "edits", "ids", "language_weights", *DETAILS)
         for file, records, chunk in ledger.chunks(*entries, files=files):
             reasons = ledger.reasons[records]
-            survey._count(verdicts.source(file), ledger.names, reasons, chunk)
-            survey._pick(verdicts, file, records, chunk)
+            self._count(verdicts.source(file), ledger.names, reasons, chunk)
+            self._pick(verdicts, file, records, chunk)
             if removed and len(gone := np.flatnonzero(reasons)):
-                names, details = (
-                    Texts.of(ledger.names).take(reasons[gone]),
-                    verdicts.details(file, records, chunk, gone),
-                )
-                rows, ids = ledger.lines[records][gone], chunk["ids"].take(gone)
-                removed.append(_removed(verdicts.files[file].name, rows, ids, names, Texts.of(details)))
-        return survey
+                rows, names = ledger.lines[records][gone], Texts.of(ledger.names).take(reasons[gone])
+                details = Texts.of(verdicts.details(file, records, chunk, gone))
+                removed.append(_removed(verdicts.files[file].name, rows, chunk["ids"].take(gone), names, details))
+        if removed:
+            removed.close()
 
     def metrics(self, reading: Reading, verdicts: Verdicts) -> Metrics:
         """Return the account, by source too. The reading has counted every good record as kept, which this mends."""
-        ledger, records = verdicts.ledger, _by_source()
+        ledger, records = verdicts.ledger, defaultdict[str, Counter[str]](Counter)
         for file in range(len(verdicts.files)):
             records[verdicts.source(file)].update(_totals(ledger.names, ledger.record_reasons(file), None))
         results, good = (sum(each.values(), Counter[str]()) for each in (self.records, records))
@@ -116,7 +108,8 @@ class Survey:
             indexes = np.flatnonzero(reasons == code)[: EXAMPLES - len(picked)]
             for at, detail in zip(indexes.tolist(), verdicts.details(file, records, chunk, indexes), strict=True):
                 item = int(chunk["items"].row(at)[0]) if reason == BENCHMARK else None
-                picked.append(Example(records.start + at, detail, item))
+                original = int(verdicts.copies.originals[records.start + at]) if verdicts.copies else -1
+                picked.append(Example(records.start + at, detail, item, original if original >= 0 else None))
 
 
 def left_after_steps(records: Counter[str], steps: list[str]) -> list[int]:

@@ -69,8 +69,7 @@ class Verdicts:
                 self.leaked[chunk["items"].values] = True
                 ledger.drop(BENCHMARK, records, chunk["items"].lengths > 0)
         if settings.dedup != "none":
-            similarity = settings.similarity if settings.dedup == "near" else None
-            self.copies = copies = find_copies(ledger, ledger.kept(), similarity, scratch)
+            self.copies = copies = find_copies(ledger, settings, scratch)
             ledger.drop(NEAR_COPY, slice(None), copies.similarities != EXACT)
             ledger.drop(EXACT_COPY, slice(None), copies.originals >= 0)
 
@@ -110,12 +109,12 @@ def _distinct(value: float, limit: float) -> str:
     return next((text for text in written if float(text) != limit), str(value))
 
 
-def find_repeated(ledger: Ledger, least: int, similarity: float | None, scratch: Path) -> Array:
-    """Return the sorted hashes of the lines in `least` or more kept documents.
+def find_repeated(ledger: Ledger, settings: Settings, scratch: Path) -> Array:
+    """Return the sorted hashes of the lines in `repeated_lines` or more kept documents.
 
     Copies count as one document: else a text that was crawled three times would lose every line.
     """
-    counted = ledger.kept() & (find_copies(ledger, ledger.kept(), similarity, scratch).originals < 0)
+    counted = ledger.kept() & (find_copies(ledger, settings, scratch).originals < 0)
     buckets = 1 + sum(part.file.size for part in ledger.parts) // _BUCKET_BYTES
     bounds = np.arange(1, buckets, dtype=np.uint64) * np.uint64((2**64 - 1) // buckets)
     found = [np.zeros(0, np.uint64)]
@@ -126,5 +125,5 @@ def find_repeated(ledger: Ledger, least: int, similarity: float | None, scratch:
                 append(Path(folder, f"{bucket:09}"), own)
         for path in sorted(Path(folder).iterdir()):
             hashes, counts = np.unique(np.fromfile(path, np.uint64), return_counts=True)
-            found.append(hashes[counts >= least])
+            found.append(hashes[counts >= (settings.repeated_lines or 0)])
     return np.concatenate(found)

@@ -1,34 +1,34 @@
 """The output: each data file, written on any worker from its input and its verdicts, and the card for `datasets`."""
 
-import dataclasses
 import functools
 import glob
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from tokmill.core.base import yaml_files
+from tokmill.core.base.errors import warn
+from tokmill.core.base.fields import Row
 from tokmill.core.base.kernel import Array
 from tokmill.core.engine.input_hashes import check_unchanged
-from tokmill.core.engine.ordered import map_on_files
 from tokmill.core.engine.origins import write_lineage
-from tokmill.core.engine.parts import Part
+from tokmill.core.engine.parts import Part, write_from
 from tokmill.core.read.files import SPLITS
-from tokmill.core.read.settings import ReadSettings
 from tokmill.core.read.split_words import role_of
 from tokmill.core.store.folder import Files, Folder
 from tokmill.corpus.clean.editing import Editor
+from tokmill.corpus.clean.report.page import REPORT
 from tokmill.corpus.clean.scanning import Scanner
+from tokmill.corpus.clean.settings import Settings
 from tokmill.corpus.clean.shapes import RecordKind
 from tokmill.corpus.clean.survey import REMOVED
 from tokmill.corpus.clean.verdicts import Verdicts
 from tokmill.corpus.records.tables import common_type
-from tokmill.corpus.records.writer import Plan, Rewritten, output_names, rewrite
+from tokmill.corpus.records.writer import Plan, output_names, rewrite
 
 CARD = "README.md"
 
@@ -56,14 +56,14 @@ class Written:
     source: str | None  # None where it only names a split
     split: str
     records: int
-    types: dict[str, Any]  # as in `Rewritten`
+    types: dict[str, Any]  # as `rewrite` returns them
 
     @property
     def loader(self) -> str:
         return "parquet" if self.name.endswith(".parquet") else "json"
 
 
-def cards_of(files: Sequence[Written]) -> dict[str, bytes]:
+def _cards(files: Sequence[Written]) -> dict[str, str]:
     """Return the cards by name. `datasets` reads a folder in one format, so a rarer one gets a subfolder's card."""
     by_loader: dict[str, list[Written]] = {}
     for file in files:
@@ -73,15 +73,11 @@ def cards_of(files: Sequence[Written]) -> dict[str, bytes]:
     about = "Written by `tokmill clean`. `removed.parquet` lists the dropped records, and `report.html` shows why.\n"
     cards = {}
     for loader in others:
-        about += (
-            f"\n`datasets` reads a folder in one format. For the {loader} files, load `{loader}-files` within it.\n"
-        )
-        cards[f"{loader}-files/{CARD}"] = (
-            f"{_header(by_loader[loader], '../')}The {loader} files of the folder above.\n"
-        )
-    return {
-        name: card.encode() for name, card in ({CARD: _header(by_loader.get(main, []), "") + about} | cards).items()
-    }
+        within = f"{loader}-files"
+        about += f"\n`datasets` reads a folder in one format. For the {loader} files, load `{within}` within it.\n"
+        cards[f"{within}/{CARD}"] = f"{_header(by_loader[loader], '../')}The {loader} files of the folder above.\n"
+        warn(f"`datasets` reads a folder in one format; for the rest, give it the folder {within} within this one")
+    return {CARD: _header(by_loader.get(main, []), "") + about} | cards
 
 
 def _header(files: list[Written], prefix: str) -> str:
@@ -141,87 +137,51 @@ def _feature(kind: Any) -> dict[str, Any]:
     return {"dtype": "json" if "arrow.json" in str(kind) else _ARROW_NAMES.get(str(kind), str(kind))}
 
 
-@dataclass
-class Output:
-    files: list[Written] = dataclasses.field(default_factory=list)
-    origins: dict[str, dict[str, str]] = dataclasses.field(default_factory=dict)
-    texts: dict[int, str] = dataclasses.field(default_factory=dict)  # of the records to show
-
-
-@dataclass(frozen=True)
-class _Task:
-    part: Part
-    shape: RecordKind
-    name: str | None  # with none, nothing is written
-    kept: Array
-    shown: list[int]
-
-
 def write_outputs(
-    verdicts: Verdicts,
-    scanner: Scanner,
-    settings: ReadSettings,
-    folder: Folder,
-    shown: Collection[int],
-    keys: Sequence[Array],
-    *,
-    dry_run: bool,
-) -> Output:
-    """Write the data files and their lineage. `keys` has each file's split keys, where a filter has changed it."""
-    ledger, output, names = (
-        verdicts.ledger,
-        Output(),
-        list(output_names(verdicts.files, ".jsonl.zst", [REMOVED]).values()),
-    )
+    verdicts: Verdicts, scanner: Scanner, settings: Settings, folder: Folder, shown: Collection[int]
+) -> dict[int, str]:
+    """Write the data files, their lineage and the cards, unless it is a dry run. Return each shown record's text."""
+    ledger, names = verdicts.ledger, list(output_names(verdicts.files, ".jsonl.zst", [REMOVED]).values())
     shown_in: dict[int, list[int]] = {}
     for record in shown:
         shown_in.setdefault(file := ledger.file_of(record), []).append(record - ledger.span(file).start)
-    files = sorted(shown_in if dry_run else range(len(ledger.parts)), key=names.__getitem__)
+    files = sorted(shown_in if settings.dry_run else range(len(ledger.parts)), key=names.__getitem__)
 
-    def tasks() -> Iterator[_Task]:
-        for file in files:
-            part, name = ledger.parts[file], None if dry_run else names[file]
-            yield _Task(part, scanner.shapes[part.file], name, ledger.kept(ledger.span(file)), shown_in.get(file, []))
+    def task(file: int) -> tuple[Any, ...]:
+        part, kept = ledger.parts[file], ledger.kept(ledger.span(file))
+        is_shown = np.zeros_like(kept)
+        is_shown[shown_in.get(file, [])] = True
+        return names[file], part, scanner.shapes[part.file], kept, is_shown
 
-    work = functools.partial(_write, folder.for_worker(), settings, scanner.editor)
-    places: set[str | Path] = {
-        folder.scratch,
-        *(place for part in ledger.parts for place in (part.place, str(PurePosixPath(part.file.location).parent))),
-    }
-
-    for file, (sealed, result) in zip(files, map_on_files(work, tasks(), places, settings.workers), strict=True):
-        folder.adopt(sealed)
+    work, texts, origins, written = functools.partial(_write, settings, scanner.editor), {}, {}, []
+    results = write_from(ledger.parts, folder, work, map(task, files), settings.workers)
+    for file, (rows, types) in zip(files, results, strict=True):
         raw, span, read = verdicts.files[file], ledger.span(file), ledger.parts[file].file
-        output.texts |= {span.start + at: scanner.shapes[read].shown(row, read) for at, row in result.shown.items()}
-        if not dry_run:
+        texts.update({span.start + at: scanner.shapes[read].shown(row, read) for at, row in rows.items()})
+        if not settings.dry_run:
             kept, split = ledger.kept(span), raw.split or "train"
-            lines, its_keys = ledger.lines[span][kept], keys[file] if keys else _keys_in(ledger.parts[file])
-            origin = write_lineage(folder, names[file], [(raw, lines)], its_keys[kept])
+            lines, keys = ledger.lines[span][kept], ledger.split_keys(file)[kept]
+            origin = write_lineage(folder, names[file], [(raw, lines)], keys)
             origin["keys_are_texts"] = scanner.shapes[read].has_text_keys
-            output.origins[names[file]] = origin | {"source": raw.source, "split": split}
+            origins[names[file]] = origin | {"source": raw.source, "split": split}
             source = None if role_of(raw.source) == split else raw.source
-            output.files.append(Written(names[file], source, split, len(lines), result.types))
-    return output
+            written.append(Written(names[file], source, split, len(lines), types))
+    cards = {} if settings.dry_run else _cards(written)
+    for name, card in cards.items():
+        folder.write_bytes(name, card.encode())
+    folder.details |= {"not_data": [REPORT] if settings.dry_run else [*cards, REMOVED, REPORT], "origins": origins}
+    return texts
 
 
-def _keys_in(part: Part) -> Array:
-    return np.concatenate([np.zeros(0, np.uint64), *(chunk["keys"] for chunk in part.chunks("keys"))])
-
-
-def _write(base: Files, settings: ReadSettings, editor: Editor, task: _Task) -> tuple[dict[str, str], Rewritten]:
-    files, file = base.for_worker(), task.part.file
+def _write(
+    settings: Settings, editor: Editor, out: Files, name: str, part: Part, shape: RecordKind, kept: Array, shown: Array
+) -> tuple[dict[int, Row], dict[str, Any]]:
     places, changed = [np.zeros(0, np.int64)], [np.zeros(0, bool)]
-    for chunk in task.part.chunks("places", "edits"):
+    for chunk in part.chunks("places", "edits"):
         places.append(chunk["first"] + chunk["places"])
         changed.append(chunk["edits"].any(axis=1))
-    shown = np.zeros(len(task.kept), bool)
-    shown[task.shown] = True
-    plan, path = (
-        Plan(np.concatenate(places), task.kept, np.concatenate(changed), shown),
-        task.name and files.path(task.name),
-    )
-    result = rewrite(
-        file, settings, task.shape.whole_rows, plan, lambda rows: task.shape.edited(rows, editor, file), path or None
-    )
-    check_unchanged(file, task.part.stamp)
-    return files.sealed(), result
+    plan = Plan(np.concatenate(places), kept, np.concatenate(changed), shown)
+    file, path = part.file, None if settings.dry_run else out.path(name)
+    result = rewrite(file, settings, shape.whole_rows, plan, lambda rows: shape.edited(rows, editor, file), path)
+    check_unchanged(file, part.stamp)
+    return result

@@ -6,10 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from tokmill.core.base.settings import Size
-from tokmill.core.engine.reading import Reading
-from tokmill.core.read.batch import Batch, Columns
-from tokmill.core.read.settings import ReadSettings
+from tokmill.core.engine.reading import read_back
+from tokmill.core.read.batch import Columns
 from tokmill.core.store.manifest import Manifest
 from tokmill.corpus.folds.cutting import PARTS
 
@@ -26,7 +24,7 @@ def _fold_faults(folder: Path, fold: str, manifest: Manifest) -> Iterator[str]:
     groups = {}
     for part in PARTS:
         records, met = 0, [np.zeros(0, np.uint64)]
-        for batch in _batches(folder / fold / f"{part}.jsonl.zst", want):
+        for batch in read_back(folder / fold / f"{part}.jsonl.zst", want):
             records += len(batch)
             if batch.tally.rejects:
                 yield f"{part} has a line that is no record"
@@ -41,8 +39,3 @@ def _fold_faults(folder: Path, fold: str, manifest: Manifest) -> Iterator[str]:
     for one, other in combinations(PARTS, 2):
         if np.isin(groups[one], groups[other]).any():
             yield f"{one} and {other} share a group"
-
-
-def _batches(path: Path, want: Columns) -> Iterator[Batch]:
-    """Read a file with the widest limits, as the job may have run with higher ones than usual."""
-    return Reading(ReadSettings(input=str(path), max_record=Size(2**62), max_depth=800)).batches(want)

@@ -11,23 +11,22 @@
 import contextlib
 import functools
 import importlib
-import itertools
 import re
 import runpy
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from tokmill.core.base.errors import BadRecord, DataError, SettingsError, excerpt, first_line, suggest
 from tokmill.core.base.fields import Row
 from tokmill.core.base.kernel import Array
-from tokmill.core.engine.reading import Done, Reading, Wanted
-from tokmill.core.read.batch import Batch, record_id
+from tokmill.core.engine.reading import Reading
+from tokmill.core.read.batch import Batch, Columns, Tally, Want, record_id
 from tokmill.core.read.files import InputFile
 from tokmill.corpus.records.results import Results, copied, results_file
 from tokmill.corpus.records.writer import row_numbers
@@ -58,18 +57,11 @@ class Applied:
     names: list[str]
 
 
-class _Unit(NamedTuple):
-    rows: list[Row]
-    lines: Array
-    places: Array
-    keys: Array
-
-
 def apply(
     function: Function,
     reading: Reading,
     paths: Mapping[InputFile, Path],
-    want: Wanted,
+    want: Callable[[InputFile], Want],
     keys_of: Callable[[Batch], Array],
     *,
     check: Callable[[InputFile, Row, Row], None] = lambda file, result, record: None,
@@ -77,19 +69,16 @@ def apply(
 ) -> Iterator[Applied]:
     """Write the results for each file of `paths` to its path, and yield what became of its records.
 
-    `want` must give whole rows. `keys_of` runs on any worker, and may reject records. The reading counts all the others
+    `keys_of` gets what `want` asks for, runs on any worker, and may reject records. The reading counts all the others
     as kept. `check` raises `BadRecord` for a result that is of no use. `with_dropped` also writes each dropped record.
     """
-    with contextlib.closing(reading.map(functools.partial(_unit, keys_of), want, list(paths))) as units:
-        by_file = itertools.groupby(units, lambda done: done.file)
-        following = next(by_file, None)
+    wanted = functools.partial(_with_rows, want)
+    with contextlib.closing(reading.work(functools.partial(_unit, keys_of), wanted, list(paths), "reading")) as units:
         for file, path in paths.items():
-            is_read = following is not None and following[0] == file  # a file with no record may have no unit
             with results_file(file, reading.settings, path) as results:
-                its_units = following[1] if following and is_read else ()
+                its_units = reading.charged(file, iter(units.__next__, None), wanted)
                 applied = _apply(function, its_units, results, functools.partial(check, file), with_dropped)
             yield applied
-            following = next(by_file, None) if is_read else following
 
 
 def described(error: BaseException) -> str:
@@ -100,25 +89,34 @@ def described(error: BaseException) -> str:
     return f"{type(error).__name__}: {first_line(error)}{place}"
 
 
-def _unit(keys_of: Callable[[Batch], Array], batch: Batch) -> _Unit:
+def _with_rows(want: Callable[[InputFile], Want], file: InputFile) -> Want:
+    """Return the file's want, with each whole record in `batch.rows` too."""
+    return replace(own, further=_all_columns) if isinstance(own := want(file), Columns) else own
+
+
+def _all_columns(names: tuple[str, ...]) -> tuple[str, ...]:
+    return (*names, "text")  # never none, as a record may be {}
+
+
+def _unit(keys_of: Callable[[Batch], Array], batch: Batch) -> tuple[Batch, Array]:
     keys = keys_of(batch)
     batch.count("kept", len(batch))
-    return _Unit(batch.rows, batch.lines, batch.places, keys)
+    return replace(batch, columns={}), keys
 
 
 def _apply(
     function: Function,
-    units: Iterable[Done[_Unit]],
+    units: Iterable[tuple[tuple[Batch, Array], Tally]],
     results: Results,
     check: Callable[[Row, Row], None],
     with_dropped: bool,
 ) -> Applied:
-    names, first = {"kept": 0}, None
+    names, first = {"kept": 0}, 0
     tables = [np.zeros((5, 0), np.int64)]  # of each record: its line, place, key, reason, and number of entries
-    for done in units:
-        unit, first = done.value, done.first if first is None else first
-        places, outcomes = done.first - first + unit.places, []
-        unchanged = map(copied, unit.rows) if with_dropped or done.file.is_table else unit.rows
+    for (unit, keys), tally in units:
+        places, outcomes = first + unit.places, []
+        first += tally.read
+        unchanged = map(copied, unit.rows) if with_dropped or unit.file.is_table else unit.rows
         for row, before, line, place in zip(unit.rows, unchanged, unit.lines.tolist(), places.tolist(), strict=True):
             try:
                 made = _results(function, row)
@@ -127,17 +125,15 @@ def _apply(
                     check(result, before)
             except BadRecord as fault:
                 name = f" (id {excerpt(own)})" if (own := record_id(before)) else ""
-                raise DataError(f"{done.file.location}:{line}{name}: {fault}") from fault.__cause__
+                raise DataError(f"{unit.file.location}:{line}{name}: {fault}") from fault.__cause__
             if isinstance(made, Drop) and with_dropped:
                 results.add(place, before, None)
-            outcomes.append(
-                (names.setdefault(made.reason, len(names)), 1) if isinstance(made, Drop) else (0, len(made))
-            )
+            reason, entries = (made.reason, 1) if isinstance(made, Drop) else ("kept", len(made))
+            outcomes.append((names.setdefault(reason, len(names)), entries))
         results.flush()
-        reasons, entries = np.array(outcomes, np.int64).reshape(-1, 2).T
-        tables.append(np.stack([unit.lines, places, unit.keys.view(np.int64), reasons, entries]))
-    lines, places, keys, reasons, entries = np.hstack(tables)
-    lines, keys, reasons = (np.repeat(each, entries) for each in (row_numbers(lines, places), keys, reasons))
+        tables.append(np.vstack([unit.lines, places, keys.view(np.int64), np.array(outcomes, int).reshape(-1, 2).T]))
+    lines, places, keys, reasons, counts = np.hstack(tables)
+    lines, keys, reasons = (np.repeat(each, counts) for each in (row_numbers(lines, places), keys, reasons))
     return Applied(lines, keys.view(np.uint64), reasons, list(names))
 
 
@@ -200,14 +196,9 @@ def loaded(path: Path, name: str, tracked_folder: str | None = None) -> Iterator
 
 def _imported_from(folder: Path, before: set[str]) -> list[str]:
     """Return the new modules that were found in `folder` itself, and not in an environment that lies within it."""
-    files = {
-        name: vars(module).get("__file__")
-        for name, module in list(sys.modules.items())
-        if name not in before and hasattr(module, "__dict__")
-    }
-    within = {
-        name: Path(file).resolve().relative_to(folder)
-        for name, file in files.items()
-        if isinstance(file, str) and Path(file).resolve().is_relative_to(folder)
-    }
-    return [name for name, path in within.items() if path.parts[0].partition(".")[0] == name.partition(".")[0]]
+    found = []
+    for name, module in list(sys.modules.items()):
+        file = None if name in before else getattr(module, "__dict__", {}).get("__file__")
+        if isinstance(file, str) and (path := Path(file).resolve()).is_relative_to(folder):
+            found.append((name, path.relative_to(folder).parts[0]))
+    return [name for name, top in found if top.partition(".")[0] == name.partition(".")[0]]

@@ -16,7 +16,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -260,15 +260,6 @@ class DocumentReader:
         keys = record_keys(batch, texts, hashes) if self.finds_keys or self.stored_keys else hashes
         grouped = with_groups(keys, batch.columns[self.group] if self.group else None)
         return Documents(texts, hashes, keys, grouped, keys if batch.file.has_text_keys else hashes)
-
-
-def with_rows(want: Columns) -> Columns:
-    """Return the same want, with each whole record in `batch.rows` too."""
-    return replace(want, further=_all_columns)
-
-
-def _all_columns(names: tuple[str, ...]) -> tuple[str, ...]:
-    return (*names, "text")  # never none, as a record may be {}
 
 
 def rows_by_source(names: Sequence[str]) -> dict[str, Array]:

@@ -22,7 +22,7 @@ from tokmill.core.read.settings import ReadSettings
 from tokmill.core.store.folder import output_folder
 from tokmill.core.store.manifest import REJECTS, Manifest
 from tokmill.corpus.records.function import Function, apply
-from tokmill.corpus.records.keys import DocumentReader, first_rows, keys_are_texts, record_keys, with_rows
+from tokmill.corpus.records.keys import DocumentReader, first_rows, keys_are_texts, record_keys
 from tokmill.corpus.records.verify import record_faults
 from tokmill.corpus.records.writer import output_names
 
@@ -32,8 +32,7 @@ class Records(Iterator[Row]):
 
     def __init__(self, settings: ReadSettings, split: str, columns: Sequence[str] | None) -> None:
         self._reading = Reading(settings, list_input(settings).split(split))
-        self._columns = columns
-        self._rows = self._read()
+        self._rows = self._read(columns)
 
     def __next__(self) -> Row:
         return next(self._rows)
@@ -52,10 +51,8 @@ class Records(Iterator[Row]):
         """How many records were read so far, such as {"read": 10, "kept": 9, "bad": 1}."""
         return self._reading.records()
 
-    def _read(self) -> Generator[Row, None, None]:
-        for done in self._reading.map(
-            functools.partial(_rows_of, self._columns), Rows(names=tuple(self._columns or ()))
-        ):
+    def _read(self, columns: Sequence[str] | None) -> Generator[Row, None, None]:
+        for done in self._reading.map(functools.partial(_rows_of, columns), Rows(names=tuple(columns or ()))):
             yield from done.value
         self._reading.warn_of_rejects()
 
@@ -97,7 +94,7 @@ def map_records(
     settings = build(_Settings, {"input": input, "out": out, **options})
     reading, origins, written = Reading(settings, traced=True), {}, 0
     readers = DocumentReader.by_file(reading.files, settings.text) if settings.text else {}
-    wants = {file: with_rows(readers[file].want) if readers else Rows() for file in reading.files}
+    wants = {file: readers[file].want if readers else Rows() for file in reading.files}
     names, listing = output_names(reading.files, ".jsonl", [REJECTS]), reading.listing
     # Where a split is in doubt, the files' names must raise that doubt in the next job too.
     splits = listing.declared if listing.has_doubts else {file: file.split for file in reading.files}

@@ -6,7 +6,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, Any, Protocol
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -16,34 +16,22 @@ from tokmill.core.base.errors import BadRecord, DataError, first_line
 from tokmill.core.base.fields import Row
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.settings import ReadSettings
-from tokmill.corpus.records.tables import (
-    CANNOT_HOLD,
-    Table,
-    column_of,
-    common_type,
-    parquet_writer,
-    take,
-    type_of,
-    with_cells,
-)
+from tokmill.core.store.arrays import append_pickle, read_pickles
+from tokmill.corpus.records.tables import CANNOT_HOLD, Table, column_of, common_type, type_of, with_cells
 from tokmill.corpus.records.writer import json_lines_writer
 
 _FIXED = (str, int, float, bytes, type(None))
 
 
-class Results(Protocol):
-    def add(self, place: int, record: Row, result: Row | None) -> None:
-        """Take one result of the record at this index of the file. With None, the record is written as it was."""
-
-    def flush(self) -> None: ...
-
-
 @contextlib.contextmanager
-def results_file(file: InputFile, settings: ReadSettings, path: Path) -> Iterator[Results]:
-    """Yield what takes the results of this file's records, in order. The file at `path` is whole afterwards."""
+def results_file(file: InputFile, settings: ReadSettings, path: Path) -> Iterator["Results"]:
+    """Yield what takes the results of this file's records, in order. The file at `path` is whole afterwards.
+
+    Its `add` takes a record's index in the file, the record, and one result, or None to write the record as it was.
+    """
     if file.is_table:
-        with tempfile.TemporaryFile(dir=path.parent) as spool:
-            yield (results := _TableResults(Table(file), spool))
+        with tempfile.NamedTemporaryFile(dir=path.parent) as spool:
+            yield (results := _TableResults(Table(file), Path(spool.name)))
             results.write(path)
     else:
         with json_lines_writer(path, settings) as write:
@@ -79,9 +67,8 @@ class _JsonResults:
 class _TableResults:
     """Keeps only the cells that differ from their record's, so that all others go through as Arrow holds them."""
 
-    def __init__(self, table: Table, spool: IO[bytes]) -> None:
-        self._table, self._spool = table, spool
-        self._types = {column.name: column.type for column in table.schema}
+    def __init__(self, table: Table, spool: Path) -> None:
+        self._table, self._types, self._spool = table, table.types, spool
         self._waiting: list[tuple[int, Row | None]] = []  # each result's place, and its changed cells
         self._named: dict[str, None] = {}  # the columns that any result has
         self._unchanged: set[str] = set()  # those in which any result keeps its record's value
@@ -113,20 +100,21 @@ class _TableResults:
                     column_of(list(cells.values()), self._types[name])
             except (KeyError, *CANNOT_HOLD):
                 self._untyped.add(name)
-        pickle.dump(self._waiting, self._spool)
+        append_pickle(self._spool, self._waiting)
         self._waiting = []
 
     def write(self, path: Path) -> None:
-        schema, results = self._schema(), (result for unit in self._units() for result in unit)
+        schema, results = self._schema(), (result for unit in read_pickles(self._spool) for result in unit)
         following = next(results, None)
-        with self._naming_faults("a column"), parquet_writer(path, schema) as write:
+        with self._naming_faults("a column"), self._table.writer(path, schema) as write:
             for places, piece in self._table.pieces():
                 some = []
                 while following and following[0] <= places[-1]:
                     some.append(following)
                     following = next(results, None)
                 if some:
-                    write(self._joined(take(piece, np.array([place for place, _ in some]) - places[0]), some, schema))
+                    indexes = np.array([place for place, _ in some]) - places[0]
+                    write(self._joined(self._table.take(piece, indexes), some, schema))
 
     def _joined(self, records: Any, results: list[tuple[int, Row | None]], schema: Any) -> Any:
         """Return the table of these results, given that of each one's record."""
@@ -145,7 +133,7 @@ class _TableResults:
         """Return the output's columns: those that any result has, each with a type that holds all of its values."""
         old = self._table.schema
         found = {name: [_plain_type(self._types[name])] * (name in self._unchanged) for name in self._types}
-        for unit in self._units() if self._untyped else ():
+        for unit in read_pickles(self._spool) if self._untyped else ():
             for name, cells in _by_column(unit).items():
                 with self._naming_faults(f"the column {name!r}"):
                     if name in self._untyped:
@@ -157,12 +145,6 @@ class _TableResults:
         is_same = [(each.name, each.type) for each in fields] == list(self._types.items())
         return pa.schema(fields, {k: v for k, v in (old.metadata or {}).items() if is_same or k != b"pandas"})
 
-    def _units(self) -> Iterator[list[tuple[int, Row | None]]]:
-        self._spool.seek(0)
-        with contextlib.suppress(EOFError):
-            while True:
-                yield pickle.load(self._spool)
-
     @contextlib.contextmanager
     def _naming_faults(self, what: str) -> Iterator[None]:
         try:
@@ -172,6 +154,9 @@ class _TableResults:
                 f"{self._table.file.location}: {what} of the function's results fits no type of a table "
                 f"({first_line(error)}); give it plain values of one kind"
             ) from None
+
+
+Results = _JsonResults | _TableResults
 
 
 def _differs(new: Any, old: Any) -> bool:

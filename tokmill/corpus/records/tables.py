@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from tokmill.core.base.fields import Row
 from tokmill.core.base.kernel import Array
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.stream import naming_faults, open_arrow
-from tokmill.core.read.tables import rows_of
+from tokmill.core.read.tables import open_parquet, rows_of
 from tokmill.core.store.arrays import arrow_column
 
 CANNOT_HOLD = (pa.ArrowException, OverflowError, TypeError, ValueError)  # what Arrow raises for a value of another type
@@ -23,15 +23,16 @@ _GROUP_BYTES, _PIECE_ROWS = 2**23, 256  # the pieces' bounds show in the output'
 
 
 class Table:
-    """An input file that is a table."""
+    """An input file that is a table. A *piece* is an Arrow table of a few of its rows."""
 
     def __init__(self, file: InputFile) -> None:
         self.file = file
         with contextlib.closing(self._batches()) as batches:
             self.schema = next(batches)
+        self.types: dict[str, Any] = {column.name: column.type for column in self.schema}
 
     def pieces(self) -> Any:
-        """Yield its rows a few at a time: their indexes in the file, and their table."""
+        """Yield each piece, after the indexes that its rows have in the file."""
         first = 0
         with contextlib.closing(self._batches()) as batches:
             next(batches)
@@ -41,6 +42,11 @@ class Table:
                     yield first + np.arange(len(piece)), pa.Table.from_batches([piece])
                     first += len(piece)
 
+    def take(self, piece: Any, indexes: Array) -> Any:
+        """Return these rows, which may repeat. It goes by slices, as some Arrow types have no `take`."""
+        runs = np.split(indexes, np.flatnonzero(np.diff(indexes) != 1) + 1)
+        return pa.concat_tables([piece.slice(run[0] if len(run) else 0, len(run)) for run in runs])
+
     def rows(self, piece: Any) -> list[Row]:
         try:
             return rows_of(piece) if len(piece) else []
@@ -48,13 +54,43 @@ class Table:
             cause = f"a value cannot be read ({first_line(error)})"
             raise DataError(f"{self.file.location}: {cause}; mend or remove its column") from None
 
-    def _batches(self) -> Any:
-        """Yield the schema, and then the record batches."""
+    def replace(self, piece: Any, indexes: Array, rows: Sequence[Row]) -> Any:
+        """Return the piece with these rows changed. Only the cells that differ are built again."""
+        changes = list(zip(indexes.tolist(), rows, self.rows(self.take(piece, indexes)), strict=True))
+        for at, (name, kind) in enumerate(self.types.items()):
+            cells = {index: row.get(name) for index, row, old in changes if row.get(name) != old.get(name)}
+            try:
+                piece = piece.set_column(at, piece.field(at), with_cells(piece[at], cells))
+            except CANNOT_HOLD as error:
+                cause = f"the column {name!r} cannot hold its new value ({first_line(error)})"
+                raise DataError(f"{self.file.location}: {cause}; store it as text, not {kind}") from None
+        return piece
+
+    @contextlib.contextmanager
+    def writer(self, path: Path, schema: Any = None) -> Iterator[Callable[[Any], None]]:
+        """Yield a function that takes the pieces to write, and gathers them into row groups."""
         import pyarrow.parquet
 
+        waiting, size, schema = list[Any](), 0, self.schema if schema is None else schema
+
+        def write(piece: Any, *, is_last: bool = False) -> None:
+            nonlocal size
+            waiting.append(piece)
+            size += piece.nbytes
+            if (is_last or size >= _GROUP_BYTES) and len(group := pa.concat_tables(waiting)):
+                parquet.write_table(group.combine_chunks(), len(group))
+                waiting[:], size = [], 0
+
+        options = {"compression": "zstd", "write_page_checksum": True}
+        with path.open("wb") as file, pyarrow.parquet.ParquetWriter(file, schema, **options) as parquet:
+            yield write
+            write(pa.Table.from_batches([], schema), is_last=True)
+
+    def _batches(self) -> Any:
+        """Yield the schema, and then the record batches."""
         with naming_faults(self.file), open_arrow(self.file) as raw:
             if self.file.format == "parquet":
-                parquet = pyarrow.parquet.ParquetFile(raw, buffer_size=2**20, pre_buffer=False)
+                parquet = open_parquet(raw)
                 yield parquet.schema_arrow
                 for group in range(parquet.num_row_groups):
                     yield from parquet.iter_batches(_PIECE_ROWS, [group], use_threads=False)
@@ -64,34 +100,6 @@ class Table:
             reader = pa.ipc.open_file(raw) if is_file_format else pa.ipc.open_stream(raw)
             yield reader.schema
             yield from map(reader.get_batch, range(reader.num_record_batches)) if is_file_format else reader
-
-
-@contextlib.contextmanager
-def parquet_writer(path: Path, schema: Any) -> Iterator[Callable[[Any], None]]:
-    """Yield a function that takes the tables to write, and gathers them into row groups."""
-    import pyarrow.parquet
-
-    waiting: list[Any] = []
-    size = 0
-
-    def write(table: Any, *, is_last: bool = False) -> None:
-        nonlocal size
-        waiting.append(table)
-        size += table.nbytes
-        if (is_last or size >= _GROUP_BYTES) and len(group := pa.concat_tables(waiting)):
-            parquet.write_table(group.combine_chunks(), len(group))
-            waiting[:], size = [], 0
-
-    options = {"compression": "zstd", "write_page_checksum": True}
-    with path.open("wb") as file, pyarrow.parquet.ParquetWriter(file, schema, **options) as parquet:
-        yield write
-        write(pa.Table.from_batches([], schema), is_last=True)
-
-
-def take(table: Any, indexes: Array) -> Any:
-    """Return these rows, which may repeat. It goes by slices, as some Arrow types have no `take`."""
-    runs = np.split(indexes, np.flatnonzero(np.diff(indexes) != 1) + 1)
-    return pa.concat_tables([table.slice(run[0] if len(run) else 0, len(run)) for run in runs])
 
 
 def column_of(values: list[Any], kind: Any) -> Any:

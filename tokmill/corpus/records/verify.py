@@ -3,11 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from tokmill.core.base.settings import Size
 from tokmill.core.engine.origins import lineage_faults
-from tokmill.core.engine.reading import Reading
+from tokmill.core.engine.reading import read_back
 from tokmill.core.read.batch import Columns
-from tokmill.core.read.settings import ReadSettings
 from tokmill.core.store.manifest import Manifest
 
 
@@ -15,9 +13,7 @@ def record_faults(folder: Path, manifest: Manifest, written: int) -> Iterator[st
     """Yield what is wrong with the files that have origins, which must hold `written` records in all."""
     total = 0
     for name in manifest["details"]["origins"]:
-        # The job may have run with higher limits than the usual ones.
-        reading = Reading(ReadSettings(input=str(folder / name), max_record=Size(2**62), max_depth=800))
-        tallies = [batch.tally for batch in reading.batches(Columns(()))]
+        tallies = [batch.tally for batch in read_back(folder / name, Columns(()))]
         total += (held := sum(tally.read for tally in tallies))
         if any(tally.rejects for tally in tallies):
             yield f"{name}: has a line that is no record"

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from tokmill.core.base.errors import DataError, first_line
+from tokmill.core.base.errors import DataError
 from tokmill.core.base.fields import Row
 from tokmill.core.base.kernel import Array
 from tokmill.core.engine.ordered import worker_count
@@ -18,7 +18,7 @@ from tokmill.core.read.files import InputFile
 from tokmill.core.read.formats import units_of
 from tokmill.core.read.settings import ReadSettings
 from tokmill.core.read.unit import UnitSize
-from tokmill.corpus.records.tables import CANNOT_HOLD, Table, parquet_writer, take, with_cells
+from tokmill.corpus.records.tables import Table
 
 
 @dataclass(frozen=True)
@@ -29,12 +29,6 @@ class Plan:
     kept: Array
     changed: Array
     shown: Array  # those to hand back, after their change
-
-
-@dataclass
-class Rewritten:
-    shown: dict[int, Row] = field(default_factory=dict)  # by number
-    types: dict[str, Any] = field(default_factory=dict)  # of each column: its Arrow type, or a set of Python's
 
 
 def output_names(files: Sequence[InputFile], json_suffix: str, reserved: Collection[str]) -> dict[InputFile, str]:
@@ -63,16 +57,16 @@ def rewrite(
     plan: Plan,
     change: Callable[[list[Row]], list[Row]],
     path: Path | None,
-) -> Rewritten:
-    """Write the kept records to `path`. With none, the file is only read, as far as its last shown record."""
-    form = _Table(file) if file.is_table else _JsonLines(file, settings, want)
-    result, wanted = Rewritten(), plan.kept if path else np.zeros_like(plan.kept)
+) -> tuple[dict[int, Row], dict[str, Any]]:
+    """Write the kept records to `path`. With none, the file is only read, as far as its last shown record.
+
+    Return the shown records by number, and each column's Arrow type or, for JSON Lines, its set of Python types.
+    """
+    form = Table(file) if file.is_table else _JsonLines(file, settings, want)
+    result, wanted = dict[int, Row](), plan.kept if path else np.zeros_like(plan.kept)
     numbers = np.flatnonzero(wanted | plan.shown)
     needed, done = plan.places[numbers], 0
-    with (
-        contextlib.closing(form.pieces()) as pieces,
-        form.writer(path, result) if path else contextlib.nullcontext() as write,
-    ):
+    with contextlib.closing(form.pieces()) as pieces, form.writer(path) if path else contextlib.nullcontext() as write:
         for places, records in pieces if len(needed) else ():
             end = int(np.searchsorted(needed, places[-1], "right"))
             some, indexes = numbers[done:end], np.searchsorted(places, needed[done:end])
@@ -81,9 +75,9 @@ def rewrite(
                 break
             records = form.take(records, indexes)
             if len(changed := np.flatnonzero(plan.changed[some])):
-                records = form.replace(records, changed, change(form.rows(records, changed)))
+                records = form.replace(records, changed, change(form.rows(form.take(records, changed))))
             shown = np.flatnonzero(plan.shown[some])
-            result.shown |= zip(some[shown].tolist(), form.rows(records, shown), strict=True)
+            result |= zip(some[shown].tolist(), form.rows(form.take(records, shown)), strict=True)
             if write:
                 write(form.take(records, np.flatnonzero(wanted[some])))
             if (done := end) == len(needed):
@@ -93,7 +87,7 @@ def rewrite(
             f"{file.location}: record {needed[done] + 1:,} was judged, but cannot be read whole to be written; "
             "mend or remove it, or run the job again if the file has changed"
         )
-    return result
+    return result, form.types
 
 
 @contextlib.contextmanager
@@ -112,6 +106,7 @@ class _JsonLines:
     file: InputFile
     settings: ReadSettings
     want: Rows
+    types: dict[str, Any] = field(default_factory=dict)
 
     def pieces(self) -> Any:
         first = 0
@@ -123,7 +118,7 @@ class _JsonLines:
     def take(self, records: list[Row], indexes: Array) -> list[Row]:
         return [records[at] for at in indexes.tolist()]
 
-    rows = take
+    rows = list
 
     def replace(self, records: list[Row], indexes: Array, rows: list[Row]) -> list[Row]:
         for at, row in zip(indexes.tolist(), rows, strict=True):
@@ -131,44 +126,12 @@ class _JsonLines:
         return records
 
     @contextlib.contextmanager
-    def writer(self, path: Path, result: Rewritten) -> Iterator[Callable[[Any], None]]:
+    def writer(self, path: Path) -> Iterator[Callable[[Any], None]]:
         def write(rows: list[Row]) -> None:
             types = dict.fromkeys(pair for row in rows for pair in zip(row, map(type, row.values()), strict=True))
             for name, kind in types:
-                result.types.setdefault(name, set()).add(kind)
-            write_lines(encode(rows))
+                self.types.setdefault(name, set()).add(kind)
+            write_lines(msgspec.json.Encoder().encode_lines(rows))
 
-        encode = msgspec.json.Encoder().encode_lines
         with json_lines_writer(path, self.settings) as write_lines:
             yield write
-
-
-class _Table:
-    take = staticmethod(take)
-
-    def __init__(self, file: InputFile) -> None:
-        self._table = Table(file)
-        self.pieces = self._table.pieces
-
-    def rows(self, piece: Any, indexes: Array) -> list[Row]:
-        return self._table.rows(take(piece, indexes))
-
-    def replace(self, piece: Any, indexes: Array, rows: Sequence[Row]) -> Any:
-        """Return the piece with these rows changed. Only the cells that differ are built again."""
-        changes = list(zip(indexes.tolist(), rows, self.rows(piece, indexes), strict=True))
-        for at, column in enumerate(piece.schema):
-            cells = {
-                index: row.get(column.name)
-                for index, row, old in changes
-                if row.get(column.name) != old.get(column.name)
-            }
-            try:
-                piece = piece.set_column(at, column, with_cells(piece[at], cells))
-            except CANNOT_HOLD as error:
-                cause = f"the column {column.name!r} cannot hold its new value ({first_line(error)})"
-                raise DataError(f"{self._table.file.location}: {cause}; store it as text, not {column.type}") from None
-        return piece
-
-    def writer(self, path: Path, result: Rewritten) -> Any:
-        result.types |= {column.name: column.type for column in self._table.schema}
-        return parquet_writer(path, self._table.schema)

@@ -27,10 +27,10 @@ _UNSEEN = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u20
 Marked = list[tuple[str, bool]]  # pieces of text, each highlighted or not
 
 
-def shown_records(verdicts: Verdicts, survey: Survey) -> set[int]:
-    """Those whose text the page needs."""
-    records = {example.record for reason in _reasons(survey) for example in survey.chosen(reason)}
-    return records | {original for record in records if (original := _original(verdicts, record)) is not None}
+def shown_records(survey: Survey) -> set[int]:
+    """Return the numbers of the records that the report quotes."""
+    examples = [example for reason in _reasons(survey) for example in survey.chosen(reason)]
+    return {record for each in examples for record in (each.record, each.original) if record is not None}
 
 
 def report_html(
@@ -79,12 +79,6 @@ def _reasons(survey: Survey) -> list[str]:
     return sorted(survey.examples, key=lambda reason: (-records[reason], reason))[:_REASONS]
 
 
-def _original(verdicts: Verdicts, record: int) -> int | None:
-    return (
-        int(verdicts.copies.originals[record]) if verdicts.copies and verdicts.copies.originals[record] >= 0 else None
-    )
-
-
 def _chart(signal: str, about: str, counts: Array, verdicts: Verdicts) -> dict[str, Any]:
     beyond: Counter[tuple[str, float]] = Counter()
     for source, rules in verdicts.rules.items():
@@ -115,7 +109,7 @@ def _short(number: float) -> str:
 def _panes(example: Example, settings: Settings, verdicts: Verdicts, texts: dict[int, str]) -> Iterator[dict[str, Any]]:
     """The dropped record, and beside it the kept one that it copies or the benchmark's item."""
     text, where = texts[example.record], verdicts.where(example.record)
-    if (original := _original(verdicts, example.record)) is not None:
+    if (original := example.original) is not None:
         other = texts[original]
         alike = (at for at, (mine, theirs) in enumerate(zip(text, other, strict=False)) if mine != theirs)
         start = max(0, next(alike, 0 if text == other else min(len(text), len(other))) - _EXCERPT // 4)
@@ -143,9 +137,8 @@ def _compared(one: str, other: str, *, mark_shared: bool) -> tuple[Marked, Marke
     first_words, other_words = ([piece.strip().lower() for piece in pieces] for pieces in (ours, theirs))
     left: Marked = []
     right: Marked = []
-    for tag, start, end, first, last in difflib.SequenceMatcher(
-        None, first_words, other_words, autojunk=False
-    ).get_opcodes():
+    matcher = difflib.SequenceMatcher(None, first_words, other_words, autojunk=False)
+    for tag, start, end, first, last in matcher.get_opcodes():
         is_cut = one.endswith(" …") and end >= len(ours) - 1  # the two excerpts end at different words
         marked = tag == "equal" and end - start > 1 if mark_shared else tag != "equal" and not is_cut
         left.append(("".join(ours[start:end]), marked))
