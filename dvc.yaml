@@ -536,6 +536,7 @@ stages:
       - tokmill/core/engine
       - tokmill/core/read
       - tokmill/core/store
+      - tokmill/core/text
       - tokmill/corpus/folds
       - tokmill/corpus/signals
       - tokmill/stage.py
@@ -588,6 +589,7 @@ stages:
       - tokmill/core/engine
       - tokmill/core/read
       - tokmill/core/store
+      - tokmill/core/text
       - tokmill/corpus/clean/advice.py
       - tokmill/corpus/clean/data_card.py
       - tokmill/corpus/clean/dedup.py

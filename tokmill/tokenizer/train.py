@@ -10,7 +10,7 @@ from tokmill.core.base.kernel import Array
 from tokmill.core.base.settings import describe, out_setting, path_setting, setting
 from tokmill.core.engine.reading import Reading
 from tokmill.core.store.folder import output_folder
-from tokmill.corpus.selection.copies import sorted_once
+from tokmill.core.text.distinct import sorted_once
 from tokmill.tokenizer.bpe.start import Start, from_bytes, from_tokenizer
 from tokmill.tokenizer.bpe.word_counts import WordCounts
 from tokmill.tokenizer.count.corpus import read_corpus

@@ -48,6 +48,15 @@ def pick(row: Row, name: str) -> Any:
     return pick(within, inner) if isinstance(within, dict) else None
 
 
+def with_field(row: Row, name: str, value: Any) -> Row:
+    """Return a copy of the row with `value` in the field that `pick` finds, or else in a new one."""
+    column = find_column(row, name)
+    outer, dot, inner = name.partition(".")
+    if column is None and dot and (parent := find_column(row, outer)) is not None:
+        return row | {parent: with_field(row[parent], inner, value)}
+    return row | {column or name: value}
+
+
 def as_text(value: Any, name: str) -> str:
     if isinstance(value, str):
         return value

@@ -12,6 +12,7 @@ import numpy as np
 
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Texts
+from tokmill.core.text.distinct import among
 from tokmill.corpus.clean.pii import KINDS, redacted
 from tokmill.corpus.signals.lines import lines_of
 
@@ -54,7 +55,7 @@ class Editor:
 
 def _stripped(texts: Texts, repeated: Array) -> tuple[Texts, Array]:
     lines = lines_of(texts)
-    gone = repeated.take(np.searchsorted(repeated, lines.hashes), mode="clip") == lines.hashes
+    gone = among(lines.hashes, repeated)
     owners, starts, ends = lines.texts[~gone], lines.starts[~gone], lines.ends[~gone]
     # Each line that stays takes its line break along, but for a text's last.
     lengths = ends - starts + (owners == np.append(owners[1:], -1))

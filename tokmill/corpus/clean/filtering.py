@@ -30,10 +30,11 @@ def run_filter(
             raise BadRecord(f"the function's record cannot be used: {first_line(error)}") from None
 
     paths = {file: scratch / f"filtered-{at}{'' if file.is_table else '.zst'}" for at, file in enumerate(kinds)}
+    wants = {file: kind.want for file, kind in kinds.items()}
     code, tracked = local_path(settings.locate(settings.filter_file)), isinstance(settings, StageSettings)
     with loaded(code, settings.filter_name, FOLDER if tracked else None) as function:
-        want, keys_of = (lambda file: kinds[file].want), functools.partial(_keys, kinds)
-        results = list(apply(function, reading, paths, want, keys_of, check=check, with_dropped=True))
+        keys_of = functools.partial(_keys, kinds)
+        results = list(apply(function, reading, paths, wants, keys_of, check=check, with_dropped=True))
     for name in (name for applied in results for name in applied.names[1:]):
         if step_of(name) != "filter" and name != EMPTY:
             raise DataError(f"filter: {name!r} is a reason of tokmill's own; name yours otherwise, as my_{name}")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tokmill.core.base.errors import BadRecord
-from tokmill.core.base.fields import Row, as_text, find_column, pick, plain_name
+from tokmill.core.base.fields import Row, as_text, find_column, pick, plain_name, with_field
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Texts
 from tokmill.core.read.batch import Batch, Columns, Rows, of_records
@@ -69,7 +69,7 @@ class DocumentKind:
         for name in self.want.text:
             texts, counts = editor.texts(Texts.of(as_text(pick(row, name), name) for row in rows))
             changes = zip(rows, texts.tolist(), counts.sum(axis=1), strict=True)
-            rows = [_with(row, name, text) if changed else row for row, text, changed in changes]
+            rows = [with_field(row, name, text) if changed else row for row, text, changed in changes]
         return rows
 
     def check(self, row: Row, before: Row) -> None:
@@ -217,12 +217,3 @@ def _written(value: Any) -> str:
     if value is None or isinstance(value, str | bytes) or value != value:
         return row_functions.text(value)
     return json.dumps(value, ensure_ascii=False, sort_keys=True, default=str) if value != [] else ""
-
-
-def _with(row: Row, name: str, text: str) -> Row:
-    """Return the row with `text` in the field that `pick` finds."""
-    if (column := find_column(row, name)) is not None:
-        return row | {column: text}
-    outer, _, inner = name.partition(".")
-    parent = find_column(row, outer) or outer
-    return row | {parent: _with(row[parent], inner, text)}

@@ -13,24 +13,27 @@ import numpy as np
 from tokmill.core.base.fields import Row, pick
 from tokmill.core.base.kernel import Array, kernel
 from tokmill.core.base.ragged import Texts, offsets_of
+from tokmill.core.text.distinct import sorted_once
 from tokmill.corpus.folds.json_lines import from_line, segment_line
 from tokmill.corpus.folds.records import Records
 from tokmill.corpus.folds.sentences import END, JOINED_WORDS, LETTERS, NO_RUN, WORDS, scan
 
 PARTS = ("train", "val", "test")
 TRAIN, VAL, TEST, NOWHERE = range(4)
+FATES = ("duplicate", "kept", "overlap", "train_only")  # of a record in a fold
 
 Stretch = tuple[int, int]  # a first sentence of the block, and the one after the last
+Kept = tuple[list[tuple[bytes, ...]], Counter[str]]  # of a block in one fold: the lines of each of PARTS, and counts
 
 
 def entries_of(hashes: Array, buckets: Array, folds: int) -> Array:
     """Return the distinct entries, sorted, of the hashes and their buckets."""
-    return _distinct((hashes & ~_bucket_mask(folds) | buckets.astype(np.uint64)).ravel())
+    return sorted_once([(hashes & ~_bucket_mask(folds) | buckets.astype(np.uint64)).ravel()])
 
 
 def shared(entries: Array, folds: int) -> Array:
     """Return the entries whose hash is in more than one bucket."""
-    entries = _distinct(entries)
+    entries = sorted_once([entries])
     like_last = np.zeros(len(entries) + 1, bool)
     like_last[1:-1] = entries[1:] ^ entries[:-1] <= _bucket_mask(folds)
     found: Array = entries[like_last[:-1] | like_last[1:]]
@@ -80,14 +83,6 @@ def _bucket_mask(folds: int) -> np.uint64:
     return np.uint64(2 ** folds.bit_length() - 1)
 
 
-def _distinct(values: Array) -> Array:
-    """Return the distinct values, sorted. `np.unique` hashes, which is many times slower where few values repeat."""
-    values = np.sort(values)
-    first = np.ones(len(values), bool)
-    first[1:] = values[1:] != values[:-1]
-    return values[first]
-
-
 @dataclass(frozen=True)
 class Rules:
     folds: int
@@ -97,17 +92,6 @@ class Rules:
     runs: Holders  # of the runs that are in several buckets
     keys: Holders  # of the records that can be held out
     segment_keys: Holders  # of the segments in val
-
-
-@dataclass(frozen=True)
-class Kept:
-    """What one fold keeps of a block, and its counts."""
-
-    lines: list[tuple[bytes, ...]]  # of each of PARTS
-    letters: list[int]
-    fates: Counter[str]  # of the records: "kept", or why not
-    touched: int
-    letters_cut: int
 
 
 @dataclass(frozen=True)
@@ -176,15 +160,12 @@ class Cutter:
         parts = [order[sides[origins[order]] == side] for side in (TRAIN, VAL, TEST)]
 
         survivors = len({segment.record for segment in segments})
-        fates = Counter(kept=len(whole) + survivors, duplicate=int(copies.sum()))
-        fates.update(overlap=int((touched & ~copies).sum()) - survivors, train_only=int((sides == NOWHERE).sum()))
-        return Kept(
-            [tuple(all_lines[part].tolist()) for part in parts],
-            [int(all_letters[part].sum()) for part in parts],
-            fates,
-            int(touched.sum()),
-            int(letters[sides != NOWHERE].sum() - all_letters.sum()),
-        )
+        counts = Counter(kept=len(whole) + survivors, duplicate=int(copies.sum()), touched=int(touched.sum()))
+        counts.update(overlap=int((touched & ~copies).sum()) - survivors, train_only=int((sides == NOWHERE).sum()))
+        counts["letters_cut"] = int(letters[sides != NOWHERE].sum() - all_letters.sum())
+        for name, part in zip(PARTS, parts, strict=True):
+            counts[f"{name}_records"], counts[f"{name}_letters"] = len(part), int(all_letters[part].sum())
+        return [tuple(all_lines[part].tolist()) for part in parts], counts
 
     def _barred(self, held: Array, sides: Array, fold: int) -> Array:
         """Return a mask of the rows to cut: train may share nothing with test or val, and val nothing with test."""

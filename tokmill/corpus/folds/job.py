@@ -21,7 +21,7 @@ from tokmill.core.read.batch import Batch, Rows
 from tokmill.core.read.settings import ReadSettings
 from tokmill.core.store.folder import Folder, output_folder
 from tokmill.corpus.folds.buckets import GroupCheck, Layouts, deal, number_groups
-from tokmill.corpus.folds.cutting import PARTS, Cutter, Holders, Rules, entries_of
+from tokmill.corpus.folds.cutting import FATES, PARTS, Cutter, Holders, Rules, entries_of
 from tokmill.corpus.folds.json_lines import to_line, with_id
 from tokmill.corpus.folds.records import FACTS, Records
 from tokmill.corpus.folds.sentences import scan
@@ -49,29 +49,6 @@ class Settings(ReadSettings):
             raise SettingsError(f"text must name a column other than id and the group's, not {self.text!r}")
 
 
-@dataclasses.dataclass
-class _Totals:
-    """The counts of one fold."""
-
-    lines: Counter[str] = dataclasses.field(default_factory=Counter)
-    letters: Counter[str] = dataclasses.field(default_factory=Counter)
-    fates: Counter[str] = dataclasses.field(default_factory=Counter)
-    cut: Counter[str] = dataclasses.field(default_factory=Counter)
-
-    def add(self, other: "_Totals") -> None:
-        for name, counts in vars(self).items():
-            counts.update(getattr(other, name))
-
-    def metrics(self, records: dict[str, int]) -> Metrics:
-        ensure(self.fates.total() == records["kept"], "a fold does not account for every record")
-        return {
-            "records": records | {"kept": 0} | dict(sorted((+self.fates).items())),
-            **{part: {"records": self.lines[part], "letters": self.letters[part]} for part in PARTS},
-            "touched": self.cut["records"],
-            "cut_share": ratio(self.cut["letters"], self.cut["letters"] + self.letters["train"] + self.letters["val"]),
-        }
-
-
 def run(settings: Settings) -> Metrics:
     reading = Reading(settings)
     reading.listing.require_only_train()
@@ -81,7 +58,7 @@ def run(settings: Settings) -> Metrics:
         buckets, groups = _buckets(spool.facts, settings)
         totals = _write(folder, spool, buckets, _rules(spool, buckets, settings))
         records = reading.records()
-        folds = {f"fold_{fold}": each.metrics(records) for fold, each in enumerate(totals)}
+        folds = {f"fold_{fold}": _fold_metrics(counts, records) for fold, counts in enumerate(totals)}
         _check_balance(folds, settings)
         return folder.finish({"records": records, "groups": groups, **folds}, reading, holds_records=True)
 
@@ -94,6 +71,17 @@ def summary(metrics: Metrics) -> str:
         if name.startswith("fold_")
     ]
     return "\n".join([records_line(metrics["records"]), *lines])
+
+
+def _fold_metrics(counts: Counter[str], records: dict[str, int]) -> Metrics:
+    fates, cut = {fate: counts[fate] for fate in FATES if counts[fate]}, counts["letters_cut"]
+    ensure(sum(fates.values()) == records["kept"], "a fold does not account for every record")
+    return {
+        "records": records | {"kept": 0} | fates,
+        **{part: {"records": counts[f"{part}_records"], "letters": counts[f"{part}_letters"]} for part in PARTS},
+        "touched": counts["touched"],
+        "cut_share": ratio(cut, cut + counts["train_letters"] + counts["val_letters"]),
+    }
 
 
 def _check_balance(folds: Metrics, settings: Settings) -> None:
@@ -116,10 +104,9 @@ def _read(reading: Reading, settings: Settings) -> Iterator[Records]:
         needed.append(settings.group)
     if settings.train_only:
         needed.append("tier")
+    want = Rows(tuple(needed), (settings.text,), text_setting=True)
     unseen, groups = set(settings.train_only), GroupCheck(settings.group)
-    for done in reading.map(
-        functools.partial(_records, settings), Rows(tuple(needed), (settings.text,), text_setting=True)
-    ):
+    for done in reading.map(functools.partial(_records, settings), want):
         records, tiers, unnamed, columns = done.value
         unseen -= tiers
         groups.add(done.file, records.facts["grouped"], columns)
@@ -192,9 +179,9 @@ def _rules(spool: Spool, buckets: Array, settings: Settings) -> Rules:
     return dataclasses.replace(rules, segment_keys=Holders(np.sort(np.concatenate(list(in_val))), folds))
 
 
-def _write(folder: Folder, spool: Spool, buckets: Array, rules: Rules) -> list[_Totals]:
+def _write(folder: Folder, spool: Spool, buckets: Array, rules: Rules) -> list[Counter[str]]:
     paths = [folder.path(f"fold_{fold}/{part}.jsonl.zst") for fold in range(rules.folds) for part in PARTS]
-    totals = [_Totals() for _ in range(rules.folds)]
+    totals = [Counter[str]() for _ in range(rules.folds)]
     with progress("writing", spool.line_bytes) as advance:
         for size, frames, counts in spool.map(functools.partial(_frames, rules), buckets):
             for path, frame in zip(paths, frames, strict=True):
@@ -202,7 +189,7 @@ def _write(folder: Folder, spool: Spool, buckets: Array, rules: Rules) -> list[_
                     with path.open("ab") as file:  # many folds have more files than may be open at once
                         file.write(frame)
             for total, each in zip(totals, counts, strict=True):
-                total.add(each)
+                total.update(each)
             advance(size)
     for path in paths:
         if not path.exists():
@@ -210,15 +197,14 @@ def _write(folder: Folder, spool: Spool, buckets: Array, rules: Rules) -> list[_
     return totals
 
 
-def _frames(rules: Rules, block: Records, buckets: Array) -> tuple[int, list[bytes], list[_Totals]]:
+def _frames(rules: Rules, block: Records, buckets: Array) -> tuple[int, list[bytes], list[Counter[str]]]:
     """Return the block's size, its zstd frame for each file, and its counts for each fold."""
     compressor = zstandard.ZstdCompressor(_LEVEL, write_checksum=True)
     compress = functools.cache(lambda lines: compressor.compress(b"".join(lines)) if lines else b"")
     frames, counts = list[bytes](), []
-    for kept in Cutter(block, buckets, rules).folds():
-        frames += map(compress, kept.lines)
-        lines, letters = (Counter(dict(zip(PARTS, n, strict=True))) for n in (map(len, kept.lines), kept.letters))
-        counts.append(_Totals(lines, letters, kept.fates, Counter(records=kept.touched, letters=kept.letters_cut)))
+    for lines, its_counts in Cutter(block, buckets, rules).folds():
+        frames += map(compress, lines)
+        counts.append(its_counts)
     return len(block.lines.values), frames, counts
 
 

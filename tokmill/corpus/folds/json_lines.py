@@ -1,14 +1,15 @@
 """Write a record as a line of JSON, with every field kept."""
 
 import datetime
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
 from tokmill.core.base.errors import BadRecord
-from tokmill.core.base.fields import Row, as_label, as_text, find_column, pick
+from tokmill.core.base.fields import Row, as_label, as_text, find_column, pick, with_field
 
-_decode = msgspec.json.Decoder().decode
+from_line: Callable[[bytes], Row] = msgspec.json.Decoder().decode
 
 
 def to_line(row: Row, known: tuple[str, ...] = ()) -> bytes:
@@ -22,13 +23,8 @@ def to_line(row: Row, known: tuple[str, ...] = ()) -> bytes:
     if not {bytes, dict}.isdisjoint(map(type, row.values())):
         for name in known:
             if isinstance(value := pick(row, name), bytes):
-                row = _replaced(row, name, as_text(value, name))
+                row = with_field(row, name, as_text(value, name))
     return _encode(dict(sorted(row.items()))) + b"\n"
-
-
-def from_line(line: bytes) -> Row:
-    row: Row = _decode(line)
-    return row
 
 
 def with_id(line: bytes, id: str) -> bytes:
@@ -37,16 +33,7 @@ def with_id(line: bytes, id: str) -> bytes:
 
 def segment_line(row: Row, column: str, text: str, number: int) -> bytes:
     name = f"{as_label(pick(row, 'id'), 'id')}#seg{number}"
-    return to_line(_replaced(_replaced(row, column, text), "id", name))
-
-
-def _replaced(row: Row, name: str, value: str) -> Row:
-    """Return the row with `value` in the field that `pick` finds, or else in a new one."""
-    column = find_column(row, name)
-    outer, dot, inner = name.partition(".")
-    if column is None and dot and (parent := find_column(row, outer)) is not None:
-        return row | {parent: _replaced(row[parent], inner, value)}
-    return row | {column or name: value}
+    return to_line(with_field(with_field(row, column, text), "id", name))
 
 
 def _plain(value: Any) -> Any:

@@ -2,7 +2,6 @@
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator
-from itertools import pairwise
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from tokmill.core.base.kernel import Array
 from tokmill.core.engine.ordered import thread_map
+from tokmill.core.store.arrays import append
 from tokmill.corpus.folds.cutting import entries_of, shared
 from tokmill.corpus.folds.records import FACTS, Records, in_blocks
 from tokmill.corpus.folds.sentences import NO_RUN
@@ -51,7 +51,7 @@ class Spool:
     def shared_runs(self, buckets: Array, folds: int) -> Array:
         """Return the sorted entries of the runs that are in several buckets. They are sorted on disk, by hash range."""
         ranges = self._words // WORDS_AT_ONCE + 1
-        bounds = np.array([2**64 * at // ranges >> 32 << 32 for at in range(ranges)], np.uint64)
+        bounds = np.array([2**64 * at // ranges >> 32 << 32 for at in range(1, ranges)], np.uint64)
         paths = [self._scratch / f"runs-{at}" for at in range(ranges)]
 
         def entries(block: Records, buckets: Array) -> Array:
@@ -61,10 +61,8 @@ class Spool:
             return entries_of(hashes[there], holders[there], folds)
 
         for found in _gathered(self.map(entries, buckets)):
-            edges = [*np.searchsorted(found, bounds), len(found)]
-            for path, (start, end) in zip(paths, pairwise(edges), strict=True):
-                with path.open("ab") as file:
-                    file.write(found[start:end].data)
+            for path, own in zip(paths, np.split(found, np.searchsorted(found, bounds)), strict=True):
+                append(path, own)
         parts = thread_map(lambda path: shared(np.fromfile(path, np.uint64), folds), paths, self._workers)
         return np.concatenate(list(parts))
 

@@ -61,7 +61,7 @@ def apply(
     function: Function,
     reading: Reading,
     paths: Mapping[InputFile, Path],
-    want: Callable[[InputFile], Want],
+    wants: Mapping[InputFile, Want],
     keys_of: Callable[[Batch], Array],
     *,
     check: Callable[[InputFile, Row, Row], None] = lambda file, result, record: None,
@@ -69,10 +69,10 @@ def apply(
 ) -> Iterator[Applied]:
     """Write the results for each file of `paths` to its path, and yield what became of its records.
 
-    `keys_of` gets what `want` asks for, runs on any worker, and may reject records. The reading counts all the others
+    `keys_of` gets what `wants` ask for, runs on any worker, and may reject records. The reading counts all the others
     as kept. `check` raises `BadRecord` for a result that is of no use. `with_dropped` also writes each dropped record.
     """
-    wanted = functools.partial(_with_rows, want)
+    wanted = {file: _with_rows(want) for file, want in wants.items()}.__getitem__
     with contextlib.closing(reading.work(functools.partial(_unit, keys_of), wanted, list(paths), "reading")) as units:
         for file, path in paths.items():
             with results_file(file, reading.settings, path) as results:
@@ -89,9 +89,9 @@ def described(error: BaseException) -> str:
     return f"{type(error).__name__}: {first_line(error)}{place}"
 
 
-def _with_rows(want: Callable[[InputFile], Want], file: InputFile) -> Want:
-    """Return the file's want, with each whole record in `batch.rows` too."""
-    return replace(own, further=_all_columns) if isinstance(own := want(file), Columns) else own
+def _with_rows(want: Want) -> Want:
+    """Return the same want, with each whole record in `batch.rows` too."""
+    return replace(want, further=_all_columns) if isinstance(want, Columns) else want
 
 
 def _all_columns(names: tuple[str, ...]) -> tuple[str, ...]:

@@ -100,7 +100,7 @@ def map_records(
     splits = listing.declared if listing.has_doubts else {file: file.split for file in reading.files}
     with output_folder("map_records", settings) as folder:
         paths = {file: folder.path(name) for file, name in names.items()}
-        results = apply(function, reading, paths, wants.__getitem__, functools.partial(_keys, readers))
+        results = apply(function, reading, paths, wants, functools.partial(_keys, readers))
         for file, applied in zip(paths, results, strict=True):
             kept = applied.reasons == 0
             for reason, records in zip(applied.names[1:], np.bincount(applied.reasons)[1:].tolist(), strict=True):

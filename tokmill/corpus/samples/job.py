@@ -13,7 +13,7 @@ from tokmill.core.base.decoding import decode
 from tokmill.core.base.errors import DataError
 from tokmill.core.base.fields import Row
 from tokmill.core.base.filesystem import sha256_of
-from tokmill.core.base.job import Job, Metrics, picked, records_line
+from tokmill.core.base.job import Job, Metrics, input_lines, picked
 from tokmill.core.base.ragged import Texts
 from tokmill.core.base.seeded_hash import draws, within
 from tokmill.core.base.settings import REQUIRED, out_setting, setting
@@ -55,10 +55,6 @@ def run(settings: Settings) -> Metrics:
             folder.write_bytes(f"{name}.jsonl", "".join(lines[name]).encode())
         inputs = {name: sha256_of(path) for name, path in paths.items()}
         return folder.finish({"records": records, "files": files}, inputs=inputs, holds_records=True)
-
-
-def summary(metrics: Metrics) -> str:
-    return records_line(metrics["records"])
 
 
 def _data_files(package: str, version: str, pattern: str) -> dict[str, Path]:
@@ -136,4 +132,4 @@ _PACKAGES = {
 }
 
 
-JOB = Job(about=__doc__, settings=Settings, run=run, summary=summary, headline=picked("records.kept"))
+JOB = Job(about=__doc__, settings=Settings, run=run, summary=input_lines, headline=picked("records.kept"))

@@ -1,6 +1,5 @@
 """Sets of 64-bit hashes, which tell exact copies, and which tell what a tokenizer that tokmill trained has seen."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from tokmill.core.base.kernel import Array
 from tokmill.core.encode.model_folder import HELDOUT, SEEN
 from tokmill.core.encode.tokenizer import MODEL, Tokenizer
 from tokmill.core.store.manifest import MANIFEST, is_ours, read_manifest
+from tokmill.core.text.distinct import among
 
 
 class HashSet:
@@ -21,7 +21,9 @@ class HashSet:
     def add(self, hashes: Array) -> Array:
         """Add the hashes, and return the mask of those that are met for the first time."""
         distinct, firsts = np.unique(hashes, return_index=True)
-        new = ~self.holds(distinct)
+        new = np.ones(len(distinct), bool)
+        for run in self._runs:
+            new &= ~among(distinct, run)
         distinct, firsts = distinct[new], firsts[new]
         if len(distinct):
             while self._runs and len(self._runs[-1]) < 2 * len(distinct):
@@ -31,27 +33,6 @@ class HashSet:
         fresh = np.zeros(len(hashes), bool)
         fresh[firsts] = True
         return fresh
-
-    def holds(self, hashes: Array) -> Array:
-        found = np.zeros(len(hashes), bool)
-        for run in self._runs:
-            found |= among(hashes, run)
-        return found
-
-
-def sorted_once(hashes: Iterable[Array]) -> Array:
-    """Return the distinct hashes in order. `numpy.unique` would import numpy.ma, and hash before it sorts."""
-    ordered = np.sort(np.concatenate([np.zeros(0, np.uint64), *hashes]))
-    distinct: Array = ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]]
-    return distinct
-
-
-def among(hashes: Array, ordered: Array) -> Array:
-    """Return the mask of the `hashes` that are in the sorted array."""
-    if not len(ordered):
-        return np.zeros(len(hashes), bool)
-    found: Array = ordered.take(np.searchsorted(ordered, hashes), mode="clip") == hashes
-    return found
 
 
 @dataclass(frozen=True)

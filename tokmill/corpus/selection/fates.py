@@ -21,7 +21,8 @@ from tokmill.core.base.settings import setting
 from tokmill.core.engine.origins import keys_identity
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.files import SPLITS, InputFile
-from tokmill.corpus.selection.copies import HashSet, Seen, among, sorted_once
+from tokmill.core.text.distinct import among, sorted_once
+from tokmill.corpus.selection.copies import HashSet, Seen
 from tokmill.corpus.selection.holdout import HoldoutSettings, check_draw, holdouts
 from tokmill.corpus.selection.mixture import MixSettings, Mixture
 

@@ -154,16 +154,6 @@ def share_faults(sources: Metrics, documents: int, tokens: int) -> list[str]:
     return [] if not sources or totals == [documents, tokens] else ["train: its sources do not add up to it"]
 
 
-@dataclass(frozen=True)
-class _Cut:
-    """Where a source's drawing ends: after `whole` epochs, at the `ties`-th document whose draw is `draw`."""
-
-    whole: int
-    rest: Fraction  # of an epoch
-    draw: int = 0
-    ties: int = 0
-
-
 class Mixture:
     def __init__(self, settings: MixSettings, sources: Collection[str], tables: Tables, seed: int) -> None:
         self._seed = seed
@@ -173,51 +163,50 @@ class Mixture:
         self.available = {source: int(tokens.sum()) for source, tokens in buckets.items()}
         shares = settings.shares(self.available)
         budget = _budget(settings, shares, self.available)
-        epochs = {source: budget * share / self.available[source] for source, share in shares.items() if share}
-        self._cuts = self._cuts_at(epochs, buckets, tables)
+        self._epochs = {source: budget * share / self.available[source] for source, share in shares.items() if share}
+        self._cuts = self._cuts_in(buckets, tables)
         self._ties: Counter[str] = Counter()
-        self.epochs = max(map(math.ceil, epochs.values()))
+        self.epochs = max(map(math.ceil, self._epochs.values()))
 
     def epochs_of(self, source: str, hashes: Array) -> Array:
         """Return how many times each of these documents comes. Ask once for each, in input order."""
-        cut = self._cuts.get(source, _Cut(0, Fraction(0)))
+        whole, (draw, ties) = int(self._epochs.get(source, 0)), self._cuts.get(source, (0, 0))
         drawn = self._draws(hashes)
-        tied = drawn == np.uint64(cut.draw)  # copies draw alike
+        tied = drawn == np.uint64(draw)  # copies draw alike
         ranks = self._ties[source] + np.cumsum(tied)
         self._ties[source] += int(tied.sum())
-        epochs: Array = cut.whole + ((drawn < np.uint64(cut.draw)) | tied & (ranks <= cut.ties))
+        epochs: Array = whole + ((drawn < np.uint64(draw)) | tied & (ranks <= ties))
         return epochs
 
     def stretch(self, epoch: int, source: str) -> tuple[Fraction, Fraction]:
         """Return where this epoch of a source starts and ends in a stream from 0 to 1 that it fills evenly."""
-        epochs = self._cuts[source].whole + self._cuts[source].rest
+        epochs = self._epochs[source]
         return epoch / epochs, min(Fraction(epoch + 1), epochs) / epochs
 
     def _draws(self, hashes: Array) -> Array:
         return draws(hashes, self._seed, "mixture")
 
-    def _cuts_at(self, epochs: dict[str, Fraction], buckets: dict[str, Array], tables: Tables) -> dict[str, _Cut]:
-        """Return each source's cut. A document is drawn if half of it fits, so a share is met to within that."""
-        rests = {source: epochs[source] % 1 * self.available[source] for source in epochs}
+    def _cuts_in(self, buckets: dict[str, Array], tables: Tables) -> dict[str, tuple[int, int]]:
+        """Return where each source's unfinished epoch ends: at a draw, after so many of the documents with that draw.
+
+        A document is drawn if half of it fits, so a share is met to within that.
+        """
+        rests = {source: epochs % 1 * self.available[source] for source, epochs in self._epochs.items()}
         last = {s: int(np.searchsorted(np.cumsum(buckets[s]), math.ceil(rest))) for s, rest in rests.items() if rest}
         found: dict[str, list[tuple[Array, Array]]] = {source: [] for source in last}
         for source, hashes, sizes in tables() if last else ():
             if source in last:
                 within = _bucket(drawn := self._draws(hashes)) == last[source]
                 found[source].append((drawn[within], sizes[within]))
-        cuts = {source: _Cut(int(count), count % 1) for source, count in epochs.items()}
+        cuts = {}
         for source, parts in found.items():
             drawn, sizes = (np.concatenate(column) for column in zip(*parts, strict=True))
-            order = np.argsort(drawn, kind="stable")
-            drawn, sizes, before = (
-                drawn[order],
-                sizes[order].astype(np.int64),
-                int(buckets[source][: last[source]].sum()),
-            )
+            order, before = np.argsort(drawn, kind="stable"), int(buckets[source][: last[source]].sum())
+            drawn, sizes = drawn[order], sizes[order].astype(np.int64)
             taken = int(np.count_nonzero(2 * (before + np.cumsum(sizes)) - sizes <= math.floor(2 * rests[source])))
             draw = drawn[max(taken - 1, 0)]
-            cuts[source] = _Cut(cuts[source].whole, cuts[source].rest, int(draw), int((drawn[:taken] == draw).sum()))
-            if not (cuts[source].whole or before or taken):
+            cuts[source] = int(draw), int((drawn[:taken] == draw).sum())
+            if self._epochs[source] < 1 and not (before or taken):
                 warn(f"the share of {source!r} is too small for one document, so it gives none; raise it, or tokens")
         return cuts
 

@@ -7,7 +7,7 @@ import numpy as np
 from tokmill.core.base.errors import DataError
 from tokmill.core.base.fields import Row
 from tokmill.core.base.kernel import Array
-from tokmill.corpus.selection.copies import among, sorted_once
+from tokmill.core.text.distinct import among, sorted_once
 from tokmill.posttraining.sft.layout import Pairs
 
 Exchange = tuple[str, str, int]  # a record's prompt, its reply and its split key

@@ -23,9 +23,9 @@ from tokmill.core.read.files import InputFile
 from tokmill.core.read.template import TextTemplate
 from tokmill.core.store.arrays import ParquetFile
 from tokmill.core.store.folder import output_folder
+from tokmill.core.text.distinct import among, sorted_once
 from tokmill.core.text.patterns import PATTERNS
 from tokmill.corpus.records.keys import DocumentReader
-from tokmill.corpus.selection.copies import among, sorted_once
 from tokmill.corpus.selection.holdout import holdouts
 from tokmill.tokenizer.bpe.pretokenizer import Splitter, is_cut_at_marks
 from tokmill.tokenizer.count.corpus import Corpus, check_holdout, corpus_summary, write_corpus

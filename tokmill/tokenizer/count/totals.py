@@ -23,8 +23,8 @@ from tokmill.core.read.batch import Batch, Want
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.template import TextTemplate
 from tokmill.core.store.manifest import Manifest
+from tokmill.core.text.distinct import among, sorted_once
 from tokmill.corpus.records.keys import DocumentReader, Documents, source_rows
-from tokmill.corpus.selection.copies import among, sorted_once
 from tokmill.corpus.selection.holdout import Holdout
 from tokmill.tokenizer.bpe.pretokenizer import Splitter
 from tokmill.tokenizer.bpe.word_counts import WordCounts, WordTable
