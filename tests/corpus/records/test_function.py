@@ -1,7 +1,11 @@
 """One contract for a user's function, through `map_records` and through `clean --filter`."""
 
+import datetime
+import decimal
+
 import numpy as np
 import pyarrow as pa
+import pyarrow.feather
 import pyarrow.parquet
 import pytest
 
@@ -97,6 +101,33 @@ def test_a_new_columns_type_comes_from_all_results_and_the_others_stay(run, tmp_
 def test_a_column_takes_another_type_only_where_its_own_cannot_hold_a_result(run, tmp_path, expression, column):
     run(table_file(tmp_path, text=["a", "b"], n=pa.array([1, 2], pa.int8())), f"record | {expression}")
     assert written_table(tmp_path)["n"].combine_chunks() == column
+
+
+NOON = datetime.datetime(2020, 1, 2, 12)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (pa.array([NOON.date()]), 2020),
+        (pa.array([NOON.date()]), NOON),
+        (pa.array([NOON]), NOON.timestamp()),
+        (pa.array([NOON], pa.timestamp("ms")), NOON.replace(microsecond=1)),
+        (pa.array([NOON]), NOON.replace(tzinfo=datetime.UTC)),
+        (pa.array([NOON]), NOON.replace(hour=1)),
+        (pa.array([datetime.timedelta(1)]), 86_400),
+        (pa.array([[NOON.date()]]), [2020]),
+        (pa.array([0.7]), True),
+        (pa.array([7]), np.True_),
+        (pa.array([7]), decimal.Decimal("1.5")),
+        (pa.array([7]).dictionary_encode(), 1.5),
+    ],
+    ids=lambda each: str(getattr(each, "type", each)),
+)
+def test_a_result_is_never_bent_to_its_columns_type(tmp_path, old, new):
+    pyarrow.feather.write_feather(pa.table({"text": ["a"], "n": old}), tmp_path / "in.arrow")
+    tokmill.map_records(lambda record: record | {"n": new}, tmp_path / "in.arrow", out=tmp_path / "out")
+    assert written_table(tmp_path)["n"].combine_chunks() == pa.array([new])
 
 
 def test_a_change_in_place_is_written_and_a_column_that_no_result_has_is_not(run, tmp_path):

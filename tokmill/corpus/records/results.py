@@ -17,7 +17,7 @@ from tokmill.core.base.fields import Row
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.settings import ReadSettings
 from tokmill.core.store.arrays import append_pickle, read_pickles
-from tokmill.corpus.records.tables import CANNOT_HOLD, Table, column_of, common_type, type_of, with_cells
+from tokmill.corpus.records.tables import CANNOT_HOLD, Table, column_of, common_type, type_of, value_type, with_cells
 from tokmill.corpus.records.writer import json_lines_writer
 
 _FIXED = (str, int, float, bytes, type(None))
@@ -132,7 +132,7 @@ class _TableResults:
     def _schema(self) -> Any:
         """Return the output's columns: those that any result has, each with a type that holds all of its values."""
         old = self._table.schema
-        found = {name: [_plain_type(self._types[name])] * (name in self._unchanged) for name in self._types}
+        found = {name: [value_type(self._types[name])] * (name in self._unchanged) for name in self._types}
         for unit in read_pickles(self._spool) if self._untyped else ():
             for name, cells in _by_column(unit).items():
                 with self._naming_faults(f"the column {name!r}"):
@@ -173,7 +173,3 @@ def _by_column(results: list[tuple[int, Row | None]]) -> dict[str, dict[int, Any
         for name, value in (changed or {}).items():
             columns[name][at] = value
     return columns
-
-
-def _plain_type(kind: Any) -> Any:
-    return kind.value_type if pa.types.is_dictionary(kind) else kind

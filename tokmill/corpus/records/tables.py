@@ -104,7 +104,13 @@ class Table:
 
 def column_of(values: list[Any], kind: Any) -> Any:
     """Return an Arrow array of this type. Raises one of CANNOT_HOLD where that would lose a part of a value."""
-    return pa.array([_stored(value, kind) for value in values], _storage(kind)).cast(kind)
+    plain = value_type(kind)
+    return pa.array([_stored(value, plain) for value in values], _storage(kind)).cast(kind)
+
+
+def value_type(kind: Any) -> Any:
+    """Return the type of a column's values, which for a dictionary is not the column's own."""
+    return kind.value_type if pa.types.is_dictionary(kind) else kind
 
 
 def type_of(values: list[Any]) -> Any:
@@ -152,6 +158,10 @@ def _stored(value: Any, kind: Any) -> Any:
         if isinstance(value, str | bytes | dict):
             raise ValueError("it is no list")
         return [_stored(held, kind.value_type) for held in value]
-    if isinstance(value, float | np.floating) and pa.types.is_integer(kind) and not value.is_integer():
-        raise ValueError(f"{value} is no whole number")
+    if isinstance(value, bool | np.bool_) and (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
+        raise ValueError(f"{value} is no number")
+    # Arrow would take 1.5 for 1, and the year 2020 for a day in 1975.
+    may_change = pa.types.is_temporal(kind) or (pa.types.is_integer(kind) and not isinstance(value, int | np.integer))
+    if may_change and pa.scalar(value, kind).as_py() != value:
+        raise ValueError(f"{value} is no {kind}")
     return value
