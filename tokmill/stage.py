@@ -73,9 +73,11 @@ def job_settings(params: dict[str, Any], section: str, name: str, root: Path = P
                 raise SettingsError(f"{key} is no param; {advice}")
             if key in fields and fields[key].about.path and isinstance(value, str):
                 _check_path(root, key, value)
-        return build(
-            model, {**{key: _in_order(value) for key, value in values.items()}, "out": f"data/{section}/{name}"}
-        )
+        values = {key: _in_order(value) for key, value in values.items()}
+        settings = build(model, values | {"out": f"data/{section}/{name}"})
+        if hasattr(settings, "check_for_stage"):  # for what only a stage must refuse, as DVC could miss its change
+            settings.check_for_stage()
+        return settings
     except SettingsError as error:
         key = next((key for key in values if re.search(rf"\b{re.escape(str(key))}\b", str(error).split(";")[0])), None)
         raise SettingsError(f"{line_of(root, section, name, key)}: {section}.{name}: {error}") from None

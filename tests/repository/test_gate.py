@@ -70,7 +70,7 @@ def breaches(result):
 )
 def test_a_limit_holds_up_to_its_very_edge(judge, limit, before, holds, breaks):
     result = judge(f"sft.a.*: {{{limit}}}", {"x": holds, "y": breaks}, {"x": before, "y": before})
-    assert list(breaches(result)) == ["sft.a.y"] and len(result["checks"]) == 2 and gate.failed(result)
+    assert list(breaches(result)) == ["sft.a.y"] and len(result["checks"]) == 2 and gate.JOB.failed(result)
 
 
 def test_a_star_stays_within_one_key(judge):

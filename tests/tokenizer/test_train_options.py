@@ -15,14 +15,13 @@ from tokenizers import normalizers, pre_tokenizers
 
 import tokmill
 from tests.support import ROOT, SENTENCES, folder_bytes, multi_script, read_json, write_jsonl
-from tokmill import catalog
 from tokmill.core.base.ragged import Texts
-from tokmill.core.base.settings import build
 from tokmill.core.encode.sources import load_tokenizer
 from tokmill.core.text import normalize
 from tokmill.core.text import pretokenize_tiktoken as split_named
 from tokmill.core.text.byte_alphabet import token_bytes
 from tokmill.core.text.patterns import PATTERNS
+from tokmill.stage import job_settings
 from tokmill.tokenizer.bpe.start import from_tokenizer
 from tokmill.tokenizer.compare.evaluation import gini
 
@@ -154,9 +153,11 @@ def test_a_template_file_is_saved_with_the_tokenizer_but_is_no_param(tmp_path):
         ("parity", {"corpus": "c", "parallel": "p"}),
         ("extensions", {"input": "i", "extend": "e"}),
     ):
-        build(catalog.stage_model(section), needed | {"out": "o", "chat_template": source})
+        jobs = {"text": needed | {"chat_template": source}, "file": needed | {"chat_template": "mine.jinja"}}
+        (tmp_path / "params.yaml").write_text(json.dumps({section: jobs}))
+        assert job_settings({section: jobs}, section, "text", tmp_path).chat_template == source
         with pytest.raises(tokmill.SettingsError, match="DVC would miss"):
-            build(catalog.stage_model(section), needed | {"out": "o", "chat_template": "mine.jinja"})
+            job_settings({section: jobs}, section, "file", tmp_path)
 
 
 @settings(max_examples=3 * settings.default.max_examples)

@@ -48,10 +48,6 @@ def run(settings: Settings) -> Metrics:
     return {"ok": not any(report.values()), "folders": report, "unchecked": others}
 
 
-def failed(metrics: Metrics) -> bool:
-    return not metrics["ok"]
-
-
 def summary(metrics: Metrics) -> str:
     checked = (
         "\n  ".join([f"{folder}: {'FAILED' if faults else 'ok'}", *faults])
@@ -149,4 +145,4 @@ def _input_faults(location: str, folder: Path, manifest: Manifest) -> Iterator[s
             yield f"the input {file.location}: was added"
 
 
-JOB = Job(about=__doc__, settings=Settings, run=run, summary=summary, failed=failed)
+JOB = Job(about=__doc__, settings=Settings, run=run, summary=summary)

@@ -56,10 +56,6 @@ def run(settings: Settings) -> Metrics:
     }
 
 
-def failed(metrics: Metrics) -> bool:
-    return not metrics["ok"]
-
-
 def _headlines(job: str, pair: Pair) -> Iterator[Metrics]:
     """Yield a row for each of a job's headline metrics, if any of them changed."""
     old, new = (headline(job.partition(".")[0], metrics) for metrics in (pair.before, pair.now))
@@ -164,4 +160,4 @@ def _change(before: Any, now: Any) -> str:
     return _shown(now - before, "+") + (f" ({(now - before) / abs(before):+.2%})" if before else "")
 
 
-JOB = Job(about=__doc__, settings=Settings, run=run, summary=summary, failed=failed)
+JOB = Job(about=__doc__, settings=Settings, run=run, summary=summary)

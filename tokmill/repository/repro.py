@@ -46,14 +46,6 @@ def run(settings: Settings) -> Metrics:
     return {"ok": dvc_adapter.run(root, "repro", *settings.arguments) == 0}
 
 
-def failed(metrics: Metrics) -> bool:
-    return not metrics["ok"]
-
-
-def summary(metrics: Metrics) -> str:
-    return ""
-
-
 def checked_workspace(root: Path, *, inputs_may_come: bool = False) -> State:
     """Check the pins and every job, and return the workspace. DVC would delete a stage's output before it fails."""
     now = State.of(root)
@@ -159,4 +151,4 @@ def _rescue_user_files(root: Path, jobs: list[tuple[str, str]]) -> None:
         )
 
 
-JOB = Job(about=__doc__, settings=Settings, run=run, summary=summary, failed=failed, passes_on="arguments")
+JOB = Job(about=__doc__, settings=Settings, run=run, summary=lambda metrics: "", passes_on="arguments")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from tokmill.core.base.errors import SettingsError, excerpt, first_line, suggest, warn
-from tokmill.core.base.job import Job, Metrics, Stage, metric_key, picked
+from tokmill.core.base.job import Job, Metrics, metric_key, picked
 from tokmill.core.base.settings import out_setting, path_setting, setting, size_text
 from tokmill.core.store.folder import Folder, output_folder
 from tokmill.core.store.manifest import json_bytes
@@ -118,12 +118,6 @@ class LearnSettings:
 class Settings(SizeSettings, LearnSettings):
     corpus: str = path_setting("a folder that `count` wrote", positional=True)
     out: str = out_setting()
-
-
-@dataclass(frozen=True, kw_only=True)
-class StageSettings(Settings):
-    def __post_init__(self) -> None:
-        self.check_for_stage()
 
 
 @dataclass(frozen=True)
@@ -267,6 +261,5 @@ JOB = Job(
     settings=Settings,
     run=run,
     summary=tokenizer_summary,
-    stage=Stage(StageSettings, run, tokenizer_summary),
     headline=picked("vocab_size"),
 )

@@ -58,12 +58,8 @@ class _FromCounts(_Sizes, LearnSettings):
     corpus: str = path_setting("a folder that `count` wrote")
     out: str = out_setting()
 
-
-@dataclass(frozen=True, kw_only=True)
-class StageSettings(_FromCounts):
     def __post_init__(self) -> None:
         self.check_sizes()
-        self.check_for_stage()
 
 
 def run(settings: Settings) -> Metrics:
@@ -133,7 +129,7 @@ JOB = Job(
     settings=Settings,
     run=run,
     summary=summary,
-    stage=Stage(StageSettings, run_stage, summary),
+    stage=Stage(_FromCounts, run_stage, summary),
     plots=PLOTS,
     headline=headline,
     skips_input=is_past_the_cap,

@@ -65,7 +65,6 @@ class ExtendSettings(SizeSettings, TrainSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.check_extendable()
-        self.check_for_stage()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,9 +73,6 @@ class ParitySettings(SizeSettings, LearnSettings):
     parallel: str = path_setting(_PARALLEL_HELP)
     objective: Literal["parity"] = setting("parity", "each merge serves the source that is compressed worst so far")
     out: str = out_setting()
-
-    def __post_init__(self) -> None:
-        self.check_for_stage()
 
 
 def run(settings: Settings | ExtendSettings) -> Metrics:

@@ -112,7 +112,7 @@ class Job(Generic[Settings]):
     settings: type[Settings]
     run: Callable[[Settings], Metrics]
     summary: Callable[[Metrics], str]
-    failed: Callable[[Metrics], bool] = lambda metrics: False  # for exit code 1
+    failed: Callable[[Metrics], bool] = lambda metrics: not metrics.get("ok", True)  # for exit code 1
     passes_on: str | None = None  # the setting that takes all arguments unparsed, for another program
 
     stage: Stage[Any] | None = None  # only where it differs from the command

@@ -4,11 +4,12 @@ import datetime
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Any, Literal
 
 from tokmill.core.base.errors import SettingsError, excerpt
 from tokmill.core.base.settings import Nested, nested_pairs, setting
-from tokmill.core.text.chat_template import TemplateSettings
+from tokmill.core.text.chat_template import TEMPLATES, is_jinja
 
 NO_TEMPLATE = "none"
 RESERVED = ("messages", "tools", "add_generation_prompt", "strftime_now")  # variables that only tokmill sets
@@ -17,7 +18,7 @@ _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
 @dataclass(frozen=True, kw_only=True)
-class ChatSettings(TemplateSettings):
+class ChatSettings:
     chat_template: str | None = setting(
         None,
         "chatml, none, Jinja text, or a file of it, in params.yaml within templates/ (default: the tokenizer's own)",
@@ -41,11 +42,22 @@ class ChatSettings(TemplateSettings):
 
     @property
     def template_file(self) -> str | None:
-        return None if self.chat_template == NO_TEMPLATE else super().template_file
+        named = self.chat_template
+        return None if named is None or named in ("chatml", NO_TEMPLATE) or is_jinja(named) else named
 
     @property
     def variables(self) -> dict[str, Any]:
         return _variables(self.template_args or {})
+
+    def check_for_stage(self) -> None:
+        if self.template_file is None:
+            return
+        parts = PurePath(self.template_file).parts
+        if len(parts) < 2 or parts[0] != TEMPLATES or ".." in parts:
+            raise SettingsError(
+                f"chat_template must be chatml or Jinja text, or a file within {TEMPLATES}/, not "
+                f"{excerpt(self.template_file)}; DVC would miss a change to it, so move it to {TEMPLATES}/"
+            )
 
 
 def _day(text: str) -> str:

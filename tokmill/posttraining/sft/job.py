@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tokmill.core.base.errors import DataError, printable, warn
-from tokmill.core.base.job import Job, Metrics, Plot, Stage, input_lines, picked, records_line, source_keys
+from tokmill.core.base.job import Job, Metrics, Plot, input_lines, picked, records_line, source_keys
 from tokmill.core.base.kernel import Array
 from tokmill.core.encode.sources import load_tokenizer, write_tokenizer_copy
 from tokmill.core.encode.tokenizer import CHAT_TEMPLATE
@@ -33,7 +33,7 @@ from tokmill.posttraining.sft.notes import is_note
 from tokmill.posttraining.sft.page import MASKS, masks_page
 from tokmill.posttraining.sft.pairs import end_id_of
 from tokmill.posttraining.sft.scan import Scanner
-from tokmill.posttraining.sft.settings import Settings, StageSettings
+from tokmill.posttraining.sft.settings import Settings
 from tokmill.posttraining.sft.split import Split
 from tokmill.posttraining.sft.verify import faults
 
@@ -177,7 +177,6 @@ JOB = Job(
     settings=Settings,
     run=run,
     summary=summary,
-    stage=Stage(StageSettings, run, summary),
     plots=PLOTS,
     shared_folder=TEMPLATES,
     verify=faults,

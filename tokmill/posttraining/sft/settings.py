@@ -39,10 +39,3 @@ class Settings(SelectionSettings, ChatSettings, ReadSettings):
         self.check_mixture()
         if len(set(self.actions)) < len(self.actions):
             raise SettingsError(f"actions must differ, unlike {list(self.actions)}")
-
-
-@dataclass(frozen=True, kw_only=True)
-class StageSettings(Settings):
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.check_for_stage()
