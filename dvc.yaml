@@ -348,6 +348,7 @@ stages:
       - tokmill/core/store
       - tokmill/core/text
       - tokmill/corpus/download
+      - tokmill/corpus/records
       - tokmill/corpus/schema
       - tokmill/corpus/selection
       - tokmill/posttraining/dataset.py

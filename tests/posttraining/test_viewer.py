@@ -11,7 +11,7 @@ from tests.posttraining.post_training import ASK, GOOD, verdicts, written
 from tests.posttraining.viewer_stand_in import NOT_READY, THROTTLED, serve_viewer
 from tests.support import folder_bytes, run
 from tokmill.posttraining import viewer as client
-from tokmill.posttraining.inspect.job import summary
+from tokmill.posttraining.inspect.report import report_text
 
 TOKEN = "hf_made_up_for_this_test"
 ROWS = [{"question": f"Sack {at}?", "answer": "Rye."} for at in range(250)]
@@ -35,7 +35,7 @@ def test_the_total_is_the_datasets_and_not_the_pages(viewer, caplog):
     report = tokmill.inspect("owner/set")
     assert (report["config"], report["total_examples"], report["records"]["read"]) == ("default", 250, 5)
     assert verdicts(report) == "map no map no" and report["features"] == {"question": "string", "answer": "string"}
-    assert "the first 5 rows" in summary(report) and "partial" not in summary(report) and not caplog.text
+    assert "the first 5 rows" in report_text(report) and "partial" not in report_text(report) and not caplog.text
     assert tokmill.inspect("owner/set", config="other")["total_examples"] == 1
 
 
@@ -58,8 +58,8 @@ def test_samples_come_in_pages_of_a_hundred(viewer, samples, pages):
 def test_a_partial_dataset_says_so_and_is_not_converted(viewer, tmp_path):
     viewer.partial = True
     report = tokmill.inspect("owner/set")
-    assert report["partial"] and "Rows: 250 (partial" in summary(report)
-    assert "tokmill download" in summary(report) and "```" not in summary(report)
+    assert report["partial"] and "Rows: 250 (partial" in report_text(report)
+    assert "tokmill download" in report_text(report) and "```" not in report_text(report)
     with pytest.raises(tokmill.DataError, match="only a part"):
         tokmill.convert("owner/set", to="sft", out=tmp_path / "out")
 

@@ -40,13 +40,6 @@ class StepSettings:
     shuffle: bool = setting(True, "with step: as given to `batches`")
     drop_last: bool = setting(False, "with step: as given to `batches`")
 
-    def check_step(self) -> None:
-        if self.step is not None and self.batch_size is None:
-            raise SettingsError("step needs batch_size, and any other argument that the run gave to `batches`")
-        given = [field.name for field in fields(StepSettings) if getattr(self, field.name) != field.default]
-        if self.step is None and given:
-            raise SettingsError(f"{given[0]} only describes a step; add --step S")
-
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(StepSettings):
@@ -58,7 +51,11 @@ class Settings(StepSettings):
     def __post_init__(self) -> None:
         if (self.index > 0) + (self.token is not None) + (self.step is not None) > 1:
             raise SettingsError("index, token and step each choose what to show; give one")
-        self.check_step()
+        if self.step is not None and self.batch_size is None:
+            raise SettingsError("step needs batch_size, and any other argument that the run gave to `batches`")
+        given = [field.name for field in fields(StepSettings) if getattr(self, field.name) != field.default]
+        if self.step is None and given:
+            raise SettingsError(f"{given[0]} only describes a step; add --step S")
 
 
 def run(settings: Settings) -> Metrics:

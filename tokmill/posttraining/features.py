@@ -4,7 +4,6 @@ import json
 from typing import Any
 
 from tokmill.core.read.batch import Batch
-from tokmill.core.read.stream import naming_faults, open_arrow
 from tokmill.corpus.schema.columns import suggestion
 from tokmill.corpus.schema.profile import Classes, declared_classes
 from tokmill.corpus.schema.row_functions import without_nulls
@@ -14,7 +13,9 @@ def restore_records(batch: Batch) -> Classes:
     """Remove the nulls that a table added to turns, calls and tools, and return the names of each ClassLabel."""
     if batch.file.format not in ("parquet", "arrow"):
         return {}
-    schema = _schema(batch)
+    from tokmill.corpus.records.tables import Table  # it needs Arrow
+
+    schema = Table(batch.file).schema
     for field in schema:
         if (keys := _keys(field.type)) and (suggestion(field.name) or keys & {"role", "from"}):
             for row in batch.rows:
@@ -24,18 +25,6 @@ def restore_records(batch: Batch) -> Classes:
         return declared_classes(json.loads((schema.metadata or {})[b"huggingface"])["info"]["features"])
     except (LookupError, TypeError, ValueError, AttributeError):  # another program's file, or its own use of the key
         return {}
-
-
-def _schema(batch: Batch) -> Any:
-    import pyarrow as pa
-    import pyarrow.parquet
-
-    with naming_faults(batch.file), open_arrow(batch.file) as raw:
-        if batch.file.format == "parquet":
-            return pyarrow.parquet.read_schema(raw)
-        opener = pa.ipc.open_file if raw.read(6) == b"ARROW1" else pa.ipc.open_stream
-        raw.seek(0)
-        return opener(raw).schema
 
 
 def _keys(kind: Any) -> set[str]:

@@ -1,6 +1,5 @@
 """The Hub's dataset viewer."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 from urllib.parse import urlencode
@@ -25,8 +24,7 @@ _ADVICE = {
 Answer = TypeVar("Answer")
 
 
-@dataclass
-class Listed:
+class Listed(msgspec.Struct):
     """An entry of `/splits` or `/parquet`."""
 
     config: str | None = None
@@ -35,28 +33,24 @@ class Listed:
     size: int | None = None
 
 
-@dataclass
-class Listing:
-    splits: list[Listed] = field(default_factory=list)
-    parquet_files: list[Listed] = field(default_factory=list)
-    pending: list[Listed] = field(default_factory=list)
-    failed: list[Listed] = field(default_factory=list)
+class Listing(msgspec.Struct):
+    splits: list[Listed] = []
+    parquet_files: list[Listed] = []
+    pending: list[Listed] = []
+    failed: list[Listed] = []
     partial: bool = False
 
 
-@dataclass
-class Feature:
+class Feature(msgspec.Struct):
     name: str
     type: Any
 
 
-@dataclass
-class Numbered:
+class Numbered(msgspec.Struct):
     row: Row
 
 
-@dataclass
-class Page:
+class Page(msgspec.Struct):
     features: list[Feature]
     rows: list[Numbered]
     num_rows_total: int
@@ -80,9 +74,8 @@ class Viewer:
         config = next((entry.config for entry in own or listing.splits if split in (None, entry.split)), None)
         if config is None:
             known = dict.fromkeys(str(entry.split) for entry in own or listing.splits)
-            self._fail(
-                f"has no split {split!r}{f' in the config {wanted!r}' * bool(own)}; {suggest(str(split), known)}"
-            )
+            where = f" in the config {wanted!r}" * bool(own)
+            self._fail(f"has no split {split!r}{where}; {suggest(str(split), known)}")
         if not own:
             warn(web.safe(f"{self._dataset}: has no config {wanted!r}, so {config!r} is used; --config names another"))
         return config

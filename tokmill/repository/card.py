@@ -79,11 +79,8 @@ def _of_stages(now: State, target: DvcStage | None) -> Metrics:
     ]
     own = [stage.address for stage in stages if not stage.section]
     name = root.resolve().name + (f": {target.outs[0].as_posix()}" if target else "")
-    return {
-        "name": name,
-        "manifests": manifests,
-        "rebuild": {"commands": commands, "commit": commit, "own_stages": own},
-    }
+    rebuild = {"commands": commands, "commit": commit, "own_stages": own}
+    return {"name": name, "manifests": manifests, "rebuild": rebuild}
 
 
 def _commands(manifest: Manifest, out: str) -> list[str]:
@@ -192,16 +189,12 @@ def _tokenizers(manifests: _Manifests, parts: _Parts, measurements: list[str]) -
 def _rebuilding(rebuild: Metrics) -> Iterator[str]:
     if rebuild["own_stages"]:
         yield f"This card cannot describe these further stages: {', '.join(map(code, rebuild['own_stages']))}."
-    if not rebuild["commands"]:
+    if not (commands := rebuild["commands"]):
         yield "Run the script or the stage that wrote it."
-        return
-    in_repository = len(rebuild["commands"]) > 1
-    yield (
-        "In a clone of the repository:"
-        if in_repository
-        else "With the files above in the place of the words in capitals:"
-    )
-    yield block(rebuild["commands"], "sh")
+    elif commands[1:]:
+        yield from ("In a clone of the repository:", block(commands, "sh"))
+    else:
+        yield from ("With the files above in the place of the words in capitals:", block(commands, "sh"))
 
 
 JOB = Job(about=__doc__, settings=Settings, run=run, summary=card_text)

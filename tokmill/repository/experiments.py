@@ -139,7 +139,7 @@ def run(settings: Settings) -> Metrics:
     root = repository_root()
     states = [State.of(root, revision) for revision in settings.rev] or _of_this_commit(root)
     params = _differing([state.settings for state in states])
-    headlines = _differing([_headlines(state) for state in states], all_if_alone=True)
+    headlines = _differing(list(map(_headlines, states))) if states[1:] else [_headlines(states[0])]
     rows = [
         {"name": each.name, "commit": each.commit, "params": own, "metrics": figures, "fertility": {}}
         | {"gates": _gates(states[0], each)}
@@ -182,12 +182,10 @@ def _headlines(state: State) -> dict[str, Any]:
     }
 
 
-def _differing(rows: list[dict[str, Any]], all_if_alone: bool = False) -> list[dict[str, Any]]:
+def _differing(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Return each row with only the keys whose value is not the same in all rows."""
     keys = dict.fromkeys(key for row in rows for key in row)
-    kept = [
-        key for key in keys if (all_if_alone and len(rows) == 1) or any(r.get(key) != rows[0].get(key) for r in rows)
-    ]
+    kept = [key for key in keys if any(row.get(key) != rows[0].get(key) for row in rows)]
     return [{key: row.get(key) for key in kept} for row in rows]
 
 

@@ -52,22 +52,6 @@ class DvcStage:
         return any(overlaps(dep, other.outs) for dep in self.deps)
 
 
-def stages_of(root: Path) -> list[DvcStage]:
-    """Return every stage, each after the stages that it reads from."""
-    stages = []
-    for file in pipeline_paths(root):
-        try:
-            stages += [_stage(file, *named) for named in resolved_stages(root, file, read_pipeline(root, file)).items()]
-        except (AttributeError, TypeError):
-            raise SettingsError(f"{file}: a stage has the wrong form; `dvc stage list` says where") from None
-    upstream = {stage: [other for other in stages if stage.reads_from(other)] for stage in stages}
-    try:
-        return list(graphlib.TopologicalSorter(upstream).static_order())
-    except graphlib.CycleError as error:
-        circle = " -> ".join(stage.address for stage in error.args[1])
-        raise SettingsError(f"these stages read their own output: {circle}; name another input for one") from None
-
-
 def overlaps(path: Path, others: Iterable[Path]) -> bool:
     """Whether the path is one of the others, lies in one, or holds one."""
     parts = path.parts
@@ -139,8 +123,20 @@ class State:
 
     @functools.cached_property
     def stages(self) -> list[DvcStage]:
-        """The stages as the workspace defines them, in the order in which they run."""
-        return stages_of(self.root)
+        """The stages as the workspace defines them, each after the stages that it reads from."""
+        stages = []
+        for file in pipeline_paths(self.root):
+            try:
+                resolved = resolved_stages(self.root, file, read_pipeline(self.root, file))
+                stages += [_stage(file, name, definition) for name, definition in resolved.items()]
+            except (AttributeError, TypeError):
+                raise SettingsError(f"{file}: a stage has the wrong form; `dvc stage list` says where") from None
+        upstream = {stage: [other for other in stages if stage.reads_from(other)] for stage in stages}
+        try:
+            return list(graphlib.TopologicalSorter(upstream).static_order())
+        except graphlib.CycleError as error:
+            circle = " -> ".join(stage.address for stage in error.args[1])
+            raise SettingsError(f"these stages read their own output: {circle}; name another input for one") from None
 
     def metrics(self, section: str, name: str) -> Metrics | None:
         """Return a job's metrics, or None if there is no such job, or if its file is missing or damaged."""

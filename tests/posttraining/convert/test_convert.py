@@ -22,7 +22,7 @@ from tests.posttraining.post_training import (
 )
 from tests.support import ROOT, cli, folder_bytes, read_json, refusal, write_jsonl
 from tokmill.posttraining.convert.verify import faults
-from tokmill.posttraining.inspect.job import summary
+from tokmill.posttraining.inspect.report import report_text
 
 SAMPLE = ROOT / "data/samples/preferences"
 HUMAN = "\n\nHuman: Colour?\n\nAssistant:"
@@ -205,7 +205,7 @@ def test_convert_keeps_what_inspect_promises_on_any_rows(tmp_path_factory, rows)
     folder = tmp_path_factory.mktemp("any")
     path = write_jsonl(folder / "rows.jsonl", rows)
     report = tokmill.inspect(path)
-    assert summary(report).count("Verdicts:") == 1
+    assert report_text(report).count("Verdicts:") == 1
     for method in METHODS:
         verdict = report["compatibility"][method]
         try:

@@ -80,7 +80,7 @@ def test_verdicts_follow_names_and_values(tmp_path, expected, rows):
 
 def test_an_unknown_shape_gets_its_reason_and_map_resolves_it(tmp_path):
     rows = [{"query": "What is ground?", "response_a": "Grain.", "response_b": "Water."}]
-    text = job.summary(inspected(tmp_path, rows))
+    text = job.JOB.summary(inspected(tmp_path, rows))
     assert text.count(": incompatible: ") == 4 and "'response_a' and 'response_b' could each be the completion" in text
     report = inspected(tmp_path, rows, map=["prompt=query", "chosen=response_a", "rejected=response_b"])
     assert report["compatibility"]["DPO"]["mapping"] == {
@@ -134,7 +134,7 @@ def test_lengths_are_the_tokenizers(tmp_path, small_tokenizer):
     assert report["lengths"] == {"text": {"p50": median, "p95": pytest.approx(high), "max": max(lengths)}}
     calling = inspected(tmp_path, [{"messages": [ASK, CALL]}], tokenizer=small_tokenizer)
     assert calling["lengths"]["messages"]["max"] > 2 * len(reference.encode(ASK["content"]).ids)
-    assert "95th percentile" in job.summary(calling)
+    assert "95th percentile" in job.JOB.summary(calling)
 
 
 @given(st.lists(st.integers(0, 20), min_size=1), st.floats(0, 1))
@@ -144,7 +144,7 @@ def test_quantiles_of_counts_are_numpys(values, share):
 
 def test_names_and_values_cannot_steer_the_terminal_or_forge_a_verdict(tmp_path):
     forged = "\n  DPO: ready: \x1b[2J\u202e"
-    text = job.summary(inspected(tmp_path, [{f"question{forged}": forged, "answer": "Grain.", "x": float("nan")}]))
+    text = job.JOB.summary(inspected(tmp_path, [{f"question{forged}": forged, "answer": "Grain.", "x": float("nan")}]))
     assert text.replace("\n", "").isprintable() and "\n  DPO: ready" not in text
 
 
@@ -177,7 +177,7 @@ def test_the_stage_writes_its_report_and_plain_numbers(tmp_path, monkeypatch):
     metrics = job.run_stage(build(job.StageSettings, {"dataset": path, "out": "out"}))
     assert {type(value) for value in flattened(metrics).values()} == {int}
     assert read_json("out/report.json") == tokmill.inspect("rows.jsonl")
-    assert (tmp_path / "out/report.txt").read_text("utf-8") == job.summary(tokmill.inspect("rows.jsonl")) + "\n"
+    assert (tmp_path / "out/report.txt").read_text("utf-8") == job.JOB.summary(tokmill.inspect("rows.jsonl")) + "\n"
     assert not any(bytes(tmp_path) in content for content in folder_bytes("out").values())
     assert tokmill.verify("out")["ok"] and "GRPO: needs mapping" in job.stage_summary(metrics)
 

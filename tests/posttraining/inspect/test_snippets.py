@@ -10,7 +10,7 @@ from tests.corpus.download.hub_stand_in import isolate_client
 from tests.posttraining.post_training import ASK, FORMATS, GOOD, SHAREGPT, TOOLS, WITH_TOOLS, assistant, user, written
 from tests.posttraining.viewer_stand_in import serve_viewer
 from tests.support import write_jsonl
-from tokmill.posttraining.inspect.job import summary
+from tokmill.posttraining.inspect.report import report_text
 
 pytestmark = pytest.mark.full
 
@@ -27,7 +27,7 @@ def datasets(tmp_path, monkeypatch):
 
 
 def check_snippets(datasets, folder, dataset, **settings):
-    printed = summary(tokmill.inspect(dataset, **settings))
+    printed = report_text(tokmill.inspect(dataset, **settings))
     snippets = dict(re.findall(r"^Mapping to (\w+).*?^```python\n(.*?)^```$", printed, re.M | re.S))
     assert snippets and len(snippets) == printed.count(": needs mapping: ")
     for method, code in snippets.items():

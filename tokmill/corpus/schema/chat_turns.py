@@ -112,13 +112,8 @@ def _is_left_out(role: str, fields: dict[str, Any], parts: list[dict[str, Any]])
     details = [fields.pop(name, None) for name in ("train_detail", "training_detail", "reasoning_training_detail")]
     spans = [span for each in details if each for span in _listed(decoded(each))]
     if role != "assistant":
-        asks = [
-            each.get(name)
-            for each in (fields, *parts, *spans)
-            if isinstance(each, dict)
-            for name in ("train", "training")
-        ]
-        if any(str(each).lower() in ("true", "1") for each in asks):
+        flagged = [each for each in (fields, *parts, *spans) if isinstance(each, dict)]
+        if any(str(each.get(name)).lower() in ("true", "1") for each in flagged for name in ("train", "training")):
             raise ValueError(f"asks to train on a {role} turn, and only the assistant's are trained; remove the flag")
         _flag_of(fields, False)
         return False

@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from tokmill.core.base.errors import BadRecord, SettingsError, suggest
 from tokmill.core.base.fields import find_column
@@ -147,10 +147,8 @@ def could_be(name: str) -> str | None:
     if held[-1] in _WORDS["messages"]:
         return "messages"
     is_weak = part is None and len(held) > 1  # `quality_explanation` is no part of the answer
-    return next(
-        (part for part, known in _COULD_BE.items() if held[-1] in known and not (is_weak and part == "completion")),
-        None,
-    )
+    part = next((part for part, known in _COULD_BE.items() if held[-1] in known), None)
+    return None if is_weak and part == "completion" else part
 
 
 @dataclass(frozen=True)
@@ -160,7 +158,7 @@ class Shape:
     profile: Profile
     columns: dict[str, str]  # by part. `input` is the column of that name beside an instruction
     doubts: dict[str, str]  # by part, why a column that is named like it is not taken
-    named: frozenset[str] = field(default_factory=frozenset)  # the parts that `map` has settled
+    named: frozenset[str] = frozenset()  # the parts that `map` has settled
     lone_chosen: str | None = None  # a chosen answer's column, which has no part as there is no rejected answer
 
     def holds_turns(self, part: str) -> bool:
@@ -214,7 +212,8 @@ def recognise(profile: Profile, named: Mapping[str, str] | None = None) -> Shape
         if part in columns and len(suggested.get("completion", ())) > 1 and profile.mostly(columns[part], "choice"):
             doubts[part] = f"{columns.pop(part)!r} tells which of several answers is {part}, and is not that answer"
     if given.keys() & {"completion", "messages", "text"}:  # what is named outright beats a pair that is only suggested
-        columns = {part: name for part, name in columns.items() if part not in _rivals(given)}
+        rivals = ("chosen", "rejected") if "completion" in given else ("prompt", *REPLIES, "messages")
+        columns = {part: name for part, name in columns.items() if part not in rivals}
     columns |= given
     if "instruction" in words(columns.get("prompt", "")) and "context" not in settled:
         for _, name in suggested.get("prompt", ()):
@@ -229,12 +228,6 @@ def recognise(profile: Profile, named: Mapping[str, str] | None = None) -> Shape
             columns["messages"] = unclaimed[0]
     lone_chosen = None if "rejected" in columns else columns.get("chosen")
     return Shape(profile, _settled(profile, columns, doubts), doubts, settled, lone_chosen)
-
-
-def _rivals(given: Mapping[str, str]) -> set[str]:
-    if "completion" in given:
-        return {"chosen", "rejected"}
-    return {"chosen", "rejected", "prompt", "completion", "messages"}
 
 
 def _settled(profile: Profile, columns: dict[str, str], doubts: dict[str, str]) -> dict[str, str]:

@@ -74,7 +74,8 @@ class Plan:
         elif self.form == "messages" or "history" in shape.columns:  # LLaMA-Factory trains on a history's replies too
             self.sources = {"messages": list(dict.fromkeys(prompt + reply))}
         used = {name for names in (*self.sources.values(), *self.extras.values()) for name in names}
-        self.unused = [name for name in sketches if name not in used and (self.is_filled(name) or not suggestion(name))]
+        others = (name for name in sketches if name not in used)
+        self.unused = [name for name in others if shape.profile.filled(name) or not suggestion(name)]
         self._check = LossCheck(shape, {*used, *self.left_out})
         is_plain = all(sketches[name] in _PLAIN for name in used) and not (self._check.parts or self.labels)
         self.is_verbatim = is_plain and not (self.is_chat or self.stand_ins) and self.sources == _VERBATIM
@@ -102,9 +103,6 @@ class Plan:
             arguments |= {"documents": row[name]} if is_documents else read_column(row, name, template_arguments)
         found = {"tools": tools, "chat_template_kwargs": without_nulls(arguments)}
         return {name: held for name, held in found.items() if held}
-
-    def is_filled(self, name: str) -> bool:
-        return bool(self.shape.profile.filled(name))
 
     @functools.cached_property
     def key(self) -> tuple[str, ...]:
@@ -251,11 +249,8 @@ def unknown_texts(shape: Shape, used: Collection[str]) -> list[str]:
     """Return the unused columns of long texts whose names tell nothing. With any `map`, there are none."""
     profile = shape.profile
     unknown = (name for name in profile.columns if not (name in used or is_about(name) or could_be(name)))
-    return (
-        []
-        if shape.named
-        else [name for name in unknown if name not in shape.columns.values() and profile.mostly(name, "prose")]
-    )
+    long = [name for name in unknown if name not in shape.columns.values() and profile.mostly(name, "prose")]
+    return [] if shape.named else long
 
 
 def _possible_part(shape: Shape, name: str) -> str | None:

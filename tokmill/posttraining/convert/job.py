@@ -12,7 +12,7 @@ import numpy as np
 
 from tokmill.core.base.errors import DataError, SettingsError, warn
 from tokmill.core.base.fields import plain_name
-from tokmill.core.base.job import Job, Metrics, Stage, input_lines, metric_key, picked
+from tokmill.core.base.job import Job, Metrics, Stage, input_lines, metric_key, picked, ratio
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.settings import REQUIRED, out_setting, setting
 from tokmill.core.engine.origins import write_lineage
@@ -99,10 +99,8 @@ def run(settings: Converting) -> Metrics:
             from tokmill.posttraining.convert.pairs import Measurer
 
             measurer = Measurer(tokenizer, settings.max_length, conversion.is_chat)
-        work, longer = (
-            functools.partial(mapped_table, conversion, measurer, settings.map),
-            Counter(chosen_longer=0, rejected_longer=0, same_length=0),
-        )
+        work = functools.partial(mapped_table, conversion, measurer, settings.map)
+        longer = Counter(chosen_longer=0, rejected_longer=0, same_length=0)
         # `load_dataset` knows any other split only by the longer name.
         pattern = "{}.parquet" if splits.keys() <= set(SPLITS) else "data/{}-00000-of-00001.parquet"
         rows, origins = dict.fromkeys(splits, 0), {}
@@ -116,8 +114,7 @@ def run(settings: Converting) -> Metrics:
 
         metrics |= {"records": reading.records(), "rows": {metric_key(name): n for name, n in rows.items()}}
         if longer.total():
-            share = round(longer["chosen_longer"] / longer.total(), 6)
-            metrics["pairs"] = dict(longer) | {"chosen_longer_share": share}
+            metrics["pairs"] = dict(longer) | {"chosen_longer_share": ratio(longer["chosen_longer"], longer.total())}
         if conversion.unused:
             metrics["unused_columns"] = conversion.unused
         details = {

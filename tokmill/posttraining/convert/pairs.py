@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -32,19 +32,18 @@ class Measurer:
         """Return the text of a record's prompt with each of its replies, the chosen one first."""
         return [self._text(row, name) for row in rows for name in ("completion", "chosen", "rejected") if name in row]
 
-    def judge(self, records: list[list[str]]) -> tuple[list[str], Counter[str]]:
-        """Return "kept" or a reason for each record's sides, and count which side is longer in the pairs kept."""
-        encoded = self.tokenizer.encode(Texts.of(side for sides in records for side in sides), specials=True).rows()
+    def judge(self, records: dict[int, list[str]]) -> tuple[dict[int, str], Counter[str]]:
+        """Return the reason for each record that must go, given its sides, and count the longer sides of the others."""
+        ids = self.tokenizer.encode(Texts.of(chain.from_iterable(records.values())), specials=True).rows()
         added = 0 if self.is_chat else self.tokenizer.reference(specials=True).num_special_tokens_to_add(False)
-        reasons, longer, ids = [], Counter[str](), iter(encoded)
-        for sides in records:
+        reasons, longer = {}, Counter[str]()
+        for at, sides in records.items():
             first, *others = islice(ids, len(sides))
             if others and np.array_equal(first, others[0]):
-                reasons.append("same_tokens")
+                reasons[at] = "same_tokens"
             elif self.max_length is not None and max(map(len, [first, *others])) + added > self.max_length:
-                reasons.append("too_long")
+                reasons[at] = "too_long"
             else:
-                reasons.append("kept")
                 longer.update(_LONGER[int(np.sign(len(first) - len(other)))] for other in others)
         return reasons, longer
 

@@ -43,22 +43,15 @@ def mapped_table(conversion: Conversion, measurer: "Measurer | None", named: dic
     def mapped(row: Row) -> tuple[str, list[Row], list[str]]:
         new = conversion(row, classes)
         kept = list(filter(is_usable, new))
-        return "empty" if new else "undesirable", kept, measurer.sides(kept) if measurer else []
+        return "kept" if kept else "empty" if new else "undesirable", kept, measurer.sides(kept) if measurer else []
 
-    records = []
-    for index, (reason, kept, sides) in batch.parse(mapped):
-        if kept:
-            records.append((index, kept, sides))
-        else:
-            batch.count(reason)
-    reasons = ["kept"] * len(records)
+    records = dict(batch.parse(mapped))
+    reasons = {at: reason for at, (reason, _, _) in records.items()}
     if measurer:
-        reasons, longer = measurer.judge([sides for _, _, sides in records])
-    for reason, count in Counter(reasons).items():
-        batch.count(reason, count)
-    rows = [
-        (at, row) for (at, kept, _), reason in zip(records, reasons, strict=True) if reason == "kept" for row in kept
-    ]
+        unfit, longer = measurer.judge({at: sides for at, (_, _, sides) in records.items() if sides})
+        reasons |= unfit
+    batch.tally.counts.update(reasons.values())
+    rows = [(at, row) for at, (_, kept, _) in records.items() if reasons[at] == "kept" for row in kept]
     indexes = [at for at, _ in rows]
     return Mapped(_table(conversion, [row for _, row in rows], batch), longer, batch.lines[indexes], keys[indexes])
 
@@ -78,9 +71,8 @@ def _table(conversion: Conversion, rows: list[Row], batch: Batch) -> Any:
 
 def _column(values: list[Any], kind: Type) -> Any:
     if kind == "rich_turns":  # such turns differ in their keys, and `datasets` decodes Arrow's JSON type
-        return pa.array([list(map(as_json, turns)) for turns in values], pa.list_(pa.string())).cast(
-            pa.list_(pa.json_())
-        )
+        texts = [list(map(as_json, turns)) for turns in values]
+        return pa.array(texts, pa.list_(pa.string())).cast(pa.list_(pa.json_()))
     return pa.array(values, pa.string()).cast(pa.json_()) if kind == "json" else pa.array(values, _arrow_type(kind))
 
 

@@ -24,20 +24,12 @@ def examine_sample(settings: Settings, measure: Measure | None) -> Findings:
     shapes = Shapes(settings.map, whole=Profile(columns={feature.name: Counter() for feature in page.features}))
     shapes.add(Shapes.of(rows, classes, settings.map))
     check_columns(shapes.profile, settings.map)
-    surveyor = Surveyor(shapes)
-    return Findings(
-        shapes=shapes,
-        surveyor=surveyor,
-        survey=surveyor.survey(rows, [f"row {index}" for index in range(len(rows))], classes),
-        example=rows[0],
-        total=page.num_rows_total,
-        duplicates=len(rows) - len(set(surveyor.hashes(rows))),
-        records={"read": len(rows), "kept": len(rows)},
-        lengths=measure(shapes, rows) if measure else {},
-        config=config,
-        partial=page.partial,
-        types={feature.name: _type_name(feature.type) for feature in page.features},
-    )
+    surveyor = Surveyor(shapes, measure)
+    survey = surveyor.survey(rows, [f"row {index}" for index in range(len(rows))], classes)
+    survey.checks["duplicates"] = len(rows) - len(set(surveyor.hashes(rows)))
+    records = {"read": len(rows), "kept": len(rows)}
+    types = {feature.name: _type_name(feature.type) for feature in page.features}
+    return Findings(surveyor, survey, records, page.num_rows_total, config, page.partial, types)
 
 
 def _type_name(declared: Any) -> str:
@@ -50,8 +42,6 @@ def _type_name(declared: Any) -> str:
         return f"{{{', '.join(f'{name}: {_type_name(inner)}' for name, inner in declared.items())}}}"
     if "feature" in declared:
         return f"list of {_type_name(declared['feature'])}"
-    return (
-        f"ClassLabel of {len(declared.get('names') or ())}"
-        if kind == "ClassLabel"
-        else str(declared.get("dtype", kind))
-    )
+    if kind == "ClassLabel":
+        return f"ClassLabel of {len(declared.get('names') or ())}"
+    return str(declared.get("dtype", kind))

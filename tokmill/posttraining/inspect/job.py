@@ -7,11 +7,21 @@ from tokmill.core.base.job import Job, Metrics, Stage, records_line
 from tokmill.posttraining.inspect.hub import examine_sample
 from tokmill.posttraining.inspect.report import figures, report_of, report_text, verdict_word
 from tokmill.posttraining.inspect.settings import Settings, StageSettings
-from tokmill.posttraining.inspect.survey import Findings
 
 
 def run(settings: Settings) -> Metrics:
-    return report_of(settings, _examine(settings))
+    """Return the report on a Hub dataset or a local one. Only a local one imports Arrow and NumPy."""
+    measure = None
+    if settings.tokenizer is not None:
+        from tokmill.posttraining.inspect.lengths import measurer
+
+        measure = measurer(settings.tokenizer)
+    if settings.is_on_hub:
+        return report_of(settings, examine_sample(settings, measure))
+
+    from tokmill.posttraining.inspect.local import examine_whole, open_split
+
+    return report_of(settings, examine_whole(settings, open_split(settings), measure))
 
 
 def run_stage(settings: StageSettings) -> Metrics:
@@ -28,28 +38,9 @@ def run_stage(settings: StageSettings) -> Metrics:
         return folder.finish(figures(report), reading)
 
 
-def summary(metrics: Metrics) -> str:
-    return report_text(metrics)
-
-
 def stage_summary(metrics: Metrics) -> str:
     verdicts = (f"{method}: {verdict_word(each)}" for method, each in metrics["compatibility"].items())
     return f"{records_line(metrics['records'])}\n{'; '.join(verdicts)}"
-
-
-def _examine(settings: Settings) -> Findings:
-    """Return the findings on a Hub dataset or a local one. Only a local one imports Arrow and NumPy."""
-    measure = None
-    if settings.tokenizer is not None:
-        from tokmill.posttraining.inspect.lengths import measurer
-
-        measure = measurer(settings.tokenizer)
-    if settings.is_on_hub:
-        return examine_sample(settings, measure)
-
-    from tokmill.posttraining.inspect.local import examine_whole, open_split
-
-    return examine_whole(settings, open_split(settings), measure)
 
 
 def headline(metrics: Metrics) -> Metrics:
@@ -60,7 +51,7 @@ JOB = Job(
     about=__doc__,
     settings=Settings,
     run=run,
-    summary=summary,
+    summary=report_text,
     stage=Stage(StageSettings, run_stage, stage_summary),
     headline=headline,
 )

@@ -21,7 +21,7 @@ _ONLY_A_PART = (
 
 
 def report_of(settings: Inspection, findings: Findings) -> Metrics:
-    profile, checks = findings.shapes.profile, findings.survey.checks
+    profile, survey = findings.surveyor.shapes.profile, findings.survey
     compatibility = {method: _verdict(method, findings, settings) for method in METHODS}
     ready = [method for method, verdict in compatibility.items() if verdict["ready"]]
     mapped = [method for method, verdict in compatibility.items() if verdict["can_map"] and not verdict["ready"]]
@@ -35,17 +35,15 @@ def report_of(settings: Inspection, findings: Findings) -> Metrics:
         "records": findings.records,
         "columns": list(profile.columns),
         "features": {name: seen or "null" for name, seen in seen_types.items()} | findings.types,
-        "example": {name: _preview(value, settings.preview) for name, value in findings.example.items()},
+        "example": {name: _preview(value, settings.preview) for name, value in survey.examples[0].items()},
         "checks": {
             "null": {name: profile.nulls(name) for name in profile.columns if profile.nulls(name)},
             "empty": {name: counts["blank"] for name, counts in profile.columns.items() if counts["blank"]},
-            "chosen_equals_rejected": checks["chosen_equals_rejected"],
-            "broken_role_order": checks["broken_role_order"],
-            "duplicates": findings.duplicates,
+            **{name: survey.checks[name] for name in ("chosen_equals_rejected", "broken_role_order", "duplicates")},
         },
         "lengths": {
             name: {"p50": quantile(counts, 0.5), "p95": quantile(counts, 0.95), "max": max(counts)}
-            for name, counts in findings.lengths.items()
+            for name, counts in survey.lengths.items()
             if counts
         },
         "compatibility": compatibility,
@@ -68,14 +66,15 @@ def figures(report: Metrics) -> Metrics:
 
 def _verdict(method: str, findings: Findings, settings: Inspection) -> Metrics:
     conversion = findings.surveyor.conversions[method]
-    verdict, kept = judge(conversion, findings.survey), findings.survey.outcomes[method]["kept"]
-    needs_mapping = bool(kept) and not verdict.ready
+    ready, reason, warnings = judge(conversion, findings.survey)
+    kept = findings.survey.outcomes[method]["kept"]
+    needs_mapping = bool(kept) and not ready
     return {
-        "ready": verdict.ready,
+        "ready": ready,
         "can_map": bool(kept),
-        "reason": verdict.reason,
-        "warnings": [*verdict.warnings, *[_ONLY_A_PART] * (needs_mapping and findings.partial)],
-        "usable_rows": kept or findings.shapes.profile.rows * verdict.ready,
+        "reason": reason,
+        "warnings": warnings + [_ONLY_A_PART] * (needs_mapping and findings.partial),
+        "usable_rows": kept or conversion.shapes.profile.rows * ready,
         "mapping": conversion.sources if kept else None,
         "code": _snippet(method.lower(), settings, findings.config) if needs_mapping and not findings.partial else None,
     }

@@ -35,23 +35,29 @@ class Survey:
     outcomes: dict[str, Counter[str]] = field(default_factory=lambda: {method: Counter() for method in METHODS})
     first_faults: dict[str, str] = field(default_factory=dict)  # by method: where, and what
     checks: Counter[str] = field(default_factory=Counter)
+    lengths: Lengths = field(default_factory=dict)
+    examples: list[Row] = field(default_factory=list)  # the first row
 
     def add(self, other: "Survey") -> None:
         for method, counts in other.outcomes.items():
             self.outcomes[method].update(counts)
         self.first_faults = other.first_faults | self.first_faults
         self.checks.update(other.checks)
+        self.examples = self.examples or other.examples
+        for name, lengths in other.lengths.items():
+            self.lengths.setdefault(name, Counter()).update(lengths)
 
 
 class Surveyor:
-    def __init__(self, shapes: Shapes) -> None:
+    def __init__(self, shapes: Shapes, measure: Measure | None) -> None:
+        self.shapes, self._measure = shapes, measure
         self.conversions = {method: Conversion(method, shapes) for method in METHODS}
         self._possible = {method: each for method, each in self.conversions.items() if each.groups}
         playing = {name for each in self._possible.values() for name in (*each.shape.columns.values(), *each.labels)}
         self._telling = sorted(playing or shapes.profile.columns)
 
     def survey(self, rows: list[Row], places: list[str], classes: Classes) -> Survey:
-        survey = Survey()
+        survey = Survey(lengths=self._measure(self.shapes, rows) if self._measure else {}, examples=rows[:1])
         for row, place in zip(rows, places, strict=True):
             mapped = {method: _tried(each, row, classes, place, survey) for method, each in self._possible.items()}
             fullest = next(filter(None, map(mapped.get, ("DPO", "SFT", "GRPO"))), [{}])[0]
@@ -67,19 +73,15 @@ class Surveyor:
         return [xxhash.xxh3_64_intdigest(each.encode()) for each in told]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Findings:
     """All that the report is made of, for a local dataset or one on the Hub."""
 
-    shapes: Shapes
     surveyor: Surveyor
     survey: Survey
-    example: Row
-    total: int
-    duplicates: int
     records: dict[str, int]
-    lengths: Lengths
-    config: str = "default"
+    total: int
+    config: str
     partial: bool = False
     types: dict[str, str] = field(default_factory=dict)  # where the dataset declares them
 

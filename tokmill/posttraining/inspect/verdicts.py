@@ -1,7 +1,5 @@
 """Whether a TRL trainer takes a dataset as it is, after a mapping, or not at all, and why."""
 
-from typing import NamedTuple
-
 from tokmill.corpus.schema.columns import REPLIES, TRAINED
 from tokmill.corpus.schema.plan import unknown_texts
 from tokmill.posttraining.inspect.survey import Survey
@@ -12,25 +10,19 @@ from tokmill.posttraining.trainers.mappings import is_tokenized
 _TELLING = ("prompt", "completion", "chosen", "rejected", "messages")
 
 
-class Verdict(NamedTuple):
-    ready: bool
-    reason: str
-    warnings: tuple[str, ...] = ()
-
-
-def judge(conversion: Conversion, survey: Survey) -> Verdict:
-    """Return whether the trainer takes the dataset as it is, and why or why not."""
+def judge(conversion: Conversion, survey: Survey) -> tuple[bool, str, list[str]]:
+    """Return whether the trainer takes the dataset as it is, why or why not, and the warnings."""
     method = conversion.method
     if conversion.fault:
         if method == "SFT" and is_tokenized(conversion.shape):
-            return Verdict(True, "'input_ids' holds token ids, which must be those of your model's tokenizer")
-        return Verdict(False, conversion.fault)
+            return True, "'input_ids' holds token ids, which must be those of your model's tokenizer", []
+        return False, conversion.fault, []
     outcomes = survey.outcomes[method]
     fault = survey.first_faults.get(method)
     if not outcomes["kept"]:
         empty = f"in each, {' or '.join(conversion.sources)} would be empty"
         empty += ", or the answer is labelled false" * bool(outcomes["undesirable"])
-        return Verdict(False, f"no row can be used: {fault or empty}")
+        return False, f"no row can be used: {fault or empty}", []
 
     warnings = cautions(conversion)
     if outcomes["empty"]:
@@ -42,7 +34,7 @@ def judge(conversion: Conversion, survey: Survey) -> Verdict:
         obstacle = f"the records have {len(shapes)} shapes ({'; '.join(shapes[:5])}), and TRL takes one"
     else:
         obstacle = _obstacle(conversion) or (fault and "some rows are broken") or ""
-    return Verdict(not obstacle, obstacle or _as_it_is(conversion), tuple(warnings))
+    return not obstacle, obstacle or _as_it_is(conversion), warnings
 
 
 def cautions(conversion: Conversion) -> list[str]:

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from tokmill.core.base.errors import BadRecord
@@ -27,15 +26,13 @@ _NEEDS = {
 METHODS = tuple(_NEEDS)
 
 
-@dataclass(frozen=True)
 class Mapping:
     """Turns the records of one plan into one trainer's rows."""
 
-    method: str
-    plan: Plan
-    sources: Sources
-    used: set[str]
-    check: LossCheck
+    def __init__(self, method: str, plan: Plan, sources: Sources) -> None:
+        self.method, self.plan, self.sources = method, plan, sources
+        self.used = {name for names in sources.values() for name in names}
+        self.check = LossCheck(plan.shape, {*self.used, *plan.left_out}, with_reply=method != "GRPO")
 
     def __call__(self, row: Row, classes: Classes, as_chat: bool) -> list[Row]:
         try:
@@ -77,10 +74,7 @@ def mapping_to(method: str, plan: Plan, label: str | None) -> Mapping | None:
     else:
         return None
     sources |= {target: names for target, names in plan.extras.items() if method != "GRPO" or target == "tools"}
-    used = {name for names in sources.values() for name in names}
-    return Mapping(
-        method, plan, sources, used, LossCheck(plan.shape, {*used, *plan.left_out}, with_reply=method != "GRPO")
-    )
+    return Mapping(method, plan, sources)
 
 
 def reward_column(profile: Profile, name: str) -> tuple[Callable[[Any], Any], Type]:
