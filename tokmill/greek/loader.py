@@ -45,7 +45,7 @@ class Planes(Batched):
         files = {name: (self._within / f"{name}.bin").as_posix() for name in PLANES}
         try:
             with self._opened.open((self._within / "index.parquet").as_posix()) as index:
-                self._index = pyarrow.parquet.ParquetFile(index).read(use_threads=False)
+                self._index = pyarrow.parquet.ParquetFile(index, pre_buffer=False).read(use_threads=False)
             self._offsets, self._lengths = (np.asarray(self._index[name]) for name in ("offset", "length"))
             self._planes = {name: self._opened.map(files[name]) for name in PLANES if name != "punct"}
         except (OSError, KeyError, pa.ArrowException) as error:

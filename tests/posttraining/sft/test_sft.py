@@ -2,8 +2,10 @@
 
 import csv
 import hashlib
+import io
 import json
 import pickle
+import threading
 
 import numpy as np
 import pyarrow.parquet
@@ -19,6 +21,7 @@ from tests.pretraining.sharded import FORMATS, word_tokenizer, write_texts
 from tests.support import ROOT, SENTENCES, cli, folder_bytes, multi_script, read_json, write_jsonl
 from tokmill import DataError, SettingsError
 from tokmill.core.store.manifest import sealed
+from tokmill.core.store.opened import Opened
 from tokmill.outputs import show
 from tokmill.posttraining.sft import split
 from tokmill.posttraining.sft.split import pack
@@ -353,3 +356,20 @@ def test_no_packed_record_is_predicted_from_the_one_before_it(sft, out, format):
     assert first.sum() == len(SENTENCES) and (row["input_ids"][np.roll(first, -1)] == END).all()
     assert row["labels"].tolist() == np.where(first, -100, row["input_ids"]).tolist()
     assert row["weights"].tolist() == (~first).tolist()
+
+
+def test_origins_are_read_on_the_callers_thread(tmp_path, small_tokenizer, monkeypatch):
+    """A thread of Arrow's that holds Python's bytes now and then aborts the process as it ends."""
+    threads = set()
+
+    class Watched(io.BytesIO):
+        def read(self, size=-1):
+            threads.add(threading.get_ident())
+            return super().read(size)
+
+    write_jsonl(tmp_path / "a.jsonl", [{"prompt": "Mill?", "response": "Grain."}])
+    tokmill.sft(tmp_path / "a.jsonl", tokenizer=small_tokenizer, out=tmp_path / "out")
+    data = tokmill.Supervised(tmp_path / "out")
+    monkeypatch.setattr(Opened, "open", lambda opened, name: Watched((opened.folder / name).read_bytes()))
+    assert data.origin(0)["row"] == 1 and tokmill.verify(tmp_path / "out")["ok"]
+    assert threads == {threading.get_ident()}

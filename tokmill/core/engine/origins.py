@@ -197,7 +197,7 @@ class Origins:
         coded = [np.zeros(0, np.int32)]
         for name, _ in self._listed or ():
             with self._opened.open(name) as stored:
-                parquet = pyarrow.parquet.ParquetFile(stored)
+                parquet = pyarrow.parquet.ParquetFile(stored, pre_buffer=False)
                 counted = ((other or [source])[0] for source, _, *other in _files(parquet))
                 sources = np.array([codes.setdefault(source, len(codes)) for source in counted], np.int32)
                 coded.append(sources[np.asarray(parquet.read(["file"], use_threads=False)["file"])])
@@ -217,7 +217,8 @@ class Origins:
         import pyarrow.parquet
 
         with self._opened.open(name) as stored:
-            parquet = pyarrow.parquet.ParquetFile(stored)
+            # One of Arrow's threads that still holds Python's bytes as the interpreter ends would abort the process.
+            parquet = pyarrow.parquet.ParquetFile(stored, pre_buffer=False)
             return _files(parquet), parquet.read_row_group(group, use_threads=False)
 
 

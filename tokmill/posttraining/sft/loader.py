@@ -105,7 +105,7 @@ class _Parquet:
     def __init__(self, data: Array) -> None:
         import pyarrow.parquet
 
-        file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(pyarrow.py_buffer(data)))
+        file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(pyarrow.py_buffer(data)), pre_buffer=False)
         self._group_rows = file.metadata.row_group(0).num_rows if file.num_row_groups else 1
         read = functools.partial(file.read_row_group, columns=["input_ids", "labels"], use_threads=False)
         self._group = functools.lru_cache(4)(read)

@@ -104,7 +104,7 @@ class Evaluation:
         import pyarrow.parquet as pq
 
         units, seen = [], list(self._trained_on.values()) if unseen else []
-        for batch in pq.ParquetFile(pa.BufferReader(parquet)).iter_batches(use_threads=False):
+        for batch in pq.ParquetFile(pa.BufferReader(parquet), pre_buffer=False).iter_batches(use_threads=False):
             texts = Texts.from_arrow(batch["text"])
             kept = ~_known_to(seen, texts)
             names = compress(batch[SOURCE].to_pylist(), kept)
