@@ -118,7 +118,7 @@ class _JsonLines:
     def take(self, records: list[Row], indexes: Array) -> list[Row]:
         return [records[at] for at in indexes.tolist()]
 
-    rows = list
+    rows = list  # its pieces are rows already
 
     def replace(self, records: list[Row], indexes: Array, rows: list[Row]) -> list[Row]:
         for at, row in zip(indexes.tolist(), rows, strict=True):
