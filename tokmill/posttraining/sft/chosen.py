@@ -74,16 +74,17 @@ class Chosen(NamedTuple):
     def blocks(self, name: str) -> Iterator[Ragged]:
         """Yield the examples' "ids" or their "mask" in blocks, of which there is at least one."""
         yield Ragged.from_lists([], self.input.dtype if name == "ids" else bool)
-        for _, rows, picked, chunk in self._chunks(name):
-            yield mask_after(rows["boundaries"], rows["lengths"]) if chunk[name] is None else chunk[name].take(picked)
+        boundaries, lengths = self.input.table["boundaries"], self.input.table["lengths"]
+        for _, numbers, picked, chunk in self._chunks(name):
+            yield mask_after(boundaries[numbers], lengths[numbers]) if chunk[name] is None else chunk[name].take(picked)
 
     def origins(self) -> Iterator[tuple[InputFile, Array, Texts]]:
         """Yield the examples' files, lines and record ids, in blocks."""
-        for file, rows, picked, chunk in self._chunks("record_ids"):
-            yield file, rows["lines"], chunk["record_ids"].take(picked)
+        for file, numbers, picked, chunk in self._chunks("record_ids"):
+            yield file, self.input.table["lines"][numbers], chunk["record_ids"].take(picked)
 
     def _chunks(self, name: str) -> Iterator[tuple[InputFile, Array, Array, dict[str, Any]]]:
-        """Yield each chunk that holds some of the examples, with their table and their mask, once for each epoch."""
+        """Yield each chunk that holds some of the examples, with their numbers and their mask, once for each epoch."""
         scanned = self.input
         for epoch in np.split(self.examples, np.flatnonzero(np.diff(self.examples) <= 0) + 1):
             cuts = np.searchsorted(epoch, scanned.file_starts)
@@ -96,7 +97,7 @@ class Chosen(NamedTuple):
                     if len(examples):
                         picked = np.zeros(end - start, bool)
                         picked[examples - start] = True
-                        yield part.file, scanned.table[examples], picked, chunk
+                        yield part.file, examples, picked, chunk
 
 
 def choose(scanned: Scanned, settings: Settings, reading: Reading) -> tuple[dict[str, Chosen], Selection, Metrics]:

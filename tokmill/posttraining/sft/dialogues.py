@@ -21,13 +21,14 @@ _REMEDY = (
 )
 
 
-def exchanges_of(keys: dict[int, int], pairs: Pairs, chats: dict[int, Row]) -> list[Exchange]:
-    """Return, sorted, the records that have one prompt and one reply. `keys` has their split keys by their index."""
-    said = {at: [prompt.rstrip(), reply.strip()] for at, (prompt, reply) in pairs.items() if prompt}
-    for at, fields in chats.items():
-        turns = fields.get("messages") or fields["prompt"] + fields["completion"]
-        said[at] = [turn["content"].strip() for turn in turns[:4] if turn["role"] != "system"]
-    return sorted((its[0], its[1], keys[at]) for at, its in said.items() if len(its) == 2 and all(its) and at in keys)
+def exchanges_of(pairs: Pairs, chats: dict[int, Row], encoded: set[int], keys: list[int]) -> list[Exchange]:
+    """Return, sorted, the records that have one prompt and one reply. Of the chats, only the `encoded` are sound."""
+    found = [(prompt.rstrip(), reply.strip(), keys[at]) for at, (prompt, reply) in pairs.items() if prompt]
+    for at in encoded.intersection(chats):
+        turns = chats[at].get("messages") or chats[at]["prompt"] + chats[at]["completion"]
+        if len(said := [turn["content"].strip() for turn in turns[:4] if turn["role"] != "system"]) == 2:
+            found.append((said[0], said[1], keys[at]))
+    return sorted(exchange for exchange in found if exchange[0] and exchange[1])
 
 
 def continued_dialogues(exchanges: list[Exchange]) -> list[tuple[int, int]]:

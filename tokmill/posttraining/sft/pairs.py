@@ -32,7 +32,7 @@ def encode_pairs(batch: Batch, pairs: Pairs, tokenizer: Tokenizer, settings: Set
     before = _with_bos(tokenizer.encode(prompts, specials=True), tokenizer.leading_ids)
     after = encode_after(tokenizer, prompts, responses, specials=settings.response_specials == "parse")
     openings = Texts.of(pair[0] or pair[1] for pair in filled) if 0 in prompts.lengths else prompts
-    table = new_table(batch.places[list(compress(pairs, is_filled))], openings, before.lengths - 1)
+    table = new_table(batch.places[np.fromiter(compress(pairs, is_filled), np.int64)], openings, before.lengths - 1)
     table["special_text"] = holding(responses, tokenizer.special_tokens)
     return Examples(table, Ragged.join([before, after, end], id_dtype(tokenizer.highest_id)), None)
 

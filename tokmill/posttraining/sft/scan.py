@@ -59,15 +59,16 @@ class Scanner:
             made.append(encode_chats(batch, chats, self.tokenizer, self.settings, self.templates))
         examples = merged(made, id_dtype(self.tokenizer.highest_id))
         records, lengths = np.searchsorted(batch.places, examples.table["kept"]), examples.ids.lengths
-        encoded = dict(zip(records.tolist(), keys[records].tolist(), strict=True))
-        exchanges = exchanges_of(encoded, pairs, chats) if self.finds_keys and not group else []
+        encoded = set(records.tolist())
+        exchanges = exchanges_of(pairs, chats, encoded, keys.tolist()) if self.finds_keys and not group else []
 
         fits = lengths <= self.settings.context + 1
-        kept = len(set(records[fits].tolist()))
+        too_long = zip(records[~fits].tolist(), lengths[~fits].tolist(), strict=True)
+        if not fits.all():
+            examples, records = examples.take(fits), records[fits]
+        kept = len(set(records.tolist()))
         batch.count("kept", kept)
         batch.count("too_long", len(encoded) - kept)
-        too_long = zip(records[~fits].tolist(), lengths[~fits].tolist(), strict=True)
-        examples, records = examples.take(fits), records[fits]
         return {
             "ids": examples.ids,
             "mask": examples.mask,
