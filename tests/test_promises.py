@@ -162,6 +162,13 @@ def test_batches_that_release_0_1_0_pickled_go_on(monkeypatch):
     np.testing.assert_equal(list(batches), list(tokmill.Tokens("v1-0.1.0/shard-npy", context=8).batches(2)))
 
 
+def test_the_split_keys_that_release_0_2_0_stored_keep_a_records_results_together(small_tokenizer, tmp_path):
+    tokmill.shard(FORMATS / "v1-0.2.0/map_records", tokenizer=small_tokenizer, holdout=0.5, out=tmp_path)
+    splits = (tokmill.Tokens(tmp_path, split) for split in ("train", "validation"))
+    train, held = ({(each["file"], each["row"]) for each in map(data.origin, range(len(data)))} for data in splits)
+    assert held and not train & held and len(train | held) == 10
+
+
 def test_records_that_release_0_1_0_wrote_keep_their_splits():
     stored = FORMATS / "v1-0.1.0"
     assert len(list(tokmill.read_records(stored / "map_records"))) == 8

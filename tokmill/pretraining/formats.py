@@ -39,7 +39,7 @@ class Layout:
         return f"{prefix}-{number:05d}"
 
     def header(self, dtype: np.dtype[Any], tokens: int) -> bytes:
-        """Its length does not depend on `tokens`."""
+        """Return the bytes before a file's tokens. Their number does not depend on `tokens`."""
         return b""
 
     def side_files(self, shard: Shard, dtype: np.dtype[Any], lengths: Lengths, tokenizer: str) -> dict[str, Parts]:
@@ -50,7 +50,7 @@ class Layout:
         return {f"{shard.stem}-offsets.npy": offsets()}
 
     def cuts(self, opened: Opened, shard: Shard, dtype: np.dtype[Any]) -> tuple[Array, int]:
-        """Where each document but the first starts, memory-mapped, and how many of that unit make a token."""
+        """Return where each document but the first starts, memory-mapped, and how many of that unit make a token."""
         return opened.map_npy(f"{shard.stem}-offsets.npy")[1:-1], 1
 
 

@@ -115,7 +115,7 @@ class MappedShard:
         self._cuts = np.asarray(cuts)
 
     def offsets(self, first: int, last: int) -> Array:
-        """Where documents `first` up to `last` start, then where the last of them ends."""
+        """Return where documents `first` up to `last` start, then where the last of them ends."""
         inner = self._cuts[max(first - 1, 0) : last] // self._unit
         before, after = [0] * (first == 0), [len(self.ids)] * (last > len(self._cuts))
         return np.concatenate([np.array(before, np.int64), inner, np.array(after, np.int64)])

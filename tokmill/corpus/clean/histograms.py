@@ -14,7 +14,7 @@ _SHARES = (0, 0.01, 0.05, 0.15, 0.3, 0.6, 1)  # most limits lie near 0
 
 
 def ticks(signal: str) -> tuple[float, ...]:
-    """They stand evenly along the scale. The last bin also takes all that lies beyond it."""
+    """Return the values that label a signal's scale, at even distances. The last bin also takes all beyond it."""
     if signal in ("word_length", "stop_words"):
         return _SMALL
     return _COUNTS if signal in ("chars", "words") else _SHARES
@@ -22,7 +22,7 @@ def ticks(signal: str) -> tuple[float, ...]:
 
 @functools.cache
 def edges(signal: str) -> Array:
-    """Where each bin starts, and where the last ends."""
+    """Return where each bin starts, and where the last ends."""
     marks = ticks(signal)
     places = np.arange(BINS + 1) * (len(marks) - 1) / BINS
     found = np.interp(places, range(len(marks)), marks)
@@ -37,5 +37,5 @@ def binned(signal: str, values: Array) -> Array:
 
 
 def place(signal: str, value: float) -> float:
-    """From 0 to 1."""
+    """Return where a value lies on its signal's scale, from 0 to 1."""
     return float(np.interp(value, edges(signal), np.arange(BINS + 1) / BINS))

@@ -109,7 +109,7 @@ def map_records(
             origin["keys_are_texts"] = keys_are_texts(file, first_rows(file, settings, Rows(names=wants[file].names)))
             origins[names[file]] = origin | ({"source": file.source, "split": splits[file]} if file in splits else {})
             written += int(kept.sum())
-        reading.require_kept("the function dropped every one")
+        reading.require_kept("the function dropped every one" if reading.records()["read"] else "check the input")
         metrics = {"records": reading.records(), "written": written}
         return folder.finish(metrics, reading, details={"origins": origins}, holds_records=True)
 

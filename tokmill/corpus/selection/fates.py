@@ -120,7 +120,7 @@ class Selection:
         check_draw(drawn, left, settings.holdout, settings.sources_with_a_share(self.sources))
 
     def _drop_copies(self) -> None:
-        """Of several copies, test's stays before validation's, and that before train's."""
+        """Mark the copies. Of several, test's stays before validation's, and that before train's."""
         settings, earlier = self._settings, np.zeros(0, np.uint64)
         for split in reversed(self.splits):
             is_dropping = split == "train" and settings.held_out_copies == "drop"

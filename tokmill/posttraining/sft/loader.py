@@ -66,17 +66,17 @@ class Supervised(Batched):
         }
 
     def record(self, index: int) -> tuple[Array, Array]:
-        """The ids and the mask of a kept record, counted in input order however it is packed."""
+        """Return the ids and the mask of a kept record, counted in input order however it is packed."""
         index = checked_index(index, self.record_count)
         row, start = (index, 0) if self._packed is None else (self.meta["rows"][index], self.meta["starts"][index])
         return self._stored(int(row), start, start + self.meta["lengths"][index])
 
     def origin(self, index: int) -> dict[str, Any] | None:
-        """The `source`, `file`, `row` and `id` of a record, counted as in `record`. None if the folder has none."""
+        """Return the `source`, `file`, `row` and `id` of a record, counted as in `record`, if the folder has them."""
         return self._origins.of(checked_index(index, self.record_count))
 
     def records_of(self, index: int) -> list[int]:
-        """The records in item `index`, as they lie in its row."""
+        """Return the records in item `index`, as they lie in its row."""
         row = checked_index(index, len(self))
         if self._packed is None:
             return [row]
@@ -84,7 +84,7 @@ class Supervised(Batched):
         return list(order[bounds[row] : bounds[row + 1]].tolist())
 
     def record_at(self, token: int) -> int:
-        """The record that holds a token, where tokens are counted from 0 through the items, without padding."""
+        """Return the record that holds a token, where tokens are counted from 0 through the items, without padding."""
         order = np.arange(self.record_count) if self._packed is None else self._packed[0]
         ends = np.cumsum(self.meta["lengths"][order], dtype=np.int64)
         return int(order[np.searchsorted(ends, checked_index(token, self.token_count), "right")])
@@ -116,5 +116,5 @@ class _Parquet:
 
 
 def packed_order(meta: dict[str, Array]) -> tuple[Array, Array]:
-    """The records as they lie in the rows, and where in that order each row starts, then where the last ends."""
+    """Return the records as they lie in the rows, and where in that order each row starts and the last ends."""
     return np.lexsort((meta["starts"], meta["rows"])), offsets_of(np.bincount(meta["rows"]))

@@ -47,7 +47,7 @@ class Masker:
         return ids.replace(others, their_ids), mask.replace(others, their_mask)
 
     def characters(self, rendered: Rendered, tokens: int) -> int:
-        """About how much of the text its first `tokens` tokens cover, and never less."""
+        """Return about how much of the text its first `tokens` tokens cover, and never less."""
         with self._tokenizer.naming_faults():
             text = rendered.text.replace(BREAK, "")
             offsets = self._tokenizer.reference(specials=True).encode(text, add_special_tokens=False).offsets
@@ -62,7 +62,7 @@ class Masker:
 
     @functools.cached_property
     def _unknown_id(self) -> int | None:
-        """The model's own: a config's `unk_token` is often the end token."""
+        """Return the model's own id for unknown text, as a config's `unk_token` is often the end token."""
         model = json.loads(self._tokenizer.reference(specials=True).to_str())["model"]
         id: int | None = model.get("unk_id", self._tokenizer.vocabulary.get(model.get("unk_token")))
         return id
@@ -95,7 +95,7 @@ class Masker:
 
     @functools.cached_property
     def _aliased(self) -> tuple[Any, dict[int, int]]:
-        """A tokenizer that takes special tokens' text as text, but knows each by an alias; and the aliases' real ids.
+        """Return a tokenizer that knows special tokens only by aliases, and the aliases' real ids.
 
         Encoding the pieces between tokens apart would not do: a token may strip spaces, and a first piece gain one.
         """
@@ -115,7 +115,7 @@ masker = functools.lru_cache(2)(Masker)
 
 
 def _token_sizes(tokenizer: Tokenizer) -> Array:
-    """In bytes, by id: a byte-level token is spelled with a character for each byte."""
+    """Return each id's size in bytes. A byte-level token is spelled with a character for each byte."""
     sizes = np.zeros(tokenizer.highest_id + 1, np.int64)
     sizes[list(tokenizer.vocabulary.values())] = list(map(len, tokenizer.vocabulary))
     for id, token in tokenizer.added.items():
@@ -138,7 +138,7 @@ def _in_bytes(rendered: Rendered) -> list[int]:
 def _mark_by_sizes(
     ids: Array, offsets: Array, sizes: Array, cuts: Array, cut_offsets: Array, mask: Array, totals: Array
 ) -> int:
-    """As `_overlapping`, row by row, for tokens that follow each other. `totals` gets each row's size."""
+    """Mark the tokens that overlap a span, row by row, where tokens follow each other. `totals` gets each row's size."""
     for row in range(len(totals)):
         end, cut, last = 0, cut_offsets[row], cut_offsets[row + 1]
         for at in range(offsets[row], offsets[row + 1]):
@@ -151,7 +151,7 @@ def _mark_by_sizes(
 
 
 def _overlapping(starts: Array, ends: Array, cuts: Array) -> Array:
-    """For tokens in order, whether each overlaps a span. `cuts` has each span's start and end."""
+    """Return a mask of the tokens, in order, that overlap a span. `cuts` has each span's start and end."""
     steps = np.zeros(len(starts) + 1, np.int8)
     firsts, lasts = np.searchsorted(ends, cuts[::2], "right"), np.searchsorted(starts, cuts[1::2], "left")
     some = firsts < lasts

@@ -107,7 +107,7 @@ def _short(number: float) -> str:
 
 
 def _panes(example: Example, settings: Settings, verdicts: Verdicts, texts: dict[int, str]) -> Iterator[dict[str, Any]]:
-    """The dropped record, and beside it the kept one that it copies or the benchmark's item."""
+    """Yield the dropped record, and beside it the kept one that it copies or the benchmark's item."""
     text, where = texts[example.record], verdicts.where(example.record)
     if (original := example.original) is not None:
         other = texts[original]
