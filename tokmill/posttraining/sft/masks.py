@@ -138,7 +138,7 @@ def _in_bytes(rendered: Rendered) -> list[int]:
 def _mark_by_sizes(
     ids: Array, offsets: Array, sizes: Array, cuts: Array, cut_offsets: Array, mask: Array, totals: Array
 ) -> int:
-    """Mark the tokens that overlap a span, row by row, where tokens follow each other. `totals` gets each row's size."""
+    """Mark the tokens that overlap a span, row by row, where tokens follow each other. Put row sizes in `totals`."""
     for row in range(len(totals)):
         end, cut, last = 0, cut_offsets[row], cut_offsets[row + 1]
         for at in range(offsets[row], offsets[row + 1]):
