@@ -1,4 +1,4 @@
-VERSION = "0.3.0"
+VERSION = "0.4.0"
 
 # The libraries whose versions can decide a byte of an output.
 LIBRARIES = (
