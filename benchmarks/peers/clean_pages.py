@@ -3,6 +3,7 @@
 `pages` is so many MB of the English pages. Each round after the first has its words swapped for others that are as long
 and as common: its pages get the same verdicts, and are no copies. `short` is so many documents of 600 characters, one
 in ten a near copy. `same` is so many copies of one such, and `alike` the same with a number at the end of each.
+The files are JSON lines in zstd, or Parquet in Snappy if a last argument says `parquet`.
 """
 
 import itertools
@@ -13,6 +14,8 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import zstandard
 
 corpora, out, kind, amount = Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3], int(sys.argv[4])
@@ -49,8 +52,12 @@ def texts():
 
 
 out.mkdir()
-lines = (json.dumps({"text": text}, ensure_ascii=False) + "\n" for text in texts())
+documents = texts()
 for number in itertools.count():
-    if not (part := "".join(itertools.islice(lines, 1300 if kind == "pages" else 25_000))):
+    if not (part := list(itertools.islice(documents, 1300 if kind == "pages" else 25_000))):
         break
-    (out / f"part-{number}.jsonl.zst").write_bytes(zstandard.compress(part.encode(), 1))
+    if sys.argv[5:] == ["parquet"]:
+        pq.write_table(pa.table({"text": part}), out / f"part-{number}.parquet")
+    else:
+        lines = "".join(json.dumps({"text": text}, ensure_ascii=False) + "\n" for text in part)
+        (out / f"part-{number}.jsonl.zst").write_bytes(zstandard.compress(lines.encode(), 1))
