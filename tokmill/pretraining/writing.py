@@ -145,7 +145,7 @@ class Sharder:
         if store := self._reading.store:
             key = code_key(frozenset([__name__])), recorded(self._settings), self._format.tokenizer_name, [*totals]
             work = functools.partial(_unless_unchanged, work, store, key)
-        for written in write_from(self._parts.values(), folder, work, tasks, self._settings.workers):
+        for written in write_from([*self._parts.values()], folder, work, tasks, self._settings.workers):
             for name, each in written.items():
                 totals[name].add(each)
         return totals

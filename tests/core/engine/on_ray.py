@@ -13,7 +13,7 @@ jobs, notes = json.loads(sys.argv[1]), Path(sys.argv[2])
 
 
 def watched(job):
-    def perform(work, directory, unit):
+    def perform(work, directory, units):
         import ray
 
         from tokmill.core.engine.cluster import _perform
@@ -32,10 +32,11 @@ def watched(job):
             os.kill(os.getpid(), signal.SIGKILL)
 
         (notes / f"node-{ray.get_runtime_context().get_node_id()}").touch()
-        (notes / f"unit-{job}-{type(unit[0] if isinstance(unit, tuple) else unit).__name__}").touch()
+        for unit in units:
+            (notes / f"unit-{job}-{type(unit[0] if isinstance(unit, tuple) else unit).__name__}").touch()
         is_running = True
         sys.addaudithook(note)
-        result = _perform(work, directory, unit)
+        result = _perform(work, directory, units)
         is_running = False
         die_once("done")
         return result

@@ -4,17 +4,22 @@ import contextlib
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from tokmill.core.base.errors import SettingsError
+from tokmill.core.base.errors import SettingsError, TokmillError
 from tokmill.core.base.filesystem import is_url
 from tokmill.core.base.process import core_count, most_threads
+from tokmill.core.engine.input_hashes import absolute
+from tokmill.core.read.files import InputFile
 
 Unit = TypeVar("Unit")
 Result = TypeVar("Result")
+
+_TASK_BYTES, _TASKS_PER_CORE = 2**25, 4
 
 
 def worker_count(asked: int | None = None) -> int:
@@ -42,39 +47,69 @@ class Shared(Generic[Result]):
         return Shared, (self._value, None) if self._reference is None else (None, self._reference)
 
 
+def places_of(files: Iterable[InputFile]) -> list[str]:
+    """Return what a worker must reach to read these files: their folders, and one URL to stand for all URLs."""
+    locations = [file.location for file in files]
+    return [*{os.path.dirname(each) for each in locations if not is_url(each)}, *[*filter(is_url, locations)][:1]]
+
+
 def workers_sharing(places: Iterable[str | Path]) -> int:
-    """Return the cluster's cores if all its nodes see these folders as this machine does. On threads it is 0."""
-    if os.environ.get("TOKMILL_ENGINE") != "ray":
+    """Return the cluster's cores if all its nodes see these folders and URLs as this machine does, or else 0."""
+    if not _is_on_ray():
         return 0
     from tokmill.core.engine.cluster import cores_sharing
 
-    return cores_sharing([os.path.abspath(place) for place in map(str, places) if not is_url(place)])
+    return cores_sharing(sorted({absolute(str(place)) for place in places}))
 
 
 def map_on_files(
-    work: Callable[[Unit], Result], units: Iterable[Unit], places: Iterable[str | Path], workers: int | None = None
+    work: Callable[[Unit], Result],
+    units: Iterable[Unit],
+    places: Iterable[str | Path],
+    workers: int | None = None,
+    sizes: Sequence[int] = (),
 ) -> Generator[Result, None, None]:
-    """Map work that uses these folders: on the cluster if all its nodes reach them, or else on this machine."""
-    return (ordered_map if workers_sharing(places) else thread_map)(work, units, workers)
+    """Map work that uses these folders and URLs: on the cluster if all its nodes reach them, or else here."""
+    return ordered_map(work, units, workers, sizes) if workers_sharing(places) else thread_map(work, units, workers)
 
 
 def ordered_map(
-    work: Callable[[Unit], Result], units: Iterable[Unit], workers: int | None = None
+    work: Callable[[Unit], Result], units: Iterable[Unit], workers: int | None = None, sizes: Sequence[int] = ()
 ) -> Generator[Result, None, None]:
-    """Yield `work(unit)` for each unit in order, on the engine that TOKMILL_ENGINE names. For Ray, all must pickle."""
-    engine = os.environ.get("TOKMILL_ENGINE") or "threads"
-    if engine == "ray":
-        from tokmill.core.engine.cluster import Cluster
+    """Yield `work(unit)` for each unit in order, on the engine that TOKMILL_ENGINE names. For Ray, all must pickle.
 
-        cluster = Cluster(work)
-        try:
-            yield from _in_order(cluster.submit, units, 2 * min(workers or cluster.cores, 4 * cluster.cores))
-        finally:
-            cluster.cancel()
-    elif engine == "threads":
+    Given the `sizes` of the units' files, small ones share a Ray task, as each task costs the driver about 1.5 ms.
+    """
+    if not _is_on_ray():
         yield from thread_map(work, units, workers)
-    else:
+        return
+    from tokmill.core.engine.cluster import Cluster
+
+    with contextlib.closing(Cluster(work)) as cluster:
+        tasks = _tasks(units, sizes, min(_TASK_BYTES, sum(sizes) // (_TASKS_PER_CORE * cluster.cores)))
+        for results in _in_order(cluster.submit, tasks, 2 * min(workers or cluster.cores, 4 * cluster.cores)):
+            for result in results:
+                if isinstance(result, TokmillError | OSError):
+                    raise result
+                yield result
+
+
+def _tasks(units: Iterable[Unit], sizes: Sequence[int], enough: int) -> Iterator[list[Unit]]:
+    """Yield runs of units, each until it has `enough` bytes. A unit with no size ends its run."""
+    run, held = [], 0
+    for unit, size in zip(units, chain(sizes, repeat(enough)), strict=False):
+        run.append(unit)
+        if (held := held + size) >= enough:
+            yield run
+            run, held = [], 0
+    if run:
+        yield run
+
+
+def _is_on_ray() -> bool:
+    if (engine := os.environ.get("TOKMILL_ENGINE") or "threads") not in ("threads", "ray"):
         raise SettingsError(f"TOKMILL_ENGINE must be threads or ray, not {engine!r}")
+    return engine == "ray"
 
 
 def thread_map(

@@ -12,7 +12,6 @@ import contextlib
 import dataclasses
 import functools
 import itertools
-import os
 import secrets
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -26,7 +25,15 @@ from tokmill.core.base.errors import DataError
 from tokmill.core.engine.code_key import code_key, modules_held_by
 from tokmill.core.engine.extraction import Extraction
 from tokmill.core.engine.input_hashes import Stamp, check_unchanged, hash_of, stamped
-from tokmill.core.engine.ordered import Shared, map_on_files, ordered_map, progress, thread_map, workers_sharing
+from tokmill.core.engine.ordered import (
+    Shared,
+    map_on_files,
+    ordered_map,
+    places_of,
+    progress,
+    thread_map,
+    workers_sharing,
+)
 from tokmill.core.engine.part_store import PART, Chunk, NewPart, PartReader, PartStore, name_of
 from tokmill.core.engine.reading import Done, Reading, Result, Wanted, Work, want_of
 from tokmill.core.read.batch import Batch, Tally
@@ -118,11 +125,12 @@ def store_for(reading: Reading, scratch: Path) -> PartStore:
 
 
 def write_from(
-    parts: Iterable[Part], folder: Folder, work: Work[Result], tasks: Iterable[tuple[Any, ...]], workers: int | None
+    parts: Sequence[Part], folder: Folder, work: Work[Result], tasks: Iterable[tuple[Any, ...]], workers: int | None
 ) -> Iterator[Result]:
-    """Yield `work(files, *task)` for each task, from any worker that reaches the parts. Its files join the folder."""
-    places = {str(folder.scratch), *(place for part in parts for place in (part.place, _folder_of(part.file)))}
-    for result, hashes in map_on_files(functools.partial(_sealing, work, folder.for_worker()), tasks, places, workers):
+    """Yield `work(files, *task)` for each part's task, from any worker that reaches it. Its files join `folder`."""
+    places = [str(folder.scratch), *{part.place for part in parts}, *places_of(part.file for part in parts)]
+    sealing = functools.partial(_sealing, work, folder.for_worker())
+    for result, hashes in map_on_files(sealing, tasks, places, workers, [part.file.size for part in parts]):
         folder.adopt(hashes)
         yield result
 
@@ -130,10 +138,6 @@ def write_from(
 def _sealing(work: Work[Result], base: Files, task: tuple[Any, ...]) -> tuple[Result, dict[str, str]]:
     files = base.for_worker()
     return work(files, *task), files.sealed()
-
-
-def _folder_of(file: InputFile) -> str:
-    return os.path.dirname(file.location) or "."
 
 
 def _parts(
@@ -162,15 +166,16 @@ def look_up(
     """Return each file's part, with its tally if it is stored. A cluster that reaches the store `may_make` others."""
     shared = Shared(scanner := _Scanner(step, reading.settings, reading.unit_size, store))
     store.prepare()
-    cores = workers_sharing([store.location, *set(map(_folder_of, files))])
+    cores = workers_sharing([store.location, *places_of(files)])
     on_cluster = may_make and 0 < min(cores, _DRIVER_FEEDS) <= len(files)
     if store.most_bytes is None and not on_cluster:  # nothing to look up, so nothing need wait for a hash
         return [(Part(file, None, name_of(PART, secrets.token_hex(16)), store, shared), None) for file in files]
     results = []
     modules = modules_held_by((scanner.step.work, scanner.step.want))
     find = functools.partial(scanner.look_up, modules=modules, code=code_key(modules), make=on_cluster)
-    found = (ordered_map if on_cluster else thread_map)(find, files, reading.settings.workers)
-    with contextlib.closing(found), progress(label, sum(file.size for file in files)) as advance:
+    workers, sizes = reading.settings.workers, [file.size for file in files]
+    found = ordered_map(find, files, workers, sizes) if on_cluster else thread_map(find, files, workers)
+    with contextlib.closing(found), progress(label, sum(sizes)) as advance:
         for file, (stamp, sha256, name, account, was_stored) in zip(files, found, strict=True):
             reading.note_part(file, stamp, sha256, name, was_stored=was_stored)
             if file.has_html:

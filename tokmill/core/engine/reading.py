@@ -17,7 +17,7 @@ from tokmill.core.base.job import records_line
 from tokmill.core.base.settings import Size
 from tokmill.core.engine.extraction import Extraction
 from tokmill.core.engine.input_hashes import Stamp, absolute, check_unchanged, hash_of, stamped
-from tokmill.core.engine.ordered import ordered_map, progress, thread_map
+from tokmill.core.engine.ordered import map_on_files, places_of, progress, thread_map
 from tokmill.core.engine.origins import claimed_lineages, is_intact
 from tokmill.core.engine.part_store import USE, PartStore, name_of
 from tokmill.core.engine.processes import Processes
@@ -131,7 +131,8 @@ class Reading:
                     ends.append((started, unit.position))
                     yield unit, its_want, extra
 
-        results = ordered_map(functools.partial(_run, work, processes), tasks(), self.settings.workers)
+        opened = places_of(file for file in files if file.format == "parquet" or file.lineage)  # by the workers
+        results = map_on_files(functools.partial(_run, work, processes), tasks(), opened, self.settings.workers)
         current = position = 0
         bar = progress(label, sum(file.size for file in files))
         with contextlib.closing(processes), contextlib.closing(extraction), contextlib.closing(results), bar as advance:

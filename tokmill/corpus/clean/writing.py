@@ -166,7 +166,7 @@ def write_outputs(
         return names[file], part, shape, editor, verdicts.cuts.get(file), plan
 
     work, texts, origins, written = functools.partial(_write, settings), {}, {}, []
-    results = write_from(ledger.parts, folder, work, map(task, files), settings.workers)
+    results = write_from([ledger.parts[file] for file in files], folder, work, map(task, files), settings.workers)
     for file, (rows, types) in zip(files, results, strict=True):
         raw, span, read = verdicts.files[file], ledger.span(file), ledger.parts[file].file
         texts.update({span.start + at: scanner.shapes[read].shown(row, read) for at, row in rows.items()})
