@@ -14,7 +14,7 @@ from tokmill.core.engine.reading import Reading
 from tokmill.tokenizer.compare import job as compare
 from tokmill.tokenizer.compare.evaluation import Evaluation
 from tokmill.tokenizer.compare.meter import Meter
-from tokmill.tokenizer.compare.word_spans import word_spans, words_and_chars
+from tokmill.tokenizer.compare.word_spans import word_spans
 
 SAMPLES = ROOT / "data/samples/text"
 BERT = "google-bert/bert-base-cased"
@@ -94,16 +94,12 @@ def test_a_source_for_each_row_takes_linear_memory_and_is_warned_of(tmp_path, sm
 @pytest.mark.parametrize("text", ["the mill turns grain, " * 1500, f"the mill's {THAI} turns\n" * 400, "猫好" * 5000])
 def test_a_long_text_in_pieces_has_the_figures_of_the_whole(text, monkeypatch):
     meter, texts = Meter(load_tokenizer(BERT), True), Texts.of(["a", text.strip(), "b c"])
-    words = word_spans(texts, int(words_and_chars(texts)[0].sum()))
-    whole = meter.measure(texts, words)
+    words, _ = word_spans(texts)
+    whole, _ = meter.measure(texts, words)
     monkeypatch.setattr("tokmill.core.encode.slow.PIECE_BYTES", 2**13)
     monkeypatch.setattr("tokmill.tokenizer.compare.meter._TRACED_BYTES", 2**13)
-    cut = meter.measure(texts, words)
-    assert len(meter.tokenizer.cutter.cut(texts)[0]) > 3 and cut.counts.tolist() == whole.counts.tolist()
-    assert (cut.totals.continued_words, cut.totals.round_trips) == (
-        whole.totals.continued_words,
-        whole.totals.round_trips,
-    )
+    cut, _ = meter.measure(texts, words)
+    assert len(meter.tokenizer.cutter.cut(texts)[0]) > 3 and cut.tolist() == whole.tolist()
 
 
 def test_the_report_shows_the_commonest_superwords_where_there_are_any(tmp_path, small_tokenizer):

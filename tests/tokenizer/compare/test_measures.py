@@ -12,7 +12,7 @@ from tests.support import multi_script
 from tokmill.core.base.ragged import Texts
 from tokmill.tokenizer.compare.bootstrap import Rows, ratio_interval, resampled_sums
 from tokmill.tokenizer.compare.evaluation import gini, renyi_efficiency
-from tokmill.tokenizer.compare.word_spans import word_spans, words_and_chars
+from tokmill.tokenizer.compare.word_spans import word_spans
 
 # A row a document: tokens of A, tokens of B, words.
 FOUR = np.array([[12, 10, 8], [30, 27, 20], [9, 9, 6], [22, 18, 16]])
@@ -86,8 +86,6 @@ def test_many_documents_take_bounded_rows_and_keep_their_interval():
 @given(st.lists(multi_script | st.text("a\u200b\u00a0\x1c\x1f\u3000\u3001\u2028", max_size=8), max_size=5))
 def test_words_are_those_of_str_split(strings):
     texts = Texts.of(strings)
-    words, chars = words_and_chars(texts)
-    assert (words.tolist(), chars.tolist()) == ([len(text.split()) for text in strings], list(map(len, strings)))
-    spans = word_spans(texts, int(words.sum()))
-    found = [texts.values[start:end].tobytes().decode() for start, end in zip(spans.starts, spans.ends, strict=True)]
-    assert found == [word for text in strings for word in text.split()]
+    spans, chars = word_spans(texts)
+    found = [[texts.values[start:end].tobytes().decode() for start, end in row] for row in spans.rows()]
+    assert (found, chars.tolist()) == ([text.split() for text in strings], list(map(len, strings)))

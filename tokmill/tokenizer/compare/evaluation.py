@@ -28,8 +28,8 @@ from tokmill.core.read.template import TextTemplate, text_by_source
 from tokmill.corpus.records.keys import rows_by_source, source_rows
 from tokmill.corpus.selection.copies import Seen, seen_by
 from tokmill.tokenizer.compare.bootstrap import Rows, ratio_interval, resampled_sums
-from tokmill.tokenizer.compare.meter import Meter, Totals
-from tokmill.tokenizer.compare.word_spans import word_spans, words_and_chars
+from tokmill.tokenizer.compare.meter import COUNTS, Meter
+from tokmill.tokenizer.compare.word_spans import word_spans
 from tokmill.tokenizer.report.figures import FEWER
 
 SOURCE = "source"
@@ -48,7 +48,7 @@ _FIRST_SENTENCE = re.compile(r".{50,}?(?:[.!?؟।](?=\s)|。)|.{50,}(?=\s)", re
 @dataclass(frozen=True)
 class _Source:
     sizes: Array  # as in _SIZES
-    counts: Array  # a row a tokenizer, as in `Measured.counts`
+    counts: Array  # a row a tokenizer, as in COUNTS
     samples: list[_Candidate]
 
     def __add__(self, other: "_Source") -> "_Source":
@@ -67,7 +67,7 @@ class _Part:
     words: Array
     rows_of: Mapping[str, Array]  # each source's documents
     hashes: Array
-    totals: list[Totals]
+    uses: Sequence[Array]  # by tokenizer, of each id
 
 
 class Evaluation:
@@ -92,7 +92,7 @@ class Evaluation:
         self._rows: dict[str, Rows] | None = defaultdict(lambda: Rows(len(tokenizers) + 1)) if by_source else None
         self._resampled: dict[str | None, Array] = {}
         self._lengths_by_power = np.zeros((len(tokenizers), 64), np.int64)
-        self._totals = [Totals(np.zeros(tokenizer.highest_id + 1, np.int64)) for tokenizer in tokenizers.values()]
+        self._uses = [np.zeros(tokenizer.highest_id + 1, np.int64) for tokenizer in tokenizers.values()]
         known = {at: seen_by(meter.tokenizer) for at, meter in enumerate(self._meters)}
         self._trained_on = {at: seen for at, seen in known.items() if seen is not None}
         self._seen = dict.fromkeys(self._trained_on, 0)
@@ -153,7 +153,7 @@ class Evaluation:
 
     def metrics(self, baseline: str | None = None) -> Metrics:
         """Return the figures so far, with ratios to the tokenizer that `baseline` names."""
-        nothing = _Source(np.zeros(len(_SIZES), np.int64), np.zeros((len(self._names), 3), np.int64), [])
+        nothing = _Source(np.zeros(len(_SIZES), np.int64), np.zeros((len(self._names), len(COUNTS)), np.int64), [])
         whole = sum(self._sources.values(), nothing)
         base = None if baseline is None else self._names.index(baseline)
         intervals = [{}] * len(self._names) if base is None else self._intervals(base)
@@ -190,7 +190,7 @@ class Evaluation:
 
     def superwords(self) -> dict[str, list[tuple[bytes, int]]]:
         """Return each tokenizer's tokens that span several words, commonest first, with their counts."""
-        found = (meter.superwords(totals.uses) for meter, totals in zip(self._meters, self._totals, strict=True))
+        found = map(Meter.superwords, self._meters, self._uses)
         return {name: tokens for name, tokens in zip(self._names, found, strict=True) if tokens}
 
     def histogram(self, name: str) -> list[tuple[int, int]]:
@@ -203,7 +203,7 @@ class Evaluation:
         self._tokens.add(part.tokens)
         for counts, lengths in zip(self._lengths_by_power, part.tokens.T, strict=True):
             counts += np.bincount(np.frexp(lengths)[1], minlength=len(counts))
-        self._totals = [earlier + later for earlier, later in zip(self._totals, part.totals, strict=True)]
+        self._uses = list(map(np.add, self._uses, part.uses))
         for at, seen in self._trained_on.items():
             self._seen[at] += int(np.count_nonzero(seen.holds(part.hashes)))
 
@@ -216,7 +216,7 @@ class Evaluation:
                 self._rows[metric_key(name)].add(np.column_stack([part.tokens[rows], part.words[rows]]))
 
     def _lengths(self, source: _Source, at: int, base: int | None) -> Metrics:
-        (_, words, chars, size), (tokens, unknown, lost) = source.sizes.tolist(), source.counts[at].tolist()
+        (_, words, chars, size), (tokens, unknown, lost, _, _) = source.sizes.tolist(), source.counts[at].tolist()
         losses = {"unknown_share": ratio(unknown, tokens), "lost_bytes": lost, "lost_share": ratio(lost, size)}
         return {
             "tokens": tokens,
@@ -228,18 +228,19 @@ class Evaluation:
         }
 
     def _detail(self, whole: _Source, at: int) -> Metrics:
-        totals, meter, (documents, words, _, _) = self._totals[at], self._meters[at], whole.sizes.tolist()
+        uses, meter = self._uses[at], self._meters[at]
         if meter.spelling is None:
             return {}
+        (documents, words, *_), (tokens, *_, continued, round_trips) = whole.sizes.tolist(), whole.counts[at].tolist()
         seen = self._seen.get(at)
         is_partial = seen is not None and seen < documents and not self._trained_on[at].complete
         return {
-            "continued_words": ratio(totals.continued_words, words),
-            "renyi_efficiency": rounded(renyi_efficiency(totals.uses, meter.tokenizer.vocab_size)),
+            "continued_words": ratio(continued, words),
+            "renyi_efficiency": rounded(renyi_efficiency(uses, meter.tokenizer.vocab_size)),
             # Six decimals would leave a short text's share of a large vocabulary with two digits.
-            "vocab_used": round(int(np.count_nonzero(totals.uses)) / max(meter.tokenizer.vocab_size, 1), 9),
-            "split_characters": ratio(int(totals.uses[meter.spelling.partial].sum()), int(whole.tokens[at])),
-            "round_trip": ratio(totals.round_trips, documents),
+            "vocab_used": round(int(np.count_nonzero(uses)) / max(meter.tokenizer.vocab_size, 1), 9),
+            "split_characters": ratio(int(uses[meter.spelling.partial].sum()), tokens),
+            "round_trip": ratio(round_trips, documents),
             **({"seen_documents": None, "seen_documents_at_least": seen} if is_partial else {"seen_documents": seen}),
         }
 
@@ -268,15 +269,15 @@ def _measure_batch(
 
 
 def _measure(meters: Sequence[Meter], texts: Texts, rows_of: Mapping[str, Array]) -> _Part:
-    (words, chars), hashes = words_and_chars(texts), texts.hashes()
-    spans = word_spans(texts, int(words.sum())) if any(meter.spelling for meter in meters) else None
-    measured = [meter.measure(texts, spans) for meter in meters]
-    sizes = np.column_stack([np.ones_like(words), words, chars, texts.lengths])
-    counts, sources = np.stack([m.counts for m in measured], axis=1), {}
-    for name, rows in rows_of.items():
-        samples = _candidates(texts, hashes, rows)
-        sources[name] = _Source(sizes[rows].sum(0), counts[rows].sum(0), samples)
-    return _Part(sources, counts[:, :, 0], words, rows_of, hashes, [m.totals for m in measured])
+    (spans, chars), hashes = word_spans(texts), texts.hashes()
+    each, uses = zip(*(meter.measure(texts, spans) for meter in meters), strict=True)
+    sizes = np.column_stack([np.ones_like(chars), spans.lengths, chars, texts.lengths])
+    counts = np.stack(each, axis=1)
+    sources = {
+        name: _Source(sizes[rows].sum(0), counts[rows].sum(0), _candidates(texts, hashes, rows))
+        for name, rows in rows_of.items()
+    }
+    return _Part(sources, counts[:, :, 0], spans.lengths, rows_of, hashes, uses)
 
 
 def _candidates(texts: Texts, hashes: Array, rows: Array) -> list[_Candidate]:

@@ -2,9 +2,8 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import chain, pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from tokmill.core.encode.ranks import Ranked
 from tokmill.core.encode.spelling import bytes_of, spelling_of
 from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.core.text.byte_alphabet import token_bytes
-from tokmill.tokenizer.compare.word_spans import Spans, continued_words, token_spans, word_spans, words_and_chars
+from tokmill.tokenizer.compare.word_spans import continued_words, token_spans, word_spans
 
 _TRACED_BYTES = 2**18  # with offsets, `tokenizers` holds some hundred times the text that it is given
 _CONTEXT = 8  # tokens that are decoded before a piece of a text, as a decoder treats the first apart
@@ -23,31 +22,8 @@ _SPACES = np.array([byte in b" \t\n\r" for byte in range(256)])
 # Of tokenizer.json at the pinned commit: this knows GPT-2 under any name, and in any folder.
 _GPT2_SHA256 = "8414cab924d8b9b33013f0d221c5862f365ee9be39c5c2bfae8a5a9e970478a6"
 
-
-@dataclass(frozen=True)
-class Totals:
-    """The figures that add up over batches. Without detail, only the uses are counted."""
-
-    uses: Array  # of each id
-    continued_words: int = 0
-    round_trips: int = 0
-
-    def __add__(self, other: "Totals") -> "Totals":
-        continued = self.continued_words + other.continued_words
-        return Totals(self.uses + other.uses, continued, self.round_trips + other.round_trips)
-
-
-@dataclass(frozen=True)
-class Measured:
-    counts: Array  # a row a text: its tokens, the unknown ones among them, and its lost bytes
-    totals: Totals
-
-
-class _Traced(NamedTuple):
-    ids: Ragged
-    lost: Array  # bytes, of each text
-    continued_words: int
-    round_trips: int
+# What is counted of each text. Without detail, all but the first are 0.
+COUNTS = ("tokens", "unknown tokens", "lost bytes", "continued words", "round trips")
 
 
 class Meter:
@@ -59,18 +35,17 @@ class Meter:
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (self.tokenizer, self.spelling is not None)
 
-    def measure(self, texts: Texts, words: Spans | None) -> Measured:
-        """Encode the texts and return their figures. Detail needs `words`, the spans of their words."""
-        counts = np.zeros((len(texts), 3), np.int64)
-        if self.spelling is None or words is None:
-            traced = _Traced(self.encode(texts), counts[:, 2], 0, 0)
+    def measure(self, texts: Texts, words: Ragged) -> tuple[Array, Array]:
+        """Encode the texts, given their words' spans. Return a row of `COUNTS` for each, and each id's uses."""
+        counts = np.zeros((len(texts), len(COUNTS)), np.int64)
+        if self.spelling is None:
+            ids = self.encode(texts)
         else:
-            traced = self._spell(texts, words) if self.spelling.literal else self._trace(texts, words)
+            ids, counts[:, 2:] = self._spell(texts, words) if self.spelling.literal else self._trace(texts, words)
             if self.spelling.unknown_id is not None:
-                counts[:, 1] = _count(traced.ids.values == self.spelling.unknown_id, traced.ids.offsets)
-        counts[:, 0], counts[:, 2] = traced.ids.lengths, traced.lost
-        uses = np.bincount(traced.ids.values, minlength=self.tokenizer.highest_id + 1)
-        return Measured(counts, Totals(uses, traced.continued_words, traced.round_trips))
+                counts[:, 1] = _count(ids.values == self.spelling.unknown_id, ids.offsets)
+        counts[:, 0] = ids.lengths
+        return counts, np.bincount(ids.values, minlength=self.tokenizer.highest_id + 1)
 
     def tokens(self, texts: Texts) -> list[list[bytes]]:
         spelled = bytes_of(self.tokenizer)
@@ -85,48 +60,45 @@ class Meter:
                 found.append((token, int(uses[id])))
         return found
 
-    def _spell(self, texts: Texts, words: Spans) -> _Traced:
-        """Return the detail from the ids alone, for texts that are their tokens' bytes end to end. Trace the rest."""
+    def _spell(self, texts: Texts, words: Ragged) -> tuple[Ragged, Array]:
+        """Return what `_trace` does, from the ids alone for the texts that are their tokens' bytes end to end."""
         assert self.spelling is not None
-        ids, lost = self.encode(texts), np.zeros(len(texts), np.int64)
+        ids = self.encode(texts)
         spans, exact = token_spans(texts, ids, self.spelling.tokens)
-        continued = round_trips = 0
+        continued = continued_words(words, spans, ids.values, self.spelling.blank)
+        detail = np.column_stack([np.zeros_like(continued), continued, exact])
         if not exact.all():
-            spans.ends[np.repeat(~exact, ids.lengths)] = 0
             others = texts.take(~exact)
-            their_words = word_spans(others, int(words_and_chars(others)[0].sum()))
-            _, lost[~exact], continued, round_trips = self._trace(others, their_words)
-        continued += continued_words(words, spans, ids.values, self.spelling.blank)
-        return _Traced(ids, lost, continued, round_trips + int(exact.sum()))
+            detail[~exact] = self._trace(others, word_spans(others)[0])[1]
+        return ids, detail
 
-    def _trace(self, texts: Texts, words: Spans) -> _Traced:
-        """Return the detail for any tokenizer, from the offsets and the decoder of `tokenizers`, piece by piece."""
+    def _trace(self, texts: Texts, words: Ragged) -> tuple[Ragged, Array]:
+        """Return the ids and the last three `COUNTS`, from the offsets and decoder of `tokenizers`, piece by piece."""
         assert self.spelling is not None
         reference, (pieces, firsts) = self.tokenizer.reference(specials=False), self.tokenizer.cutter.cut(texts)
-        parts, lost, bounds, done = [Ragged.from_lists([])], [np.zeros(0, np.int64)], [np.zeros((2, 0), np.int64)], 0
+        parts, lost, spans, done = [Ragged.from_lists([])], [np.zeros(0, np.int64)], [np.zeros((0, 2), np.int64)], 0
         for part in pieces.pieces(_TRACED_BYTES):
             with self.tokenizer.naming_faults():
                 encodings = reference.encode_batch(part.tolist(), add_special_tokens=False)
             parts.append(ids := Ragged.from_lists([encoding.ids for encoding in encodings]))
             offsets = chain.from_iterable(chain.from_iterable(encoding.offsets for encoding in encodings))
-            in_chars = np.fromiter(offsets, np.int64, 2 * len(ids.values)).reshape(-1, 2).T
+            in_chars = np.fromiter(offsets, np.int64, 2 * len(ids.values)).reshape(-1, 2)
             char_starts = np.append(np.flatnonzero(part.values & 0xC0 != 0x80), len(part.values))
-            in_bytes = char_starts[in_chars + np.repeat(np.searchsorted(char_starts, part.offsets[:-1]), ids.lengths)]
+            before = np.repeat(np.searchsorted(char_starts, part.offsets[:-1]), ids.lengths)
+            in_bytes = char_starts[in_chars + before[:, None]]
             lost.append(self._lost_bytes(part, ids.values, in_bytes))
-            bounds.append(in_bytes + done)
+            spans.append(in_bytes + done)
             done += len(part.values)
-        ids, spans = Ragged.stack(parts), Spans(*np.ascontiguousarray(np.concatenate(bounds, axis=1)))
-        return _Traced(
-            Ragged(ids.values, ids.offsets[firsts]),
-            np.diff(offsets_of(np.concatenate(lost))[firsts]),
-            continued_words(words, spans, ids.values, self.spelling.blank),
-            int(np.count_nonzero(_count(~self._decoding_back(pieces, ids, firsts), firsts) == 0)),
-        )
+        ids = Ragged.stack(parts)
+        continued = continued_words(words, np.concatenate(spans), ids.values, self.spelling.blank)
+        round_trips = _count(~self._decoding_back(pieces, ids, firsts), firsts) == 0
+        detail = np.column_stack([Ragged(np.concatenate(lost), firsts).sums(), continued, round_trips])
+        return Ragged(ids.values, ids.offsets[firsts]), detail
 
-    def _lost_bytes(self, texts: Texts, ids: Array, bounds: Array) -> Array:
+    def _lost_bytes(self, texts: Texts, ids: Array, spans: Array) -> Array:
         """Count each text's bytes under the unknown token or, if there is none, under no token. Spaces are left out."""
         assert self.spelling is not None
-        starts, ends = bounds if self.spelling.drops else bounds[:, ids == self.spelling.unknown_id]
+        starts, ends = (spans if self.spelling.drops else spans[ids == self.spelling.unknown_id]).T
         size = len(texts.values) + 1
         covered = np.cumsum(np.bincount(starts, minlength=size) - np.bincount(ends, minlength=size))[:-1] > 0
         return _count((covered != self.spelling.drops) & ~_SPACES[texts.values], texts.offsets)
