@@ -135,6 +135,18 @@ def test_prune_frees_all_but_what_each_outputs_last_run_used(tmp_path, tokenizer
     assert capsys.readouterr().err.endswith("parts: 2 of 2 files reused\n") and mine.exists()
 
 
+def test_prune_frees_a_sum_of_counts_once_any_of_its_files_is_gone(tmp_path, monkeypatch):
+    monkeypatch.setenv("TOKMILL_PARTS", str(store := tmp_path / "parts"))
+    for name, word in (("a", "apples"), ("b", "Zuzanna"), ("c", "pears")):
+        write_jsonl(tmp_path / f"in/notes/{name}.jsonl", [{"text": f"A note on {word}."}])
+    tokmill.count(tmp_path / "in", holdout=0, out=tmp_path / "out")
+    tokmill.parts(prune=True)
+    assert sum(b"Zuzanna" in content for content in folder_bytes(store).values()) > 1
+    (tmp_path / "in/notes/b.jsonl").unlink()
+    tokmill.parts(prune=True)
+    assert not any(b"Zuzanna" in content for content in folder_bytes(store).values())
+
+
 def test_parts_are_on_in_a_data_repository_alone(tmp_path):
     assert "parts are off here" in refusal(cli("parts", cwd=tmp_path, env={"TOKMILL_PARTS": ""}), 2)
     (tmp_path / "dvc.yaml").write_text("# Written by tokmill")

@@ -100,6 +100,22 @@ def test_a_worker_that_outlives_a_run_forgets_its_function_and_exits_quietly(tmp
     assert "Exception" not in run(sys.executable, "-c", script, cwd=tmp_path, check=True).stderr
 
 
+@pytest.mark.parametrize("removed", ["a", "b", "c"])
+def test_a_stored_result_goes_with_any_one_of_its_whole_files(tmp_path, monkeypatch, removed):
+    monkeypatch.setenv("TOKMILL_PARTS", str(store := tmp_path / "parts"))
+    (source := tmp_path / "in/notes").mkdir(parents=True)
+    for name in "abc":
+        (source / f"{name}.txt").write_text(f"A note from {name}@example.com")
+    (tmp_path / "mine.py").write_text("import tokmill\nrate = tokmill.pure(lambda r: {'text': r['text'].upper()})")
+    clean(tmp_path, source.parent, filter=f"{tmp_path}/mine.py:rate", whole_files=True, rules="none", dedup="none")
+    address = f"{removed}@example".upper().encode()
+    tokmill.parts(prune=True)
+    assert any(address in content for content in folder_bytes(store).values())
+    (source / f"{removed}.txt").unlink()
+    tokmill.parts(prune=True)
+    assert not any(address in content for content in folder_bytes(store).values())
+
+
 def test_a_stored_result_goes_with_its_input(tmp_path, monkeypatch):
     monkeypatch.setenv("TOKMILL_PARTS", str(store := tmp_path / "parts"))
     (tmp_path / "mine.py").write_text("import tokmill\nrate = tokmill.pure(lambda r: {'text': r['text'].upper()})")

@@ -26,8 +26,8 @@ class Joined:
     branches: tuple["Part | Joined", ...]
 
     @property
-    def file(self) -> InputFile:
-        return self.branches[0].file
+    def files(self) -> list[InputFile]:
+        return [file for node in self.branches for file in (node.files if isinstance(node, Joined) else [node.file])]
 
     def chunks(self) -> Iterator[Chunk]:
         """Yield its one chunk, which is made again where it is lost or damaged."""
@@ -59,7 +59,7 @@ def joined(
         levels = {group: [_above(run, join, code) for run in _runs(level)] for group, level in levels.items()}
         nodes = [node for level in levels.values() for node in level]
         for node in nodes:
-            reading.need_part(node.name, node.file)
+            reading.need_part(node.name, *node.files)
         if missing := [node for node in nodes if not _is_stored(node)]:
             list(map_on_files(_make, missing, [missing[0].store.location], workers))
         roots |= {group: level[0] for group, level in levels.items() if len(level) == 1}

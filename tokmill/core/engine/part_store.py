@@ -131,13 +131,17 @@ class PartStore:
         return sorted(found.values(), key=lambda entry: entry.used)
 
     def needed(self, entries: list[Entry]) -> dict[str, dict[str, str]]:
-        """Return, by each existing output's note, the parts that its last run used and their inputs' locations."""
+        """Return, by each existing output's note, the parts that its last run used and their first inputs' locations.
+
+        A part is left out once any of its inputs is gone, as it may hold that file's text.
+        """
         notes = {entry.name: self.read_note(entry.name) for entry in entries if entry.name.endswith(USE)}
-        return {
-            name: {part: at for part, file in use["parts"].items() if is_url(at := os.fsdecode(file)) or exists(at)}
-            for name, use in notes.items()
-            if use and os.path.isdir(use["out"])
-        }
+        needed = {}
+        for name, use in notes.items():
+            if use and os.path.isdir(use["out"]):
+                inputs = ((part, os.fsdecode(files).split("\0")) for part, files in use["parts"].items())
+                needed[name] = {part: own[0] for part, own in inputs if all(is_url(at) or exists(at) for at in own)}
+        return needed
 
     def trim(self) -> None:
         """Delete what killed runs left half written, then the least recently used files that pass the bound."""

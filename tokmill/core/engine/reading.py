@@ -60,7 +60,7 @@ class Reading:
         self._counts: Counter[str] = Counter()
         self._hashes: dict[InputFile, tuple[Stamp, Future[str] | str]] = {}
         self._hasher = ThreadPoolExecutor(1, "tokmill-hash")
-        self._parts: dict[str, InputFile] = {}
+        self._parts: dict[str, list[str]] = {}  # the locations of the files behind each
         self._reused: dict[InputFile, bool] = {}
         self._checked: dict[InputFile, tuple[Stamp, str]] = {}
         if traced:
@@ -215,9 +215,9 @@ class Reading:
         self.need_part(name, file)
         self._reused[file] = was_stored and self._reused.get(file, True)
 
-    def need_part(self, name: str, file: InputFile) -> None:
-        """Keep this part from `tokmill parts --prune`, for as long as the file and this job's output are there."""
-        self._parts[name] = file
+    def need_part(self, name: str, *files: InputFile) -> None:
+        """Keep this part from `tokmill parts --prune`, for as long as all its files and this job's output are there."""
+        self._parts[name] = [each.location for file in files for each in file.stored]
 
     def close(self) -> None:
         """End the job: say what was reused, note what this output needs, and keep the store within its bound."""
@@ -225,7 +225,8 @@ class Reading:
             return
         print(f"parts: {sum(self._reused.values()):,} of {len(self._reused):,} files reused", file=sys.stderr)
         if self._out is not None:
-            needed = {name: os.fsencode(absolute(without_secrets(file.location))) for name, file in self._parts.items()}
+            encoded = functools.cache(lambda location: os.fsencode(absolute(without_secrets(location))))
+            needed = {name: b"\0".join(map(encoded, locations)) for name, locations in self._parts.items()}
             out = absolute(os.path.expanduser(self._out))
             self.store.write_note(name_of(USE, out), {"out": os.fsencode(out), "parts": needed})
         self.store.trim()
