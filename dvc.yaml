@@ -148,11 +148,14 @@ stages:
       - tokmill/core/read
       - tokmill/core/store
       - tokmill/core/text
+      - tokmill/corpus/records
+      - tokmill/corpus/schema
       - tokmill/corpus/selection
       - tokmill/stage.py
       - tokmill/tokenizer/bpe
       - tokmill/tokenizer/count
       - tokmill/tokenizer/learn.py
+      - tokmill/tokenizer/parallel.py
       - tokmill/tokenizer/rare.py
       - tokmill/versioning
       params:

@@ -61,8 +61,7 @@ def run(settings: Settings) -> Metrics:
         sources = RowSources.between(old, new, shared, old_rows, rows)
         resized = {name: tensor.with_rows(rows) for name, tensor in tables.items()}
         added = _write_weights(folder, weights, resized, sources)
-        for name, content in files_in(base, _COPIED).items():
-            folder.write_bytes(name, content)
+        folder.write_files(files_in(base, _COPIED))
 
         metrics = {
             "tokens": sources.counts | {"dropped": old.vocab_size - len(set(shared.values()))},
@@ -127,8 +126,7 @@ def _write_tokenizer(folder: Folder, old: Tokenizer, new: Tokenizer) -> None:
     # A class's default for a role, such as <|endoftext|>, would become a new token with no row.
     files = new.generic_files(unk_token=None, bos_token=None, eos_token=None, pad_token=None)
     for within in ("", f"{TOKENIZER_COPY}/"):
-        for name, content in files.items():
-            folder.write_bytes(within + name, content)
+        folder.write_files(files, within)
         copy_seen(folder, new, within + model_folder.SEEN)
     if old.chat_templates and not new.chat_templates:
         warn(f"{new.label} has no chat template, so the model loses its own; train it with --chat-template")

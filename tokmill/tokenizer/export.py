@@ -45,8 +45,7 @@ def run(settings: Settings) -> Metrics:
             beside.write_bytes(files[_BESIDE])
         return metrics
     with output_folder("export", settings) as folder:
-        for name, content in files.items():
-            folder.write_bytes(name, content)
+        folder.write_files(files)
         return folder.finish(metrics, tokenizer=tokenizer.identity)
 
 

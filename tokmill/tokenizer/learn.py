@@ -5,7 +5,7 @@ import itertools
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 from tokmill.core.base.errors import DataError, SettingsError, excerpt, first_line, warn
 from tokmill.core.base.job import Job, Metrics, picked
@@ -155,6 +155,7 @@ class Learned:
     merges: Merges
     corpus: Corpus
     settings: LearnSettings
+    sizes: Sequence[int]  # that were asked for, in order
 
     def files(self, size: int) -> tuple[dict[str, bytes], Metrics]:
         """Return a tokenizer's files, by name, and the metrics of the vocabulary."""
@@ -203,10 +204,9 @@ class Learned:
         metrics = {"vocab_size": len(vocabulary), "merges": len(vocabulary.merges)} | more | rare
         return files | templates | {RARE_TOKENS: table}, metrics
 
-    def write(self, folder: Folder, size: int) -> Metrics:
-        files, metrics = self.files(size)
-        for name, content in files.items():
-            folder.write_bytes(name, content)
+    def write(self, folder: Folder) -> Metrics:
+        files, metrics = self.files(self.sizes[-1])
+        folder.write_files(files)
         write_seen(folder, self.corpus)
         return metrics | self.corpus.metrics
 
@@ -220,27 +220,46 @@ class Learned:
         return words.grown(merges, size), uses
 
 
-def start_of(corpus: Corpus, settings: LearnSettings) -> Start:
-    """Return a vocabulary of the special tokens and the bytes, which splits text as the stored corpus was split."""
+def from_counts(settings: Any, sizes: Sequence[int], folder: Folder) -> tuple[Learned, dict[str, str]]:
+    """Learn from `settings.corpus`, which `count` wrote. Return the hashes of the files that were read, too."""
+    corpus, inputs = read_corpus(settings.corpus, with_sample=settings.superwords > 0)
     counted, specials = corpus.settings, corpus.settings["special"]
     breaks = tuple(specials) if counted["special_text"] == "skip" else ()
     splitter = splitter_for(corpus.pattern, counted["normalize"], breaks)
-    return from_bytes([*specials, *settings.added_specials(specials)], splitter)
+    start = from_bytes([*specials, *settings.added_specials(specials)], splitter)
+    settings.check_against(start, sizes[0], counted["pattern"])
+    return learn(start, corpus, settings, sizes, count_parallel(settings, start, counted, folder)), inputs
+
+
+def count_parallel(
+    settings: LearnSettings, start: Start, counted: dict[str, Any], folder: Folder
+) -> dict[str, WordCounts] | None:
+    """Return each source's words in the parallel text, read as the corpus was, if parity is to use them."""
+    if (location := getattr(settings, "parallel", None)) is None or settings.objective != "parity":
+        return None
+    from tokmill.tokenizer.count.job import count_corpus
+    from tokmill.tokenizer.count.settings import CountSettings
+    from tokmill.tokenizer.parallel import check_parallel
+
+    text = CountSettings(input=location, holdout=0, encoding=counted["encoding"], whole_files=counted["whole_files"])
+    corpus, reading = count_corpus(text, start.splitter, folder.scratch, with_sample=False)
+    check_parallel(reading, {name: own["documents"] for name, own in corpus.metrics["sources"].items()})
+    folder.details["parallel"] = reading.inputs()
+    return corpus.tables
 
 
 def learn(
     start: Start,
     corpus: Corpus,
     settings: LearnSettings,
-    size: int,
+    sizes: Sequence[int],
     parallel: dict[str, WordCounts] | None = None,
     *,
     prune: int = 0,
     min_occurrences: int = 0,
 ) -> Learned:
-    """Learn the merges for a vocabulary of `size`. `parallel` has each source's words, for objective parity."""
-    settings.check_against(start, size, corpus.settings["pattern"], prune)
-    sources = corpus.metrics["sources"]
+    """Learn the merges for the last of `sizes`. `parallel` has each source's words, for objective parity."""
+    size, sources = sizes[-1], corpus.metrics["sources"]
     groups = source_groups(settings.weights, [*corpus.tables, *sources], "weights")  # one may be all held out
     weighted = [source for key, members in groups.items() if settings.weights[key] for source in members]
     check_holdout(sources, corpus.settings["holdout"], sources if settings.objective == "parity" else weighted)
@@ -248,7 +267,7 @@ def learn(
         warn("the tokenizer will have no EOS, which sft and shard need; name one of its special tokens with --eos")
     tables = list(corpus.tables.values())
     if settings.objective == "parity":
-        return Learned(start, _by_parity(start, corpus, settings, size, parallel), corpus, settings)
+        return Learned(start, _by_parity(start, corpus, settings, size, parallel), corpus, settings, sizes)
     factors, unit = whole_weights(settings.weights_of(corpus.tables))
     table = pooled(tables, factors)
     plain = table if max(factors) == 1 else pooled(tables, [min(factor, 1) for factor in factors])
@@ -258,9 +277,9 @@ def learn(
     if start.inherited:
         start = pruned(start, table, prune) if prune else start
         limits = replace(_limits(settings, size, unit), min_uses=min_occurrences)
-        return Learned(start, further_merges(start, table, plain, limits), corpus, settings)
+        return Learned(start, further_merges(start, table, plain, limits), corpus, settings, sizes)
     limits = _limits(settings, max(len(start.vocabulary), _without_superwords(size, settings)), unit)
-    return Learned(start, start.learn(table, limits, plain.counts), corpus, settings)
+    return Learned(start, start.learn(table, limits, plain.counts), corpus, settings, sizes)
 
 
 def tokenizer_summary(metrics: Metrics) -> str:
@@ -323,9 +342,8 @@ def _paired(parallel: dict[str, WordCounts], sources: list[str]) -> list[WordCou
 
 def run(settings: Settings) -> Metrics:
     with output_folder("learn", settings) as folder:
-        corpus, inputs = read_corpus(settings.corpus, with_sample=settings.superwords > 0)
-        learned = learn(start_of(corpus, settings), corpus, settings, settings.vocab_size)
-        return folder.finish(learned.write(folder, settings.vocab_size), inputs=inputs)
+        learned, inputs = from_counts(settings, [settings.vocab_size], folder)
+        return folder.finish(learned.write(folder), inputs=inputs)
 
 
 JOB = Job(

@@ -19,8 +19,7 @@ class Settings:
 def run(settings: Settings) -> Metrics:
     with output_folder("pretrained", settings) as folder:
         tokenizer = load_published(settings.source)
-        for name, content in tokenizer.files.items():
-            folder.write_bytes(name, content)
+        folder.write_files(tokenizer.files)
         details = {"commit": tokenizer.commit} if tokenizer.commit else None
         return folder.finish({"vocab_size": tokenizer.vocab_size}, tokenizer=tokenizer.identity, details=details)
 

@@ -6,7 +6,6 @@ Only superwords are learned again for each size. Given a folder that `count` wro
 
 import json
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,12 +22,12 @@ from tokmill.core.store.folder import Folder, output_folder
 from tokmill.core.store.manifest import MANIFEST, is_ours, read_manifest
 from tokmill.tokenizer.compare import premiums
 from tokmill.tokenizer.compare.evaluation import Evaluation
-from tokmill.tokenizer.count.corpus import read_corpus, write_seen
+from tokmill.tokenizer.count.corpus import write_seen
 from tokmill.tokenizer.count.totals import is_past_the_cap
-from tokmill.tokenizer.learn import Learned, LearnSettings, learn, start_of
+from tokmill.tokenizer.learn import Learned, LearnSettings, from_counts
 from tokmill.tokenizer.report.figures import extension_table, size_table
 from tokmill.tokenizer.report.page import REPORT, report_html
-from tokmill.tokenizer.train import VariantSettings, count_parallel, heldout_file, train
+from tokmill.tokenizer.train import VariantSettings, heldout_file, train
 
 _BASE = "base"
 _SIZES_HELP = "the sizes to try, such as 4096,8192,16384"
@@ -91,25 +90,17 @@ def run(settings: Settings) -> Metrics:
     counts = local_path(settings.input)
     with heldout_file(settings, settings.out) as heldout:
         if is_ours(counts / MANIFEST) and (manifest := read_manifest(counts))["job"] == "count":
-            return run_stage(_from_counts(settings, manifest["settings"]), heldout)
+            return run_stage(_for_counts(settings, manifest["settings"]), heldout)
         with output_folder("sweep", settings) as folder:
-            learned, reading, details = train(settings, folder.scratch, settings.sizes_from)
-            sizes = settings.sizes_from(learned.start.inherited - settings.prune)
+            learned, reading = train(settings, folder, settings.sizes_from)
             base = load_tokenizer(settings.extend) if settings.extend else None
-            metrics = _write(folder, learned, sizes, settings, heldout, base)
-            return folder.finish(metrics, reading, details=details)
+            return folder.finish(_write(folder, learned, settings, heldout, base), reading)
 
 
 def run_stage(settings: _FromCounts, heldout: Path | None = None) -> Metrics:
     with output_folder("sweep", settings) as folder:
-        corpus, inputs = read_corpus(settings.corpus, with_sample=settings.superwords > 0)
-        start, sizes = start_of(corpus, settings), sorted(set(settings.vocab_sizes))
-        settings.check_against(start, sizes[0], corpus.settings["pattern"])
-        balance, details = None, dict[str, Any]()
-        if settings.parallel is not None and settings.objective == "parity":
-            balance, details = count_parallel(settings.parallel, start, corpus.settings, folder.scratch)
-        learned = learn(start, corpus, settings, sizes[-1], balance)
-        return folder.finish(_write(folder, learned, sizes, settings, heldout), inputs=inputs, details=details)
+        learned, inputs = from_counts(settings, sorted(set(settings.vocab_sizes)), folder)
+        return folder.finish(_write(folder, learned, settings, heldout), inputs=inputs)
 
 
 def summary(metrics: Metrics) -> str:
@@ -117,7 +108,7 @@ def summary(metrics: Metrics) -> str:
     return f"{input_lines(metrics)}\n{table}"
 
 
-def _from_counts(settings: Settings, counted: dict[str, Any]) -> _FromCounts:
+def _for_counts(settings: Settings, counted: dict[str, Any]) -> _FromCounts:
     """Return the settings of learning. Refuse any other that asks for more than the stored counts are."""
     learning = {name: getattr(settings, name) for name in describe(_FromCounts) if name != "corpus"}
     for name, field in describe(Settings).items():
@@ -133,36 +124,30 @@ def _from_counts(settings: Settings, counted: dict[str, Any]) -> _FromCounts:
 def _write(
     folder: Folder,
     learned: Learned,
-    sizes: Sequence[int],
     settings: Settings | _FromCounts,
     heldout: Path | None,
     base: Tokenizer | None = None,
 ) -> Metrics:
     corpus = learned.corpus
-    named, workers = (settings.input, settings.workers) if isinstance(settings, Settings) else (settings.corpus, None)
+    named, options = (settings.input, settings) if isinstance(settings, Settings) else (settings.corpus, ReadOptions())
     if not any(source["heldout_documents"] for source in corpus.metrics["sources"].values()):
         raise DataError(f"{named}: no document is held out, so no size can be measured; raise holdout")
     write_seen(folder, corpus)
     if heldout:
         heldout.write_bytes(corpus.heldout_parquet)
     tokenizers, learning = {_BASE: base} if base else {}, {}
-    for size in sizes:
+    for size in learned.sizes:
         name = str(size)
         files, learning[name] = learned.files(size)
-        for file, content in files.items():
-            folder.write_bytes(f"{name}/{file}", content)
+        folder.write_files(files, f"{name}/")
         tokenizers[name] = Tokenizer(name, files, f"the tokenizer of {size:,}")
 
-    evaluation, baseline = Evaluation(tokenizers, detailed=False, workers=workers), next(iter(tokenizers))
+    evaluation, baseline = Evaluation(tokenizers, detailed=False, workers=options.workers), next(iter(tokenizers))
     evaluation.read_heldout(corpus.heldout_parquet)
     metrics = evaluation.metrics(baseline)
     if parallel := settings.parallel_test or settings.parallel:
         folder.details["premiums_on"] = premiums.add_premiums(
-            metrics,
-            tokenizers,
-            parallel,
-            settings.reference,
-            settings if isinstance(settings, Settings) else ReadOptions(),
+            metrics, tokenizers, parallel, settings.reference, options
         )
         if settings.objective == "parity" and parallel == settings.parallel:
             warn(

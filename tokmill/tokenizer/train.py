@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from tokmill.core.base.errors import SettingsError
 from tokmill.core.base.filesystem import local_path
@@ -13,17 +13,16 @@ from tokmill.core.base.job import Job, Metrics, picked
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.settings import describe, out_setting, path_setting, setting
 from tokmill.core.engine.reading import Reading
-from tokmill.core.store.folder import output_folder
+from tokmill.core.store.folder import Folder, output_folder
 from tokmill.core.text.distinct import sorted_once
+from tokmill.tokenizer import learn
 from tokmill.tokenizer.bpe.start import Start, from_bytes, from_tokenizer
-from tokmill.tokenizer.bpe.word_counts import WordCounts
-from tokmill.tokenizer.count.corpus import FILL_UP, HELDOUT, HELDOUT_MARK, read_corpus
+from tokmill.tokenizer.count.corpus import FILL_UP, HELDOUT, HELDOUT_MARK
 from tokmill.tokenizer.count.job import count_corpus
 from tokmill.tokenizer.count.settings import CountSettings
 from tokmill.tokenizer.count.totals import is_past_the_cap
-from tokmill.tokenizer.learn import Learned, LearnSettings, SizeSettings, learn, start_of, tokenizer_summary
+from tokmill.tokenizer.learn import Learned, LearnSettings, SizeSettings, count_parallel, tokenizer_summary
 from tokmill.tokenizer.output_file import output_file
-from tokmill.tokenizer.parallel import check_parallel
 from tokmill.tokenizer.rare import RARE
 
 HELDOUT_SUFFIX, _FILL_UP_SUFFIX = f".{HELDOUT}", f".{FILL_UP}"  # after an extension's folder, in a repository
@@ -119,59 +118,45 @@ class ExtendSettings(AddSettings, TrainSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ParitySettings(SizeSettings, LearnSettings):
-    corpus: str = path_setting("a folder that `count` wrote", positional=True)
+class ParitySettings(learn.Settings):
     parallel: str = path_setting(_PARALLEL_HELP)
     objective: Literal["parity"] = setting("parity", "each merge serves the source that is compressed worst so far")
-    out: str = out_setting()
 
 
 def run(settings: Settings | ExtendSettings) -> Metrics:
     with heldout_file(settings, settings.out) as heldout, output_folder("train", settings) as folder:
-        learned, reading, details = train(settings, folder.scratch, settings.sizes_from)
+        learned, reading = train(settings, folder, settings.sizes_from)
         if heldout:
             heldout.write_bytes(learned.corpus.heldout_parquet)
         if isinstance(settings, ExtendSettings):
             with output_file(settings.out + _FILL_UP_SUFFIX, "extensions", _is_heldout) as fill_up:
                 fill_up.write_bytes(learned.corpus.fill_up_parquet)
-        (size,) = settings.sizes_from(learned.start.inherited - settings.prune)
-        return folder.finish(learned.write(folder, size), reading, details=details)
-
-
-def run_parity(settings: ParitySettings) -> Metrics:
-    with output_folder("learn", settings) as folder:
-        corpus, inputs = read_corpus(settings.corpus, with_sample=False)
-        start = start_of(corpus, settings)
-        parallel, details = count_parallel(settings.parallel, start, corpus.settings, folder.scratch)
-        learned = learn(start, corpus, settings, settings.vocab_size, parallel)
-        return folder.finish(learned.write(folder, settings.vocab_size), inputs=inputs, details=details)
+        return folder.finish(learned.write(folder), reading)
 
 
 def train(
-    settings: VariantSettings | ExtendSettings, scratch: Path, sizes_from: Callable[[int], tuple[int, ...]]
-) -> tuple[Learned, Reading, dict[str, Any]]:
-    """Return the merges for the largest size, the reading of INPUT, and the manifest's details."""
-    details: dict[str, Any] = {}
+    settings: VariantSettings | ExtendSettings, folder: Folder, sizes_from: Callable[[int], tuple[int, ...]]
+) -> tuple[Learned, Reading]:
+    """Count INPUT, and return the merges for the largest size, and that reading."""
     seen = None
     if settings.extend is None:
         start = from_bytes([*settings.special, *settings.added_specials(settings.special)], settings.splitter)
     else:
-        start, seen, details = _extended(settings.extend, settings)
+        start, seen = _extended(settings.extend, settings, folder)
     sizes = sizes_from(start.inherited - settings.prune)
-    settings.check_against(start, min(sizes), settings.pattern, settings.prune)
-    balance = None
-    if settings.parallel is not None and settings.objective == "parity":
-        balance, details = count_parallel(settings.parallel, start, vars(settings), scratch)
+    settings.check_against(start, sizes[0], settings.pattern, settings.prune)
+    balance = count_parallel(settings, start, vars(settings), folder)
+    samples = settings.superwords > 0
     corpus, reading = count_corpus(
-        settings, start.splitter, scratch, with_sample=settings.superwords > 0, check_sources=settings.check_sources
+        settings, start.splitter, folder.scratch, with_sample=samples, check_sources=settings.check_sources
     )
     reading.rejects = [each | {"reason": _FROM_EXCERPT.sub(" ...", each["reason"])} for each in reading.rejects]
     if seen is not None:
         corpus = replace(corpus, seen=sorted_once([corpus.seen, seen]))
-    learned = learn(
-        start, corpus, settings, max(sizes), balance, prune=settings.prune, min_occurrences=settings.min_occurrences
+    learned = learn.learn(
+        start, corpus, settings, sizes, balance, prune=settings.prune, min_occurrences=settings.min_occurrences
     )
-    return learned, reading, details
+    return learned, reading
 
 
 @contextlib.contextmanager
@@ -196,20 +181,8 @@ def _is_heldout(path: Path) -> bool:
         return HELDOUT_MARK.encode() in file.read()
 
 
-def count_parallel(
-    location: str, start: Start, counted: dict[str, Any], scratch: Path
-) -> tuple[dict[str, WordCounts], dict[str, Any]]:
-    """Return each source's words in the parallel text, read as the corpus was, and the manifest's details."""
-    settings = CountSettings(
-        input=location, holdout=0, encoding=counted["encoding"], whole_files=counted["whole_files"]
-    )
-    corpus, reading = count_corpus(settings, start.splitter, scratch, with_sample=False)
-    check_parallel(reading, {name: own["documents"] for name, own in corpus.metrics["sources"].items()})
-    return corpus.tables, {"parallel": reading.inputs()}
-
-
-def _extended(named: str, settings: TrainSettings) -> tuple[Start, Array | None, dict[str, Any]]:
-    """Return the tokenizer to extend, the hashes of the text that it has seen, and the manifest's details."""
+def _extended(named: str, settings: TrainSettings, folder: Folder) -> tuple[Start, Array | None]:
+    """Return the tokenizer to extend and the hashes of the text that it has seen, and name it in the manifest."""
     from tokmill.core.encode.sources import load_tokenizer
     from tokmill.corpus.selection.copies import seen_by
 
@@ -220,9 +193,9 @@ def _extended(named: str, settings: TrainSettings) -> tuple[Start, Array | None,
     skip = settings.special_text == "skip"
     start = from_tokenizer(base.reference(specials=True), base.label, specials, skip_special_text=skip)
     seen = seen_by(base)
-    details = {"extends": base.identity, "seen_complete": bool(seen and seen.complete)}
+    folder.details |= {"extends": base.identity, "seen_complete": bool(seen and seen.complete)}
     start = replace(start, config=base.generic_config, files=base.template_files, bos=base.added_bos)
-    return start, seen.hashes if seen else None, details
+    return start, seen.hashes if seen else None
 
 
 JOB = Job(about=__doc__, settings=Settings, run=run, summary=tokenizer_summary, skips_input=is_past_the_cap)
@@ -238,7 +211,7 @@ PARITY = Job(
     about="Learn from stored counts so that parallel text takes as many tokens in each source, "
     "as `train --parallel` does.",
     settings=ParitySettings,
-    run=run_parity,
+    run=learn.run,
     summary=tokenizer_summary,
     headline=picked("vocab_size"),
 )

@@ -88,6 +88,10 @@ class Files:
     def write_bytes(self, name: str, content: bytes) -> None:
         self.path(name).write_bytes(content)
 
+    def write_files(self, files: dict[str, bytes], prefix: str = "") -> None:
+        for name, content in files.items():
+            self.write_bytes(prefix + name, content)
+
     def write_json(self, name: str, value: Any) -> None:
         self.write_bytes(name, json_bytes(value))
 
