@@ -8,14 +8,14 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 
 from tokmill.core.base.fields import Row, pick
 from tokmill.core.base.kernel import Array, kernel
 from tokmill.core.base.ragged import Texts, offsets_of
 from tokmill.core.text.distinct import sorted_once
-from tokmill.corpus.folds.json_lines import from_line, segment_line
-from tokmill.corpus.folds.records import Records
+from tokmill.corpus.folds.records import Records, segment_line
 from tokmill.corpus.folds.sentences import END, JOINED_WORDS, LETTERS, WORDS, scan
 from tokmill.corpus.signals.minhash import NO_RUN
 
@@ -212,7 +212,7 @@ class Cutter:
             first, end = stretch
             record = int(self._owners[first])
             if record not in self._opened:
-                row = from_line(self._records.lines.row(record).tobytes())
+                row = msgspec.json.decode(self._records.lines.row(record).tobytes())
                 self._opened[record] = row, pick(row, self._rules.column).encode()
             start = self._sentences[first - 1, END] if first > self._firsts[record] else 0
             self._segments[stretch] = _Segment(

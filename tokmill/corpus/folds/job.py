@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import zstandard
 
@@ -28,8 +29,7 @@ from tokmill.core.store.manifest import Manifest
 from tokmill.corpus.folds.bucket_file import ALWAYS_TRAIN, BUCKETS, FOLDER, buckets_bytes
 from tokmill.corpus.folds.buckets import GroupCheck, Layouts, deal, fixed_buckets, group_names, number_groups
 from tokmill.corpus.folds.cutting import FATES, PARTS, Cutter, Holders, Rules, entries_of
-from tokmill.corpus.folds.json_lines import to_line, with_id
-from tokmill.corpus.folds.records import FACTS, Records
+from tokmill.corpus.folds.records import FACTS, Records, to_line
 from tokmill.corpus.folds.sentences import scan
 from tokmill.corpus.folds.spool import Spool
 from tokmill.corpus.folds.verify import faults
@@ -135,7 +135,7 @@ def _read(reading: Reading, settings: Settings, groups: GroupCheck, named: dict[
         if unnamed:
             lines = list(map(bytes, records.lines.views()))
             for at, place in unnamed:
-                lines[at] = with_id(lines[at], f"#{done.first + place + 1}")
+                lines[at] = to_line(msgspec.json.decode(lines[at]) | {"id": f"#{done.first + place + 1}"})
             records = dataclasses.replace(records, lines=Texts.of_bytes(lines))
         yield records
     groups.close()

@@ -2,9 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any, NoReturn
 
+import msgspec
 import numpy as np
 
+from tokmill.core.base.errors import BadRecord
+from tokmill.core.base.fields import Row, as_label, as_text, find_column, pick, with_field
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Ragged, Texts
 
@@ -66,3 +70,27 @@ def in_blocks(parts: Iterable[Records], size: int) -> Iterator[Records]:
         waiting, waiting_bytes = [records.between(first, len(records))], offsets[-1] - offsets[first]
     if waiting_bytes:
         yield Records.stack(waiting)
+
+
+def to_line(row: Row, known: tuple[str, ...] = ()) -> bytes:
+    """Return the row as a JSON line that does not show the input's form: keys are sorted, and `known` ones spelled so.
+
+    Bytes become text in the known fields, and base64 in others.
+    """
+    for name in known:
+        if name not in row and (column := find_column(row, name)) is not None:
+            row = {name if key == column else key: value for key, value in row.items()}
+    if not {bytes, dict}.isdisjoint(map(type, row.values())):
+        for name in known:
+            if isinstance(value := pick(row, name), bytes):
+                row = with_field(row, name, as_text(value, name))
+    return msgspec.json.encode(dict(sorted(row.items())), enc_hook=_refuse) + b"\n"
+
+
+def segment_line(row: Row, column: str, text: str, number: int) -> bytes:
+    name = f"{as_label(pick(row, 'id'), 'id')}#seg{number}"
+    return to_line(with_field(with_field(row, column, text), "id", name))
+
+
+def _refuse(value: Any) -> NoReturn:
+    raise BadRecord(f"a field holds a {type(value).__name__}, which JSON cannot; turn it into text or a number")
