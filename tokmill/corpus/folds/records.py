@@ -33,25 +33,16 @@ class Records:
 
     @classmethod
     def stack(cls, parts: Sequence["Records"]) -> "Records":
-        return cls(
-            Texts.stack([part.lines for part in parts]),
-            Ragged.stack([part.runs for part in parts]),
-            Ragged.stack([part.joined_runs for part in parts]),
-            Ragged.stack([part.sentences for part in parts]),
-            np.concatenate([part.facts for part in parts]),
-        )
+        lines, *others, facts = zip(*(vars(part).values() for part in parts), strict=True)
+        runs, joined_runs, sentences = map(Ragged.stack, others)
+        return cls(Texts.stack(lines), runs, joined_runs, sentences, np.concatenate(facts))
 
     def __len__(self) -> int:
         return len(self.facts)
 
     def between(self, first: int, last: int) -> "Records":
-        return Records(
-            self.lines.between(first, last),
-            self.runs.between(first, last),
-            self.joined_runs.between(first, last),
-            self.sentences.between(first, last),
-            self.facts[first:last],
-        )
+        runs, joined, sentences = (each.between(first, last) for each in (self.runs, self.joined_runs, self.sentences))
+        return Records(self.lines.between(first, last), runs, joined, sentences, self.facts[first:last])
 
 
 def in_blocks(parts: Iterable[Records], size: int) -> Iterator[Records]:

@@ -1,6 +1,5 @@
 """Keep the corpus on disk, in blocks, between its one reading and the writing of the folds."""
 
-import pickle
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
@@ -9,6 +8,7 @@ import numpy as np
 
 from tokmill.core.base.kernel import Array
 from tokmill.core.engine.ordered import thread_map
+from tokmill.core.store.arrays import append_pickle, read_pickles
 from tokmill.core.store.partitions import partitions
 from tokmill.corpus.folds.cutting import entries_of, shared
 from tokmill.corpus.folds.records import FACTS, Records, in_blocks
@@ -22,29 +22,17 @@ BLOCK_BYTES = 2**20  # each file gets a zstd frame for each block, so this decid
 class Spool:
     def __init__(self, scratch: Path, parts: Iterable[Records], workers: int | None) -> None:
         self._scratch, self._workers = scratch, workers
-        self._places: list[tuple[int, int]] = []  # each block's byte in the file, and its first record
-        self.line_bytes = 0
-        facts, first = [np.zeros(0, FACTS)], 0
-        with (scratch / "blocks").open("wb") as file:
-            for block in in_blocks(parts, BLOCK_BYTES):
-                self._places.append((file.tell(), first))
-                pickle.dump(block, file, protocol=5)
-                facts.append(block.facts)
-                first += len(block)
-                self.line_bytes += len(block.lines.values)
-        self.facts = np.concatenate(facts)
+        self.line_bytes, facts = 0, [np.zeros(0, FACTS)]
+        for block in in_blocks(parts, BLOCK_BYTES):
+            append_pickle(scratch / "blocks", block)
+            facts.append(block.facts)
+            self.line_bytes += len(block.lines.values)
+        self.facts, self._starts = np.concatenate(facts), np.cumsum(list(map(len, facts)))
 
     def map(self, work: Callable[[Records, Array], Result], values: Array) -> Iterator[Result]:
         """Yield `work(block, its records' slice of values)` for each block, in order."""
-
-        def load_and_work(place: tuple[int, int]) -> Result:
-            byte, first = place
-            with (self._scratch / "blocks").open("rb") as file:
-                file.seek(byte)
-                block = pickle.load(file)
-            return work(block, values[first : first + len(block)])
-
-        return thread_map(load_and_work, self._places, self._workers)
+        tasks = zip(read_pickles(self._scratch / "blocks"), np.split(values, self._starts[1:-1]), strict=True)
+        return thread_map(lambda task: work(*task), tasks, self._workers)
 
     def shared_runs(self, buckets: Array, folds: int) -> Array:
         """Return the sorted entries of the runs that are in several buckets. They are sorted on disk, by hash range."""
