@@ -20,37 +20,22 @@ Layouts = dict[tuple[str, ...], int]  # each list of columns that a batch's reco
 class GroupCheck:
     """Stops a run where a file lacks its group's column, as its works would scatter over the buckets."""
 
-    def __init__(self, columns: dict[InputFile, str]) -> None:
-        self.columns = columns  # each file's, or ""
-        self._checks = {column: _ColumnCheck(column) for column in sorted(set(columns.values()) - {""})}
-        self.unambiguous = list(self._checks)  # the columns that no source has unless it is grouped by them
-
-    def add(self, file: InputFile, grouped: Array, layouts: Layouts) -> None:
-        if own := self.columns[file]:
-            self._checks[own].add(file, grouped, layouts)
-        self.unambiguous = [c for c in self.unambiguous if c == own or not any(_has(each, c) for each in layouts)]
-
-    def close(self) -> None:
-        for check in self._checks.values():
-            check.close()
-
-
-def _has(columns: tuple[str, ...], group: str) -> bool:
-    return plain_name(group.partition(".")[0]) in map(plain_name, columns)
-
-
-class _ColumnCheck:
     def __init__(self, group: str) -> None:
-        self._group = group
+        self.group = group
+        self.is_unambiguous = True  # no source has the column unless it is grouped by it
         self._has_group: dict[str, bool] = {}  # by file
         self._usual: set[str] = set()  # the columns of the records that have the group's
         self._others: dict[str, str] = {}  # those of the other records, each with the fault to name if it is not usual
 
-    def add(self, file: InputFile, grouped: Array, layouts: Layouts) -> None:
-        if len(grouped):
+    def add(self, file: InputFile, own_group: str, grouped: Array, layouts: Layouts) -> None:
+        """Note a batch of a file that is grouped by the column `own_group`, which may be another one."""
+        if own_group == self.group and len(grouped):
             self._has_group[file.location] = bool(self._has_group.get(file.location) or grouped.any())
         for columns in sorted(layouts, key=layouts.__getitem__):
-            if _has(columns, self._group):
+            has_column = plain_name(self.group.partition(".")[0]) in map(plain_name, columns)
+            if own_group != self.group:
+                self.is_unambiguous &= not has_column
+            elif has_column:
                 self._usual.update(map(plain_name, columns))
             else:
                 for name in columns:
@@ -60,10 +45,10 @@ class _ColumnCheck:
         faults = [f"{file}: has" for file, has_group in self._has_group.items() if not has_group]
         if not any(self._has_group.values()):
             if faults:
-                warn(f"no record has a {self._group!r}, so each is a group of its own; --group names another column")
+                warn(f"no record has a {self.group!r}, so each is a group of its own; --group names another column")
         elif faults := faults or [fault for name, fault in self._others.items() if name not in self._usual]:
             raise DataError(
-                f"{faults[0]} no {self._group!r}, unlike the rest of the input, so one work could be in both train and "
+                f"{faults[0]} no {self.group!r}, unlike the rest of the input, so one work could be in both train and "
                 "test. Add that column (a value of its own for a record that stands alone), or pass --group '', "
                 "or name the sources that have it: --group SOURCE=COLUMN"
             )

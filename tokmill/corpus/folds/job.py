@@ -69,9 +69,10 @@ def run(settings: Settings) -> Metrics:
     reading = Reading(settings)
     reading.listing.require_only_train()
     with output_folder("folds", settings) as folder:
-        check = GroupCheck(groups_by_file(reading.files, settings.group))
+        columns = groups_by_file(reading.files, settings.group)
+        checks = [GroupCheck(column) for column in sorted(set(columns.values()) - {""})]
         named: dict[int, str] = {}
-        spool = Spool(folder.scratch, _read(reading, settings, check, named), settings.workers)
+        spool = Spool(folder.scratch, _read(reading, settings, columns, checks, named), settings.workers)
         reading.require_kept()
         buckets, groups = _buckets(folder, spool.facts, named, settings)
         totals = _write(folder, spool, buckets, _rules(spool, buckets, settings))
@@ -79,7 +80,7 @@ def run(settings: Settings) -> Metrics:
         folds = {f"fold_{fold}": _fold_metrics(counts, records) for fold, counts in enumerate(totals)}
         _check_balance(folds, settings)
         metrics = {"records": records, "groups": groups, **folds}
-        details = {"group_columns": check.unambiguous, "not_data": [BUCKETS]}
+        details = {"group_columns": [check.group for check in checks if check.is_unambiguous], "not_data": [BUCKETS]}
         return folder.finish(metrics, reading, details=details, holds_records=True)
 
 
@@ -118,27 +119,31 @@ def _check_balance(folds: Metrics, settings: Settings) -> None:
         warn(f"the folds are lopsided: one loses {cut:.0%} of train and val to overlaps; see --ngram")
 
 
-def _read(reading: Reading, settings: Settings, groups: GroupCheck, named: dict[int, str]) -> Iterator[Records]:
+def _read(
+    reading: Reading, settings: Settings, columns: dict[InputFile, str], checks: list[GroupCheck], named: dict[int, str]
+) -> Iterator[Records]:
     """Yield the records, and put each group's name in `named`, by its hash."""
 
     def want(file: InputFile) -> Rows:
-        group = "" if str(settings.group) == USUAL_GROUP else groups.columns[file]  # a typo must not pass unseen
+        group = "" if str(settings.group) == USUAL_GROUP else columns[file]  # a typo must not pass unseen
         needed = filter(None, (settings.text, group, "tier" if settings.train_only else ""))
         return Rows(tuple(needed), (settings.text,), text_setting=True)
 
     unseen = set(settings.train_only)
-    for done in reading.map(functools.partial(_records, settings, groups.columns), want):
-        records, tiers, unnamed, columns, names = done.value
+    for done in reading.map(functools.partial(_records, settings, columns), want):
+        records, tiers, unnamed, layouts, names = done.value
         named |= names
         unseen -= tiers
-        groups.add(done.file, records.facts["grouped"], columns)
+        for check in checks:
+            check.add(done.file, columns[done.file], records.facts["grouped"], layouts)
         if unnamed:
             lines = list(map(bytes, records.lines.views()))
             for at, place in unnamed:
                 lines[at] = to_line(msgspec.json.decode(lines[at]) | {"id": f"#{done.first + place + 1}"})
             records = dataclasses.replace(records, lines=Texts.of_bytes(lines))
         yield records
-    groups.close()
+    for check in checks:
+        check.close()
     if unseen:
         warn(f"train_only names {', '.join(map(repr, sorted(unseen)))}, which is no record's tier")
 
