@@ -36,7 +36,10 @@ def run_filter(
     Also return whether the function is pure, so that another run would write the same files.
     """
 
-    def check(file: InputFile, result: Row, record: Row) -> None:
+    limits = {name for given in parse(settings.rules).values() for name in given if name[:4] in ("min_", "max_")}
+    numbers_of = functools.partial(_numbers, settings, {limit[4:] for limit in limits}, {})
+
+    def signals_of(file: InputFile, result: Row, record: Row) -> Row:
         try:
             kinds[file].check(result, record)
         except BadRecord as fault:
@@ -45,9 +48,8 @@ def run_filter(
             raise BadRecord(
                 "the function returned what JSON cannot hold, such as a key that is no text or half of a character"
             ) from error
+        return numbers_of(result, record)
 
-    limits = {name for given in parse(settings.rules).values() for name in given if name[:4] in ("min_", "max_")}
-    numbers_of = functools.partial(_numbers, settings, {limit[4:] for limit in limits}, {})
     paths = {file: scratch / f"filtered-{at}{'' if file.is_table else '.zst'}" for at, file in enumerate(kinds)}
     wants = {file: kind.want for file, kind in kinds.items()}
     code = local_path(settings.locate(settings.filter_file))
@@ -56,9 +58,7 @@ def run_filter(
         keys_of = functools.partial(_keys, kinds)
         if repeats := is_pure(function):
             function = replayed(function, reading, wants, keys_of, scratch, source)
-        results = [
-            *apply(function, reading, paths, wants, keys_of, check=check, with_dropped=True, numbers_of=numbers_of)
-        ]
+        results = list(apply(function, reading, paths, wants, keys_of, signals_of))
     if redact := settings.redactor:
         for reject in reading.rejects:
             reject["id"] = reject["id"] and masked_label(reject["id"], redact)

@@ -34,6 +34,8 @@ from tokmill.corpus.records.results import Results, copied, results_file
 from tokmill.corpus.records.writer import row_numbers
 
 Function = Callable[[Row], Any]
+# Gives the numbers in a result, from its file, itself and its record. It raises `BadRecord` for one that is of no use.
+Signals = Callable[[InputFile, Row, Row], dict[str, float]]
 
 _FORMS = 'return True to keep it, a dict such as {**record, "text": new}, a list of dicts, or tokmill.Drop("reason")'
 
@@ -57,7 +59,7 @@ class Applied:
     keys: Array  # its record's split key, from before the function saw it
     reasons: Array  # an index among `names`, where 0 is kept
     names: list[str]
-    numbers: dict[str, Array]  # what `numbers_of` found in each result, and NaN where it found none
+    numbers: dict[str, Array]  # what `signals_of` found in each result, and NaN where it found none
 
 
 def apply(
@@ -66,23 +68,20 @@ def apply(
     paths: Mapping[InputFile, Path],
     wants: Mapping[InputFile, Want],
     keys_of: Callable[[Batch], Array],
-    *,
-    check: Callable[[InputFile, Row, Row], None] = lambda file, result, record: None,
-    with_dropped: bool = False,
-    numbers_of: Callable[[Row, Row], dict[str, float]] = lambda result, record: {},
+    signals_of: Signals | None = None,
 ) -> Iterator[Applied]:
     """Write the results for each file of `paths` to its path, and yield what became of its records.
 
     `keys_of` gets what `wants` ask for, runs on any worker, and may reject records. The reading counts all the others
-    as kept. `check` raises `BadRecord` for a result that is of no use. `with_dropped` also writes each dropped record.
+    as kept. `clean` gives `signals_of`, and then each dropped record is written too.
     """
     wanted = {file: with_rows(want) for file, want in wants.items()}.__getitem__
     with contextlib.closing(reading.work(functools.partial(_unit, keys_of), wanted, list(paths), "reading")) as units:
         for file, path in paths.items():
             with results_file(file, reading.settings, path) as results:
-                its_units = reading.charged(file, iter(units.__next__, None), wanted)
-                its_check = functools.partial(check, file)
-                applied = _apply(function, its_units, results, its_check, with_dropped, numbers_of)
+                applied = _apply(
+                    function, reading.charged(file, iter(units.__next__, None), wanted), results, signals_of
+                )
             yield applied
 
 
@@ -110,12 +109,7 @@ def _unit(keys_of: Callable[[Batch], Array], batch: Batch) -> tuple[Batch, Array
 
 
 def _apply(
-    function: Function,
-    units: Iterable[tuple[tuple[Batch, Array], Tally]],
-    results: Results,
-    check: Callable[[Row, Row], None],
-    with_dropped: bool,
-    numbers_of: Callable[[Row, Row], dict[str, float]],
+    function: Function, units: Iterable[tuple[tuple[Batch, Array], Tally]], results: Results, signals_of: Signals | None
 ) -> Applied:
     names, first, done = {"kept": 0}, 0, 0
     numbers: dict[str, array[float]] = {}
@@ -123,20 +117,19 @@ def _apply(
     for (unit, keys), tally in units:
         places, outcomes = first + unit.places, []
         first += tally.read
-        unchanged = map(copied, unit.rows) if with_dropped or unit.file.is_table else unit.rows
+        unchanged = map(copied, unit.rows) if signals_of or unit.file.is_table else unit.rows
         for row, before, line, place in zip(unit.rows, unchanged, unit.lines.tolist(), places.tolist(), strict=True):
             try:
                 made = results_of(called(function, row), row)
                 for entry, result in enumerate(() if isinstance(made, Drop) else made, done):
                     results.add(place, before, result)
-                    check(result, before)
-                    for name, number in numbers_of(result, before).items():
+                    for name, number in signals_of(unit.file, result, before).items() if signals_of else ():
                         _filled(numbers.setdefault(name, array("d")), entry).append(number)
             except BadRecord as fault:
                 name = f" (id {excerpt(own)})" if (own := record_id(before)) else ""
                 file, row_number = unit.file.place(line)
                 raise DataError(f"{file.location}:{row_number}{name}: {fault}") from fault.__cause__
-            if isinstance(made, Drop) and with_dropped:
+            if isinstance(made, Drop) and signals_of:
                 results.add(place, before, None)
             reason, entries = (made.reason, 1) if isinstance(made, Drop) else ("kept", len(made))
             outcomes.append((names.setdefault(reason, len(names)), entries))
