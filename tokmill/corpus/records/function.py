@@ -156,20 +156,17 @@ def called(function: Callable[[Any], Any], argument: Any) -> Any:
 
 def results_of(result: Any, row: Row) -> list[Row] | Drop:
     """Return the function's result as rows or a `Drop`: True -> [row], False -> Drop('filter'), [] -> Drop('empty')."""
-    if isinstance(result, tuple) and len(result) == 2 and _is_false(result[0]) and isinstance(result[1], str):
-        result = called(Drop, result[1])  # as datatrove's filters say it
-    if isinstance(result, bool | np.bool_):
-        return [row] if result else Drop("filter")
-    if isinstance(result, Drop):
-        return result
+    match result:
+        case Drop():
+            return result
+        case bool() | np.bool_():
+            return [row] if result else Drop("filter")
+        case tuple([bool() | np.bool_() as stays, str(reason)]) if not stays:  # as datatrove's filters say it
+            return results_of(called(Drop, reason), row)
     rows = result if isinstance(result, list) else [result]
     if not all(isinstance(each, dict) for each in rows):  # a text could be the new one or a reason
         raise BadRecord(f"the function returned {excerpt(result)}; {_FORMS}")
     return rows or Drop("empty")
-
-
-def _is_false(value: object) -> bool:
-    return isinstance(value, bool | np.bool_) and not value
 
 
 @contextlib.contextmanager
@@ -199,22 +196,20 @@ def loaded(path: Path, name: str, tracked_folder: str | None = None) -> Iterator
         sys.path.remove(str(folder))
         sys.dont_write_bytecode = wrote
         for module in _imported_from(folder, before):
-            if module.partition(".")[0] != "tokmill":
-                del sys.modules[module]
+            del sys.modules[module]
 
 
 def check_imports(before: set[str], tracked: str | None) -> None:
     """Refuse a new module that lies in the repository, but outside the folder `tracked`."""
     for module in _imported_from(Path.cwd(), before) if tracked else ():
-        if module.partition(".")[0] not in (tracked, "tokmill"):
+        if module.partition(".")[0] != tracked:
             raise SettingsError(f"filter: it imports {module}, where DVC would miss a change; move that to {tracked}/")
 
 
-def _imported_from(folder: Path, before: set[str]) -> list[str]:
-    """Return the new modules that were found in `folder` itself, and not in an environment that lies within it."""
-    found = []
-    for name, module in list(sys.modules.items()):
-        file = None if name in before else getattr(module, "__dict__", {}).get("__file__")
-        if isinstance(file, str) and (path := Path(file).resolve()).is_relative_to(folder):
-            found.append((name, path.relative_to(folder).parts[0]))
-    return [name for name, top in found if top.partition(".")[0] == name.partition(".")[0]]
+def _imported_from(folder: Path, before: set[str]) -> Iterator[str]:
+    """Yield the user's new modules that were found in `folder` itself, and not in an environment within it."""
+    for name in [name for name in list(sys.modules) if name not in before]:
+        file, package = getattr(sys.modules.get(name), "__dict__", {}).get("__file__"), name.partition(".")[0]
+        is_within = isinstance(file, str) and (path := Path(file).resolve()).is_relative_to(folder)
+        if is_within and package != "tokmill" and package == path.relative_to(folder).parts[0].partition(".")[0]:
+            yield name
