@@ -400,7 +400,6 @@ stages:
       - tokmill/posttraining/dataset.py
       - tokmill/posttraining/features.py
       - tokmill/posttraining/inspect
-      - tokmill/posttraining/profiling.py
       - tokmill/posttraining/trainers
       - tokmill/posttraining/viewer.py
       - tokmill/stage.py
@@ -440,7 +439,6 @@ stages:
       - tokmill/posttraining/dataset.py
       - tokmill/posttraining/features.py
       - tokmill/posttraining/inspect
-      - tokmill/posttraining/profiling.py
       - tokmill/posttraining/sft
       - tokmill/posttraining/trainers
       - tokmill/posttraining/viewer.py
@@ -480,6 +478,7 @@ stages:
       - tokmill/posttraining/chat
       - tokmill/posttraining/features.py
       - tokmill/posttraining/sft
+      - tokmill/posttraining/trainers
       - tokmill/stage.py
       - tokmill/versioning
       params:

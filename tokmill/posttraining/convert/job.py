@@ -28,8 +28,8 @@ from tokmill.posttraining.convert.splits import Piece, Splits, divided
 from tokmill.posttraining.convert.table import Mapped, mapped_table
 from tokmill.posttraining.convert.verify import faults
 from tokmill.posttraining.dataset import DatasetSettings, HubSettings
+from tokmill.posttraining.features import read_shapes
 from tokmill.posttraining.inspect.verdicts import cautions
-from tokmill.posttraining.profiling import read_shapes
 from tokmill.posttraining.trainers.conversion import Conversion
 
 _PINNED = re.compile(r"\w[\w.-]*/\w[\w.-]*@[0-9a-f]{40}|gpt2|cl100k_base|o200k_base")

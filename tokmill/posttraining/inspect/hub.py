@@ -6,10 +6,9 @@ from typing import Any
 from tokmill.core.base.errors import DataError
 from tokmill.corpus.schema.columns import check_columns
 from tokmill.corpus.schema.profile import Profile, declared_classes
-from tokmill.posttraining.features import fill_named
 from tokmill.posttraining.inspect.settings import Settings
 from tokmill.posttraining.inspect.survey import Findings, Measure, Surveyor
-from tokmill.posttraining.trainers.shapes import Shapes
+from tokmill.posttraining.trainers.shapes import Shapes, fill_named
 from tokmill.posttraining.viewer import Viewer
 
 

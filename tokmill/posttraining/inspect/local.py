@@ -9,10 +9,9 @@ from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Batch, Rows
 from tokmill.core.read.listing import list_input
 from tokmill.corpus.selection.copies import HashSet
-from tokmill.posttraining.features import restore_records
+from tokmill.posttraining.features import read_shapes, restore_records
 from tokmill.posttraining.inspect.settings import Inspection
 from tokmill.posttraining.inspect.survey import Findings, Measure, Survey, Surveyor
-from tokmill.posttraining.profiling import read_shapes
 
 
 def open_split(settings: Inspection, out: str | None = None) -> Reading:

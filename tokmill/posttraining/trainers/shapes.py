@@ -10,6 +10,7 @@ from tokmill.corpus.schema.columns import Shape, recognise, suggestion
 from tokmill.corpus.schema.plan import Plan
 from tokmill.corpus.schema.planner import Planner, label_key, label_profile, notes_of
 from tokmill.corpus.schema.profile import Classes, Profile
+from tokmill.corpus.schema.row_functions import class_name, listed
 
 
 @dataclass
@@ -83,3 +84,14 @@ class Shapes:
     def _binary(self) -> set[str]:
         labels = label_profile(self.notes)
         return set(filter(labels.is_binary, labels.columns))
+
+
+def fill_named(rows: list[Row], named: Mapping[str, str], classes: Classes) -> None:
+    """Give the rows a column for each nested field that `map` names, and a class's name where a text is to be."""
+    for part, name in named.items():
+        outer, dot, inner = name.partition(".")
+        for row in rows if dot or (name in classes and part != "label") else ():
+            if name in row:
+                row[name] = class_name(classes.get(name), row[name])
+            elif found := [item[inner] for item in listed(row.get(outer)) if isinstance(item, dict) and inner in item]:
+                row[name] = found if found[1:] else found[0]
