@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from tokmill.core.base.fields import plain_name
 from tokmill.core.base.job import Job, Metrics, Stage, input_lines, metric_key, picked, ratio
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.settings import REQUIRED, out_setting, setting
+from tokmill.core.encode.sources import load_published, load_tokenizer
 from tokmill.core.engine.origins import write_lineage
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Rows
@@ -24,6 +25,7 @@ from tokmill.core.store.arrays import ParquetFile
 from tokmill.core.store.folder import Folder, output_folder
 from tokmill.corpus.records.keys import groups_by_file
 from tokmill.corpus.selection.holdout import HoldoutSettings
+from tokmill.posttraining.convert.pairs import Measurer
 from tokmill.posttraining.convert.splits import Piece, Splits, divided
 from tokmill.posttraining.convert.table import Mapped, mapped_table
 from tokmill.posttraining.convert.verify import faults
@@ -31,11 +33,9 @@ from tokmill.posttraining.dataset import DatasetSettings, HubSettings
 from tokmill.posttraining.features import read_shapes
 from tokmill.posttraining.inspect.verdicts import cautions
 from tokmill.posttraining.trainers.conversion import Conversion
+from tokmill.posttraining.viewer import Viewer
 
 _PINNED = re.compile(r"\w[\w.-]*/\w[\w.-]*@[0-9a-f]{40}|gpt2|cl100k_base|o200k_base")
-if TYPE_CHECKING:
-    from tokmill.core.encode.tokenizer import Tokenizer
-
 _GROUP_ROWS = 2048
 _PARTS_TO_NAME = {
     "sft": "prompt=COLUMN completion=COLUMN",
@@ -87,7 +87,8 @@ class Settings(Converting, HubSettings):
 def run(settings: Converting) -> Metrics:
     if Path(settings.out).resolve() == Path(settings.dataset).resolve():
         raise SettingsError("out is the dataset itself, whose files would mix with the new ones; choose another --out")
-    tokenizer = _tokenizer(settings)
+    load = load_published if isinstance(settings, StageSettings) else load_tokenizer
+    tokenizer = None if settings.tokenizer is None else load(settings.tokenizer)
     with output_folder("convert", settings) as folder:
         metrics: Metrics
         if isinstance(settings, Settings) and settings.is_on_hub:
@@ -96,11 +97,8 @@ def run(settings: Converting) -> Metrics:
             splits, metrics = _local_splits(settings)
         first_pass = Reading(settings.for_reader(), [file for files in splits.values() for file in files], traced=True)
         traced = {file: file for file in first_pass.files}
-        conversion, reading, measurer = _conversion(settings, first_pass), first_pass.again(), None
-        if tokenizer:
-            from tokmill.posttraining.convert.pairs import Measurer
-
-            measurer = Measurer(tokenizer, settings.max_length, conversion.is_chat)
+        conversion, reading = _conversion(settings, first_pass), first_pass.again()
+        measurer = Measurer(tokenizer, settings.max_length, conversion.is_chat) if tokenizer else None
         groups = groups_by_file(reading.files, settings.group)
         work = functools.partial(mapped_table, conversion, measurer, settings, groups)
         longer = Counter(chosen_longer=0, rejected_longer=0, same_length=0)
@@ -150,14 +148,6 @@ def summary(metrics: Metrics) -> str:
     if unused := metrics.get("unused_columns"):
         lines.append(f"columns that were not used: {_listed(unused)}")
     return "\n".join(lines)
-
-
-def _tokenizer(settings: Converting) -> "Tokenizer | None":
-    if settings.tokenizer is None:
-        return None
-    from tokmill.core.encode.sources import load_published, load_tokenizer
-
-    return (load_published if isinstance(settings, StageSettings) else load_tokenizer)(settings.tokenizer)
 
 
 def _advice(reading: Reading, conversion: Conversion) -> str:
@@ -222,8 +212,6 @@ def _local_splits(settings: Converting) -> tuple[Splits, Metrics]:
 
 def _hub_splits(settings: Settings, scratch: Path) -> Splits:
     """Download the Parquet files that the Hub's viewer lists, and return those of each split."""
-    from tokmill.posttraining.viewer import Viewer
-
     viewer = Viewer(settings.dataset, settings.endpoint)
     listing = viewer.parquet_files(viewer.config_with(settings.config, settings.split))
     listed = [file for file in listing.parquet_files if settings.split in (None, file.split)]

@@ -1,7 +1,7 @@
 """A batch of records as the table that a trainer takes."""
 
 from collections import Counter
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import pyarrow as pa
@@ -16,12 +16,10 @@ from tokmill.corpus.records.keys import record_keys, with_groups
 from tokmill.corpus.schema.profile import Type
 from tokmill.corpus.schema.row_functions import as_json, is_usable
 from tokmill.corpus.selection.fates import Table
+from tokmill.posttraining.convert.pairs import Measurer
 from tokmill.posttraining.features import restore_records
 from tokmill.posttraining.sft.dialogues import SAMPLE, Exchange, continued_dialogues, exchanges_of
 from tokmill.posttraining.trainers.conversion import Conversion
-
-if TYPE_CHECKING:
-    from tokmill.posttraining.convert.pairs import Measurer
 
 _ENCODE = msgspec.json.Encoder(enc_hook=str, order="sorted").encode
 _TYPES = {
@@ -42,7 +40,7 @@ class Mapped(NamedTuple):
 
 
 def mapped_table(
-    conversion: Conversion, measurer: "Measurer | None", settings: Any, groups: dict[InputFile, str], batch: Batch
+    conversion: Conversion, measurer: Measurer | None, settings: Any, groups: dict[InputFile, str], batch: Batch
 ) -> Mapped:
     """Return the batch's rows as the trainer takes them."""
     keys, group = record_keys(batch, named=settings.map), groups[batch.file]
