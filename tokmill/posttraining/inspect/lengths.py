@@ -1,28 +1,23 @@
 """The lengths in tokens of the columns that a trainer would take."""
 
 import contextlib
-import functools
 import json
 from collections import Counter
 
 from tokmill.core.base.errors import BadRecord
 from tokmill.core.base.fields import Row, pick
 from tokmill.core.base.ragged import Texts
-from tokmill.core.encode.sources import load_tokenizer
 from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.corpus.schema import chat_turns, row_functions
 from tokmill.corpus.schema.columns import TRAINED
-from tokmill.posttraining.inspect.survey import Lengths, Measure
+from tokmill.posttraining.inspect.survey import Lengths
 from tokmill.posttraining.trainers.shapes import Shapes
 
 _TEXTS = (*TRAINED, "system", "input", "context")
 
 
-def measurer(tokenizer: str) -> Measure:
-    return functools.partial(_measure, load_tokenizer(tokenizer))
-
-
-def _measure(tokenizer: Tokenizer, shapes: Shapes, rows: list[Row]) -> Lengths:
+def lengths_of(tokenizer: Tokenizer, shapes: Shapes, rows: list[Row]) -> Lengths:
+    """Return, for each column that plays a part, how many of the rows have each length."""
     playing = [(part, name) for group in shapes.groups.values() for part, name in group.plan.shape.columns.items()]
     names = {shapes.spelled(name) for part, name in playing if part in _TEXTS}
     measured = {name: shapes.profile.kind(name) == "turns" for name in shapes.profile.columns if name in names}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import fields
 from typing import Any
 
-from tokmill.core.base.errors import without_secrets
+from tokmill.core.base.errors import printable, without_secrets
 from tokmill.core.base.job import Metrics, quantile, records_line
 from tokmill.core.read.settings import ReadOptions
 from tokmill.posttraining.inspect.settings import Inspection
@@ -110,7 +110,7 @@ def _preview(value: Any, width: int, depth: int = 6) -> Any:
 
 
 def report_text(report: Metrics) -> str:
-    head = "\n".join(line if line.isprintable() else _escaped(line) for line in _lines(report))
+    head = "\n".join("".join(map(printable, line)) for line in _lines(report))
     snippets = [
         f"Mapping to {method}, as `tokmill convert --to {method.lower()}` applies it:\n```python\n{verdict['code']}```"
         for method, verdict in report["compatibility"].items()
@@ -151,7 +151,3 @@ def _lines(report: Metrics) -> Iterator[str]:
         yield from (f"    warning: {warning}" for warning in verdict["warnings"])
     none = "none; if a column's name hides its part, tell it, as in --map prompt=COLUMN completion=COLUMN"
     yield from ("", f"Recommended: {', '.join(report['recommended_methods']) or none}")
-
-
-def _escaped(line: str) -> str:
-    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in line)
