@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from tokmill.core.read.batch import Batch, Rows
 from tokmill.core.read.files import SPLITS, InputFile
 from tokmill.core.read.settings import ReadSettings
 from tokmill.core.store.arrays import Spool, id_dtype, write_npz
-from tokmill.core.store.folder import Folder, output_folder
+from tokmill.core.store.folder import Files, Folder, output_folder
 from tokmill.posttraining.scores.pairs import PairEncoder, Pairs, padding_id
 from tokmill.posttraining.scores.verify import faults
 
@@ -133,24 +133,20 @@ def _read(
     return split
 
 
-class _Rating(NamedTuple):
-    context: str
-    summary: str
-    scores: list[float]
-    row: Row
-
-
 def _encode_ratings(settings: Settings, encoder: PairEncoder, batch: Batch) -> tuple[Pairs, Array, list[str]]:
     """Return a unit's pairs, their scores by candidate axis (NaN for null) and, if an axis has none, its columns."""
-    parsed = [rating for _, rating in batch.parse(lambda row: _rating(row, settings))]
-    ratings = [rating for rating in parsed if rating.summary]
-    batch.count("kept", len(ratings))
-    batch.count("empty", len(parsed) - len(ratings))
-    pairs = encoder.encode([rating.context for rating in ratings], [rating.summary for rating in ratings])
-    scores = np.array([rating.scores for rating in ratings], np.float64)
-    scores = scores.reshape(len(ratings), len(settings.candidate_axes))
-    looked_at = ratings if np.isnan(scores).all(axis=0).any() else ()
-    return pairs, scores, list(dict.fromkeys(name for rating in looked_at for name in _columns(rating.row)))
+    parsed = dict(batch.parse(lambda row: _rating(row, settings)))
+    kept = {at: (context, summary, scores) for at, (context, summary, scores) in parsed.items() if summary}
+    batch.count("kept", len(kept))
+    batch.count("empty", len(parsed) - len(kept))
+    contexts, summaries, rated = zip(*kept.values(), strict=True) if kept else ((), (), ())
+    scores = np.array(rated, np.float64).reshape(len(kept), len(settings.candidate_axes))
+    looked_at = kept if np.isnan(scores).all(axis=0).any() else ()
+    return (
+        encoder.encode(contexts, summaries),
+        scores,
+        [*dict.fromkeys(name for at in looked_at for name in _columns(batch.rows[at]))],
+    )
 
 
 def _columns(row: Row) -> Iterator[str]:
@@ -159,14 +155,15 @@ def _columns(row: Row) -> Iterator[str]:
         yield from (f"{name}.{inner}" for inner in _columns(value)) if isinstance(value, dict) else (name,)
 
 
-def _rating(row: Row, settings: Settings) -> _Rating:
+def _rating(row: Row, settings: Settings) -> tuple[str, str, list[float]]:
+    """Return a record's context, its summary, and its score on each candidate axis."""
     for group in ("summary", "summary.axes") if settings.summary_column == "summary.text" else ():
         if not isinstance(held := pick(row, group), dict) and held not in (None, ""):
             advice = "; for flat columns set summary_column and context_column" if group == "summary" else ""
             raise BadRecord(f"{group!r} must be an object, not {excerpt(held)}{advice}")
     summary = as_text(pick(row, settings.summary_column), settings.summary_column)
     scores = [_score(row, axis, settings.scale) for axis in settings.candidate_axes]
-    return _Rating(_context(row, settings.context_column), summary, scores, row)
+    return _context(row, settings.context_column), summary, scores
 
 
 def _context(row: Row, columns: tuple[str, ...]) -> str:
@@ -221,7 +218,10 @@ def _write_meta(
     labels = np.where(given, scores, list(means.values())) / settings.scale
     lengths = split.ids.lengths
     meta = {"lengths": lengths.astype("<i4"), "labels": labels.astype("<f4"), "label_mask": given}
-    write_npz(folder, f"{name}-meta.npz", meta | ({"token_type_ids": _padded(split.types)} if has_types else {}))
+    if has_types:  # they are as many as the ids, and so are mapped from disk
+        split.types.write_padded(Files(folder.scratch, folder.scratch, folder.scratch), f"{name}-types.npy", 0)
+        meta["token_type_ids"] = np.load(folder.scratch / f"{name}-types.npy", mmap_mode="r")
+    write_npz(folder, f"{name}-meta.npz", meta)
     return {
         "examples": len(lengths),
         "tokens": int(lengths.sum()),
@@ -229,17 +229,6 @@ def _write_meta(
         "summaries_cut": split.summaries_cut,
         "null_scores": int((~given).sum()),
     }
-
-
-def _padded(types: Spool) -> Array:
-    """Return the token types as a padded array, mapped from disk as it is as large as the ids."""
-    rows, width = len(types.lengths), int(types.lengths.max(initial=0))
-    if not rows * width:
-        return np.zeros((rows, width), np.uint8)
-    path = types.path.with_suffix(".padded")
-    with path.open("wb") as file:
-        file.writelines(block.padded(width, 0).tobytes() for block in types.blocks(max(1, 2**21 // width)))
-    return np.memmap(path, np.uint8, "r", shape=(rows, width))
 
 
 def headline(metrics: Metrics) -> Metrics:

@@ -2,6 +2,7 @@
 
 import functools
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,7 +55,7 @@ class PairEncoder:
         last_id, last_type = self._template[-1]
         return last_type != 0 and last_id not in _MARKERS.values()
 
-    def encode(self, firsts: list[str], seconds: list[str]) -> Pairs:
+    def encode(self, firsts: Sequence[str], seconds: Sequence[str]) -> Pairs:
         (first, first_lengths), (second, second_lengths) = self._encoded(firsts), self._encoded(seconds)
         first_kept, second_kept = _kept_lengths(first_lengths, second_lengths, self._room, self._truncation)
         texts = {_MARKERS["first"]: self._cut(first, first_kept), _MARKERS["second"]: self._cut(second, second_kept)}
@@ -67,7 +68,7 @@ class PairEncoder:
             types.append(marks if text is None else Ragged(marks, text.offsets))
         return Pairs(Ragged.join(ids), Ragged.join(types), first_kept < first_lengths, second_kept < second_lengths)
 
-    def _encoded(self, texts: list[str]) -> tuple[Ragged, Array]:
+    def _encoded(self, texts: Sequence[str]) -> tuple[Ragged, Array]:
         hashes = {text: xxhash.xxh3_128_intdigest(text.encode()) for text in dict.fromkeys(texts)}
         with self._lock:  # the encoders have threads of their own
             if len(self._known) > min(_REMEMBERED_TEXTS, _REMEMBERED_IDS // self._room):
