@@ -21,7 +21,7 @@ from tokmill.core.read.batch import Batch, Columns
 from tokmill.core.read.template import TextSettings, TextTemplate, text_by_source
 from tokmill.core.store.folder import output_folder
 from tokmill.core.store.manifest import Manifest
-from tokmill.corpus.classify.features import Features, features_of
+from tokmill.corpus.classify.features import features_of
 from tokmill.corpus.classify.model import FILE, Classifier
 
 _FOLDS = 5
@@ -54,16 +54,13 @@ def run(settings: Settings) -> Metrics:
         labels = np.repeat([0, 1], [len(zeros), len(ones)])
         features, rows = features_of(Texts.of_bytes(zeros + ones)), np.arange(len(labels))
         scores = np.empty(len(rows), np.float32)
-        fit = functools.partial(_fit_without, features, labels)
-        for fold, model in enumerate(thread_map(fit, range(_FOLDS + 1), settings.workers)):
+        fit = functools.partial(Classifier.fit, features, labels)
+        others = (rows[rows % _FOLDS != fold] for fold in range(_FOLDS + 1))
+        for fold, model in enumerate(thread_map(fit, others, settings.workers)):
             scores[rows % _FOLDS == fold] = model.predict(features)[rows % _FOLDS == fold]
         model.save(folder)  # no row is in the last fold, so this one has learned from all
         metrics = {"records": reading.records(), "positive": len(ones), "negative": len(zeros)}
         return folder.finish(reading.listing.metrics() | metrics | quality(scores, labels), reading)
-
-
-def _fit_without(features: Features, labels: Array, fold: int) -> Classifier:
-    return Classifier.fit(features, labels, np.flatnonzero(np.arange(len(labels)) % _FOLDS != fold))
 
 
 def _examples(reading: Reading, settings: Settings) -> list[list[bytes]]:
@@ -99,13 +96,11 @@ def _labelled(settings: Settings, templates: dict[str, TextTemplate], batch: Bat
     batch.drop("empty", template.render(batch).lengths == 0)
     if settings.label:
         batch.drop("unlabelled", batch.columns[settings.label].lengths == 0)
-    labels = np.empty(len(batch), np.int64)
+    labels = np.full(len(batch), batch.file.source in settings.positive, np.int64)  # unless a column tells
     for at, name in enumerate(batch.columns[settings.label].tolist() if settings.label else ()):
         labels[at] = name in settings.positive if settings.positive else _LABELS.get(name.strip().lower(), -1)
         if labels[at] < 0:
             batch.reject(at, f"the label {excerpt(name)} is not 1, 0, true or false; --positive names those that are 1")
-    if not settings.label:
-        labels[:] = batch.file.source in settings.positive
     batch.count("kept", labels >= 0)
     return [(texts, texts.hashes()) for texts in map(template.render(batch).take, (labels == 0, labels == 1))]
 
