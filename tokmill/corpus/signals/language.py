@@ -5,7 +5,6 @@ fast, and in whole numbers, so that every machine gives the same answer.
 """
 
 import functools
-import importlib.util
 import io
 import re
 import threading
@@ -15,7 +14,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import py3langid
 import xxhash
+from py3langid.modelio import load_model
 
 from tokmill.core.base import cache
 from tokmill.core.base.errors import SettingsError, excerpt
@@ -45,6 +46,7 @@ _TAKEN_FOR = {"ar": "ary arz", "ary": "ar", "arz": "ar", "bs": "hr", "hr": "bs"}
 _TAKEN_FOR |= {"zh": "wuu yue", "wuu": "zh", "yue": "zh"}
 _TAKEN_FOR_IF_SHORT = {"fuv": "ha", "id": "ms", "mr": "gom", "ms": "id", "nn": "no", "no": "nn", "xh": "zu"}
 _CODE = re.compile(r"([a-z]{2,3})([_-]([a-z]{4}|[a-z]{2}))?")
+_MODEL_FILE = Path(py3langid.__file__).parent / "data/model.npz.xz"
 _loading = threading.Lock()
 
 
@@ -108,14 +110,7 @@ def sample_of(text: memoryview) -> str:
 
 @functools.cache
 def model_hash() -> str:
-    return xxhash.xxh3_128_hexdigest(_model_file().read_bytes())
-
-
-def _model_file() -> Path:
-    package = importlib.util.find_spec("py3langid")
-    if package is None or package.origin is None:
-        raise SettingsError("the package py3langid is missing; install tokmill again, with its dependencies")
-    return Path(package.origin).parent / "data/model.npz.xz"
+    return xxhash.xxh3_128_hexdigest(_MODEL_FILE.read_bytes())
 
 
 def _model() -> _Model:
@@ -139,9 +134,7 @@ def _loaded() -> _Model:
 
 
 def _unpacked() -> bytes:
-    from py3langid.modelio import load_model
-
-    weights, priors, names, moves, rows, features = load_model(_model_file())
+    weights, priors, names, moves, rows, features = load_model(_MODEL_FILE)
     stream = io.BytesIO()
     for array in (
         np.asarray(moves, np.uint32).reshape(-1, 256),
