@@ -22,8 +22,7 @@ from tokmill.corpus.clean.shapes import DocumentKind, RecordKind, View
 from tokmill.corpus.clean.urls import url_in
 from tokmill.corpus.signals import language
 from tokmill.corpus.signals.code import without_licences
-from tokmill.corpus.signals.decontamination import Index
-from tokmill.corpus.signals.escapes import unescaped_words
+from tokmill.corpus.signals.decontamination import Index, unescaped_words
 from tokmill.corpus.signals.lines import lines_of
 from tokmill.corpus.signals.minhash import shingles_of, signatures_of, words_of
 from tokmill.corpus.signals.quality import signals_of

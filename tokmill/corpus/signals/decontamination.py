@@ -22,8 +22,7 @@ from tokmill.core.read.template import TextTemplate
 from tokmill.core.text.distinct import among, sorted_once
 from tokmill.corpus.records.tables import Table
 from tokmill.corpus.signals.characters import IDEOGRAPH, UNSPACED, kinds
-from tokmill.corpus.signals.escapes import unescaped_words
-from tokmill.corpus.signals.minhash import gram
+from tokmill.corpus.signals.minhash import gram, words_of
 
 GRAM = 8  # words; an item with fewer is too short to look for
 LEAST_MATCH = 13  # words, or all of a shorter item: one run of 8 is shared by chance
@@ -33,6 +32,8 @@ THAI_LETTERS = 3  # to a word, in Thai and its like: there, 8 letters are shared
 _ASKS_OR_LISTS = re.compile("[?？,，、:：;；_]")
 _KATAKANA = re.compile("[ァ-ヺー]+")
 _LONGEST_WORD = 2048
+# JSON within JSON has more backslashes. A match starts only at the first of them, which keeps the time linear.
+_ESCAPE = re.compile(r"\\(?<!\\\\)\\*+(?:u([0-9a-fA-F]{4})|[nrt])")
 # Arrow's names for bytes, for an image or a sound as `datasets` stores it, and for lists of those.
 _MEDIA = re.compile(r"(\w*list<\w+: )*(\w*binary|struct<bytes: \w*binary, path: \w+>)>*")
 _SPAN = np.uint64(31)  # the lowest bits of a gram's hash, which tell how many words or letters it spans
@@ -117,6 +118,18 @@ def read_benchmarks(paths: Sequence[str], templates: Sequence[str], **limits: An
             warn(f"{path}: {tally['too_short']:,} item(s) have fewer than {GRAM} words, and are not looked for")
     all_words, *arrays = zip(*found, strict=True)
     return Benchmarks(items, _indexed(Ragged.stack(all_words), *map(np.concatenate, arrays)), counts, files)
+
+
+def unescaped_words(texts: Texts) -> Ragged:
+    """Return `words_of` texts that may quote JSON, which writes `ł` as `\\u0142` and a line break as `\\n`."""
+    plain = words_of(texts)
+    rows = np.unique(np.searchsorted(texts.offsets, np.flatnonzero(texts.values == ord("\\")), "right") - 1)
+    return plain.replace(rows, words_of(Texts.of(map(_unescaped, texts.take(rows).tolist())))) if len(rows) else plain
+
+
+def _unescaped(text: str) -> str:
+    halves = _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else " ", text)
+    return halves.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")  # joins surrogate pairs
 
 
 def grams_of(words: Ragged) -> Ragged:
