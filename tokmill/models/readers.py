@@ -6,6 +6,7 @@ from tokmill.core.base.errors import DataError, printable
 from tokmill.core.encode.agreement import NAMED_SPLITS, SPLITS, loaded_steps
 from tokmill.core.encode.model_folder import forced_class
 from tokmill.core.encode.tokenizer import Tokenizer
+from tokmill.core.text.tokenizer_json import DIGITS, regexes_of
 from tokmill.models.configs import Config
 
 # The split and the normalisers that each of these classes of `transformers` builds, whatever tokenizer.json says.
@@ -45,13 +46,7 @@ def _split_name(reference: Any) -> str | None:
     """Return llama.cpp's name for a byte-level BPE's split, or None for another split or another kind of tokenizer."""
     if type(reference.model).__name__ != "BPE":
         return None
-    match loaded_steps(reference.pre_tokenizer):
-        case [*before, {"type": "ByteLevel", "add_prefix_space": False, "use_regex": True}]:
-            digits = [{"type": "Digits", "individual_digits": True}]
-            return "gpt-2" if not before else "smollm" if before == digits else None
-        case [*splits, {"type": "ByteLevel", "add_prefix_space": False}]:
-            keeping = [("Isolated", False), ("Removed", True)]
-            kept = [step for step in splits if (step.get("behavior"), step.get("invert")) in keeping]
-            regexes = tuple(step["pattern"].get("Regex") for step in kept)
-            return NAMED_SPLITS.get(SPLITS.get(regexes, ())) if kept == splits else None
-    return None
+    steps = loaded_steps(reference.pre_tokenizer)
+    if len(steps) == 2 and steps[0] == DIGITS and regexes_of(steps[1:]):
+        return "smollm"
+    return NAMED_SPLITS.get(SPLITS.get(regexes_of(steps), ()))

@@ -15,7 +15,7 @@ import msgspec
 from tokmill.core.text.byte_alphabet import SYMBOLS
 from tokmill.core.text.patterns import MOST_DIGITS, PATTERNS, name_and_digits
 from tokmill.core.text.pretokenize_gpt2 import NUMBER, classes
-from tokmill.core.text.tokenizer_json import steps_of
+from tokmill.core.text.tokenizer_json import DIGITS, steps_of
 
 _MOST_IDS = 2**21
 _SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -50,8 +50,6 @@ _IDLE_SPLIT = {"type": "Split", "pattern": {"String": " "}, "behavior": "MergedW
 _BYTE_TOKENS = [f"<0x{byte:02X}>" for byte in range(256)]
 _LIKE_BYTE_TOKEN = re.compile("<0x[0-9a-fA-F+]{2}>")
 _FOREIGN = re.compile(f"[^{re.escape(SYMBOLS)}]")
-
-_DIGITS = {"type": "Digits", "individual_digits": True}
 
 
 class NotKnownToAgree(Exception):
@@ -150,7 +148,7 @@ def _merges(stored: msgspec.Raw) -> tuple[Any, set[str]]:
 
 def _isolates_digits(steps: list[dict[str, Any]], added: Iterable[str]) -> bool:
     """Tell whether the first step is a `Digits` that we can apply ourselves, without cutting an added token."""
-    if len(steps) != 2 or steps[0] != _DIGITS or steps[1].get("add_prefix_space", True):
+    if len(steps) != 2 or steps[0] != DIGITS or steps[1].get("add_prefix_space", True):
         return False
     return not any(classes()[ord(character)] == NUMBER for token in added for character in token)
 

@@ -41,10 +41,10 @@ def stopping_at(token: str, roles: Mapping[str, Any]) -> dict[str, str]:
 
 def cut_out(texts: Texts, specials: Sequence[str]) -> Texts:
     """Return the text between special tokens: ['a<s>b'] -> ['a', 'b']. The leftmost and longest token wins."""
+    if not holding(texts, specials).any():
+        return texts
     tokens = sorted((token.encode() for token in specials), key=len, reverse=True)
     data = texts.values.tobytes()
-    if not any(token in data for token in tokens):
-        return texts
     pattern = re.compile(b"|".join(map(re.escape, tokens)))
     bounds: list[int] = []
     for start, end in zip(texts.offsets[:-1].tolist(), texts.offsets[1:].tolist(), strict=True):

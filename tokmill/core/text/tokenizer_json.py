@@ -7,6 +7,8 @@ from typing import Any
 from tokmill.core.text import tokenizers_api as tokenizers
 from tokmill.core.text.patterns import PATTERNS
 
+DIGITS = {"type": "Digits", "individual_digits": True}  # SmolLM's first step
+
 
 def empty_byte_level_bpe(
     specials: Sequence[str], normalizer: dict[str, Any] | None, pre_tokenizer: dict[str, Any] | None
@@ -41,6 +43,21 @@ def pre_tokenizer_for(pattern: str) -> dict[str, Any]:
     regex = PATTERNS.get(pattern, pattern)
     split = {"type": "Split", "pattern": {"Regex": regex}, "behavior": "Isolated", "invert": False}
     return {"type": "Sequence", "pretokenizers": [split, byte_level]}
+
+
+def regexes_of(steps: list[dict[str, Any]]) -> tuple[str, ...]:
+    """Return the regular expressions by which a byte-level pre-tokenizer splits text, or () if it does anything else.
+
+    Every known pattern matches every character, so keeping only the matches is the same as isolating them.
+    """
+    keeping = (("Isolated", False), ("Removed", True))
+    match steps:
+        case [{"type": "ByteLevel", "add_prefix_space": False, "use_regex": True}]:
+            return (PATTERNS["gpt2"],)
+        case [*splits, {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False}]:
+            if all((step.get("behavior"), step.get("invert")) in keeping for step in splits):
+                return tuple(step["pattern"].get("Regex", "") for step in splits)
+    return ()
 
 
 def steps_of(part: dict[str, Any] | None) -> list[dict[str, Any]]:

@@ -17,12 +17,11 @@ from tokmill.core.text.normalize import FORMS, normalized
 from tokmill.core.text.patterns import PATTERNS, name_and_digits
 from tokmill.core.text.pretokenize_gpt2 import cut_at_digits
 from tokmill.core.text.pretokenize_tiktoken import split_named
-from tokmill.core.text.special_tokens import cut_out, holding
-from tokmill.core.text.tokenizer_json import pre_tokenizer_for, steps_of
+from tokmill.core.text.special_tokens import cut_out
+from tokmill.core.text.tokenizer_json import DIGITS, pre_tokenizer_for, regexes_of, steps_of
 from tokmill.tokenizer.bpe.byte_fallback import cut_at_spaces
 from tokmill.tokenizer.bpe.word_counts import WordCounts, count_words
 
-_DIGITS = {"type": "Digits", "individual_digits": True}  # SmolLM's first step
 _TO_LATIN1 = {ord(symbol): byte for byte, symbol in enumerate(SYMBOLS)}
 
 
@@ -37,15 +36,16 @@ class Splitter:
         texts, steps = self.prepared(texts), steps_of(self.pre_tokenizer)
         if not steps:
             return count_words([cut_at_spaces(texts, prepend=self.prepends_space)], len(texts.values))
-        cuts_digits = steps[0] == _DIGITS
-        if (pattern := _known_pattern(steps[cuts_digits:])) is None:
+        cuts_digits = steps[0] == DIGITS
+        pattern, *others = regexes_of(steps[cuts_digits:]) or [""]
+        if others or pattern in PATTERNS or not name_and_digits(pattern):  # no kernel has it; `gpt2` would be a word
             return self._count_slowly(texts)
         texts = cut_at_digits(texts)[0] if cuts_digits else texts
         return count_words(split_named(texts, pattern), len(texts.values))
 
     def prepared(self, texts: Texts) -> Texts:
         """Return the text as the pre-tokenizer gets it: cut at the breaks, and normalised."""
-        texts = cut_out(texts, self.breaks) if holding(texts, self.breaks).any() else texts
+        texts = cut_out(texts, self.breaks)
         if self.normalizer is None or self.normalizer.get("normalizers") == []:
             return texts
         if self.normalizer["type"] in FORMS:
@@ -92,23 +92,6 @@ def is_cut_at_marks(table: WordCounts) -> bool:
     starts = (str(view[:4], "utf-8", "ignore")[:1] or " " for view in table.words.between(0, first).views())
     is_mark = np.array([unicodedata.category(start)[0] == "M" for start in starts], bool)
     return bool(10 * table.counts[:first][is_mark].sum() > table.counts[:first].sum())
-
-
-def _known_pattern(steps: list[dict[str, Any]]) -> str | None:
-    """Return a pre-tokenizer's pattern if it has a kernel, or else None."""
-    *splits, byte_level = steps
-    if byte_level["add_prefix_space"]:
-        return None
-    if byte_level["use_regex"]:
-        return None if splits else "gpt2"
-    # These patterns match every character, so keeping only the matches is the same as isolating them.
-    if len(splits) == 1 and (splits[0].get("behavior"), splits[0].get("invert")) in _KEEPING_MATCHES:
-        regex = splits[0]["pattern"].get("Regex", "")
-        return regex if regex not in PATTERNS and name_and_digits(regex) else None
-    return None
-
-
-_KEEPING_MATCHES = (("Isolated", False), ("Removed", True))
 
 
 @functools.lru_cache(4)
