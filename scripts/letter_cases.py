@@ -1,4 +1,4 @@
-"""Write tokmill/core/text/cases.json: the classes of code points that the cl100k and o200k patterns tell apart.
+"""Write tokmill/core/text/cases.json: the classes of code points that the named patterns tell apart.
 
 Run it as `python -m scripts.letter_cases`.
 """
@@ -6,7 +6,7 @@ Run it as `python -m scripts.letter_cases`.
 import tokenizers
 
 from scripts.unicode_tables import CHARACTERS, runs, write
-from tokmill.core.text import pretokenize_tiktoken as split_named
+from tokmill.core.text import pretokenize_gpt2 as split_named
 
 KINDS = (
     (r"\p{Lu}\p{Lt}", split_named.LETTER | split_named.UPPER),

@@ -9,10 +9,7 @@ import sys
 import unicodedata
 from pathlib import Path
 
-import tokenizers
-
 from tokmill.core.encode import fast
-from tokmill.core.text import pretokenize_gpt2 as split
 from tokmill.core.text.normalize import FORMS
 from tokmill.greek import tables as greek
 
@@ -27,17 +24,6 @@ def write(name, value):
 def runs(values):
     grouped = [(value, len(list(run))) for value, run in itertools.groupby(values)]
     return {"values": [value for value, _ in grouped], "lengths": [length for _, length in grouped]}
-
-
-def split_classes():
-    """Asked of the regular expression engine within `tokenizers`, whose Unicode version is its own."""
-    classes = [split.OTHER] * len(CHARACTERS)
-    text = "".join(character for character in CHARACTERS if unicodedata.category(character) != "Cs")
-    for pattern, kind in ((r"\p{L}", split.LETTER), (r"\p{N}", split.NUMBER), (r"\s", split.SPACE)):
-        others = tokenizers.normalizers.Replace(tokenizers.Regex(f"[^{pattern}]+"), "")
-        for character in others.normalize_str(text):
-            classes[ord(character)] = kind
-    return classes
 
 
 def unstable(form):
@@ -92,7 +78,6 @@ def greek_effect(character):
 if __name__ == "__main__":
     if unicodedata.unidata_version != "14.0.0":
         sys.exit("run this on Python 3.11")
-    write("core/text/classes.json", runs(split_classes()))
     write("core/text/unstable.json", runs(unstable_forms()))
     write("core/encode/doubtful.json", runs(doubts()))
     write("greek/classes.json", runs(map(greek_class, CHARACTERS[: greek.LIMIT])))

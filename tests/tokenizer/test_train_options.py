@@ -186,7 +186,7 @@ def test_no_stable_character_changes_or_moves_in_tokenizers(form):
 
 def test_every_code_point_is_cased_as_tokenizers_cases_it():
     points = np.array([point for point in range(sys.maxunicode + 1) if not 0xD800 <= point < 0xE000])
-    classes = split_named.cases()[points]
+    classes = split_named.classes(255)[points]
     for bit, members in (
         (split_named.LETTER, r"\p{L}"),
         (split_named.NUMBER, r"\p{N}"),

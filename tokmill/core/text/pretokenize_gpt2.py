@@ -15,7 +15,8 @@ from tokmill.core.base.ragged import Texts
 from tokmill.core.base.utf8 import code_point, load_table
 from tokmill.core.text.windows import windows
 
-OTHER, LETTER, NUMBER, SPACE = range(4)  # the values of classes.json
+# The bits of cases.json. Each code point has one of the first four. Marks and caseless letters are UPPER and LOWER.
+OTHER, LETTER, NUMBER, SPACE, NEWLINE, UPPER, LOWER = (1 << bit for bit in range(7))
 
 # The kinds of byte: a bit for a word's class, or one of these.
 _BLANK = 0x0F  # one space, which any class may follow
@@ -24,15 +25,16 @@ _ODD = 0  # an apostrophe, other white space, or a longer character
 
 
 @functools.cache
-def classes() -> Array:
-    return load_table(Path(__file__).with_name("classes.json"))
+def classes(bits: int = OTHER | LETTER | NUMBER | SPACE) -> Array:
+    """Return these bits of each code point."""
+    return load_table(Path(__file__).with_name("cases.json")) & np.uint8(bits)
 
 
 @functools.cache
 def _kinds() -> Array:
     """Return what each byte is to `_plain_words`, by that byte and the next."""
     kinds = np.full((256, 256), _ODD, np.uint8)
-    bits = np.array([1 << OTHER, 1 << LETTER, 1 << NUMBER, _ODD], np.uint8)[classes()[:0x800]]
+    bits = np.where(classes()[:0x800] == SPACE, _ODD, classes()[:0x800])
     kinds[:0x80], kinds[0xC2:0xE0, 0x80:0xC0] = bits[:0x80, None], bits[0x80:].reshape(-1, 64)
     kinds[0x80:0xC0], kinds[32], kinds[32, 32], kinds[39] = _SECOND, _BLANK, _ODD, _ODD
     return kinds.ravel()

@@ -1,27 +1,20 @@
 """The splits of `patterns.py` as kernels, but for gpt2's words. Through `tokenizers` they take 0.8 s a megabyte."""
 
-import functools
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tokmill.core.base.kernel import Array, kernel
 from tokmill.core.base.ragged import Texts
-from tokmill.core.base.utf8 import code_point, load_table
+from tokmill.core.base.utf8 import code_point
 from tokmill.core.text.patterns import MOST_DIGITS, name_and_digits
-from tokmill.core.text.pretokenize_gpt2 import split_words
+from tokmill.core.text.pretokenize_gpt2 import LETTER, LOWER, NEWLINE, NUMBER, OTHER, SPACE, UPPER, classes, split_words
 from tokmill.core.text.windows import windows
 
-# The bits of cases.json. Each code point has one of the first four. Marks and caseless letters are UPPER and LOWER.
-OTHER, LETTER, NUMBER, SPACE, NEWLINE, UPPER, LOWER = (1 << bit for bit in range(7))
+_ALL = 255  # of the bits of a code point's class
 _CUT, _APART = 1, 2
-
-
-@functools.cache
-def cases() -> Array:
-    return load_table(Path(__file__).with_name("cases.json"))
+_CL100K, _O200K, _PHRASES, _SPACED_PHRASES = range(4)  # what `_split` makes
 
 
 def split_named(texts: Texts, pattern: str) -> Iterator[Texts]:
@@ -29,7 +22,7 @@ def split_named(texts: Texts, pattern: str) -> Iterator[Texts]:
     name, digits = _named(pattern)
     if name == "gpt2":
         return split_words(texts if digits == MOST_DIGITS[name] else cut_numbers(texts, digits)[0])
-    return windows(_split, texts, cases(), name == "o200k", digits)
+    return windows(_split, texts, classes(_ALL), _O200K if name == "o200k" else _CL100K, digits)
 
 
 def _named(pattern: str) -> tuple[str, int]:
@@ -46,7 +39,7 @@ def cut_numbers(texts: Texts, most: int, *, apart: bool = False) -> tuple[Texts,
     """
     cuts = np.zeros(len(texts.values) + 1, np.uint8)
     cuts[texts.offsets] = _CUT
-    _mark_numbers(texts.values, texts.offsets, cases(), most, apart, cuts)
+    _mark_numbers(texts.values, texts.offsets, classes(_ALL), most, apart, cuts)
     offsets = np.flatnonzero(cuts != 0)
     return (
         Texts(texts.values, offsets),
@@ -74,32 +67,22 @@ def _mark_numbers(data: Array, offsets: Array, classes: Array, most: int, apart:
     return 0
 
 
-@kernel
-def _split(data: Array, ends: Array, bounds: Array, classes: Array, o200k: int, digits: int) -> int:
-    count = at = 0
-    for end in ends:
-        while at < end:
-            following = _o200k_letters(data, at, end, classes) if o200k else _cl100k_letters(data, at, end, classes)
-            at = following if following > at else _no_letters(data, at, end, classes, o200k, digits)
-            count += 1
-            bounds[count] = at
-            if count + 1 == len(bounds):
-                return count
-    return count
-
-
 def split_phrases(texts: Texts, pattern: str) -> Iterator[Texts]:
     """Yield numbers, and what lies between them up to the end of a line, a window at a time."""
     name, digits = _named(pattern)
-    return windows(_split_phrases, texts, cases(), digits, name == "gpt2")
+    return windows(_split, texts, classes(_ALL), _SPACED_PHRASES if name == "gpt2" else _PHRASES, digits)
 
 
 @kernel
-def _split_phrases(data: Array, ends: Array, bounds: Array, classes: Array, digits: int, spaced: int) -> int:
-    count = at = 0
+def _split(data: Array, ends: Array, bounds: Array, classes: Array, kind: int, digits: int) -> int:
+    count, at, o200k = 0, 0, kind == _O200K
     for end in ends:
         while at < end:
-            at = _phrase_end(data, at, end, classes, digits, spaced)
+            if kind >= _PHRASES:
+                following = _phrase_end(data, at, end, classes, digits, kind == _SPACED_PHRASES)
+            else:
+                following = _o200k_letters(data, at, end, classes) if o200k else _cl100k_letters(data, at, end, classes)
+            at = following if following > at else _no_letters(data, at, end, classes, o200k, digits)
             count += 1
             bounds[count] = at
             if count + 1 == len(bounds):

@@ -200,10 +200,5 @@ def _replay(
 
 def _rank(left: int, right: int, firsts: Array, rights: Array, ranks: Array) -> Any:
     low, high = firsts[left], firsts[left + 1]
-    while low < high:
-        middle = (low + high) >> 1
-        if rights[middle] < right:
-            low = middle + 1
-        else:
-            high = middle
-    return ranks[low] if low < firsts[left + 1] and rights[low] == right else _NO_RANK
+    at = low + np.searchsorted(rights[low:high], right)
+    return ranks[at] if at < high and rights[at] == right else _NO_RANK
