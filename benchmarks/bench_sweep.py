@@ -1,13 +1,14 @@
 """A sweep over six sizes, and learning again from stored counts, beside one training by `tokenizers`."""
 
-from benchmarks.harness import measure, peer, tokmill
+from benchmarks import jobs
+from benchmarks.harness import measure, tokmill
 
 SIZES = "2048,4096,8192,16384,32768,65536"
 
 
 def run(bench):
     polish, counts = bench.corpora / "polish", bench.work / "counts"
-    theirs = bench.time("train: tokenizers", peer("train_tokenizers", polish), slow=True)
+    _, theirs = jobs.tokenizers(bench)
 
     sweep = bench.time(
         "sweep: tokmill", tokmill("sweep", polish, "--vocab-sizes", SIZES, "--out", bench.work / "sweep")

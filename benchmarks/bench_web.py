@@ -1,10 +1,9 @@
 """From a web archive to text: how right it is, and its processor time beside datatrove's and resiliparse's alone."""
 
-import resource
 import shutil
 import subprocess
 
-from benchmarks.harness import installed, measure, peer
+from benchmarks.harness import measure, own_packages, peer
 
 COPIES = 20
 # What datatrove reads and extracts with. python-magic needs the system's libmagic.
@@ -15,12 +14,6 @@ NEEDS = (
     "faust-cchardet==3.2.0",
     "python-magic==0.4.27",
 )
-
-
-def processor_seconds(command, env):
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    measure(command, env)
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])
 
 
 def run(bench):
@@ -34,11 +27,11 @@ def run(bench):
             shutil.copyfile(archive, folder / f"a-{number:05}.warc.gz")
 
     def without_start(tool, env=None):
-        one, more = (processor_seconds(peer("extract", tool, bench.work / f"crawl-{n}"), env) for n in (1, 1 + COPIES))
-        return more - one
+        one, more = (measure(peer("extract", tool, bench.work / f"crawl-{n}"), env) for n in (1, 1 + COPIES))
+        return more.processor_seconds - one.processor_seconds
 
     ours = without_start("tokmill")
     bench.report(f"extraction of {COPIES} archives: processor seconds", ours)
     bench.report("extraction: speed against resiliparse alone", without_start("resiliparse") / ours, at_least=0.8)
-    theirs = without_start("datatrove", {"PYTHONPATH": str(installed(NEEDS))})
+    theirs = without_start("datatrove", own_packages(NEEDS))
     bench.report("extraction: speed against datatrove", theirs / ours, at_least=7)

@@ -33,6 +33,17 @@ def installed(pins):
     return folder
 
 
+def own_packages(pins):
+    """The variables under which a peer imports these packages, and not ours of the same names."""
+    return {"PYTHONPATH": str(installed(pins))}
+
+
+def print_table(head, rows):
+    if rows:
+        lines = (head, ["---", *["--:"] * (len(head) - 1)], *rows)
+        print("", *(f"| {' | '.join(map(str, line))} |" for line in lines), sep="\n", flush=True)
+
+
 @dataclass(frozen=True)
 class Timing:
     seconds: float
@@ -44,7 +55,7 @@ class Timing:
 class Bench:
     corpora: Path
     work: Path  # scratch, shared by all benchmarks of one run
-    repeats: int = 5
+    repeats: int = 3
     timings: dict = field(default_factory=dict)
     results: list = field(default_factory=list)
 
@@ -89,7 +100,7 @@ def measure(command, env=None, cwd=None):
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode:
             log.seek(0)
-            sys.exit(f"{command} failed:\n{log.read().decode(errors='replace')[-3000:]}")
+            raise RuntimeError(f"{process.args} failed:\n{log.read().decode(errors='replace')[-3000:]}")
     return Timing(
         seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6, usage.ru_utime + usage.ru_stime
     )

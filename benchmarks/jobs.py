@@ -1,7 +1,8 @@
 """The commands that several benchmarks time."""
 
-from benchmarks.harness import measure, peer, tokmill
+from benchmarks.harness import measure, own_packages, peer, tokmill
 
+TOKENIZERS_1, SENTENCEPIECE = ("tokenizers==1.0.1",), ("sentencepiece==0.2.3",)
 _ROLES = ["<|pad|>", "<|context|>", "<|user|>", "<|assistant|>", "<|end|>"]
 
 
@@ -11,6 +12,18 @@ def toolcall_tokenizer(bench):
         settings = ["--vocab-size", "24000", "--text", "{prompt}{response}<|end|>", "--special-text", "count"]
         measure(tokmill("train", bench.corpora / "sft", "--out", out, *settings, "--special", *_ROLES))
     return out
+
+
+def sentencepiece(bench):
+    """Return the model that SentencePiece learns from the Polish corpus, and how long that took."""
+    command = peer("train_sentencepiece", bench.corpora / "polish", model := bench.work / "sentencepiece.model")
+    return model, bench.time("train: SentencePiece", command, slow=True, env=own_packages(SENTENCEPIECE))
+
+
+def tokenizers(bench):
+    """Return the tokenizer that `tokenizers` learns from the Polish corpus, and how long that took."""
+    command = peer("train_tokenizers", bench.corpora / "polish", path := bench.work / "tokenizers.json")
+    return path, bench.time("train: tokenizers", command, slow=True)
 
 
 def train(bench, input):

@@ -1,3 +1,5 @@
+"""CORPUS OUT: the `tokenizers` of our requirements, as the wheels of 1.0 have no trainer."""
+
 import sys
 
 from polish_texts import batches
@@ -14,3 +16,4 @@ trainer = trainers.BpeTrainer(
 )
 tokenizer.train_from_iterator(batches(sys.argv[1]), trainer)
 assert tokenizer.get_vocab_size() == 32768
+tokenizer.save(sys.argv[2])
