@@ -667,6 +667,7 @@ stages:
       - tokmill/corpus/clean/histograms.py
       - tokmill/corpus/clean/job.py
       - tokmill/corpus/clean/ledger.py
+      - tokmill/corpus/clean/likeness.py
       - tokmill/corpus/clean/masking.py
       - tokmill/corpus/clean/metrics.py
       - tokmill/corpus/clean/passages.py

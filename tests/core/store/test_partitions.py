@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tokmill.core.base.ragged import Ragged
 from tokmill.core.store import partitions as module
-from tokmill.core.store.partitions import partitions
+from tokmill.core.store.partitions import divide, partitions, pieces_of
 
 ROW = np.dtype([("key", np.uint64), ("number", np.int64)])
 keys = st.one_of(st.integers(0, 2**64 - 1), st.integers(0, 2**34), st.sampled_from([0, 7 << 32, 2**64 - 1]))
@@ -25,10 +26,21 @@ def test_ranges_rise_and_keep_the_order_of_their_rows(tmp_path_factory, lists):
     assert not list(scratch.iterdir())
 
 
-def test_files_are_opened_in_proportion_to_the_rows_and_no_range_is_large(tmp_path, monkeypatch):
-    opened, append = [], module.append
-    monkeypatch.setattr(module, "ROWS_AT_ONCE", 1000)
-    monkeypatch.setattr(module, "append", lambda path, rows: opened.append(append(path, rows)))
+def test_blocks_are_written_in_proportion_to_the_rows_and_no_range_is_large(tmp_path, monkeypatch):
+    monkeypatch.setattr(module, "ROWS_AT_ONCE", 500)  # of 16 bytes, and these have 8
     hashes = np.random.default_rng(0).integers(0, 2**64, 50_000, np.uint64)
-    assert max(map(len, partitions(np.split(hashes, 5000), tmp_path))) <= 1000
-    assert len(opened) <= 64 * 50
+    ranges = partitions(np.split(hashes, 5000), tmp_path)
+    first = next(ranges)
+    assert len(list(tmp_path.glob("*/*"))) == 50
+    assert max(map(len, [first, *ranges])) <= 1000
+
+
+@given(st.lists(st.lists(st.tuples(st.integers(0, 2), st.lists(st.integers(0, 9), max_size=3)), max_size=5)))
+def test_each_partition_gets_its_rows_in_order(tmp_path_factory, lists):
+    parts = [(np.array([at for at, _ in rows]), Ragged.from_lists([row for _, row in rows])) for rows in lists]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(module, "ROWS_AT_ONCE", 4)
+        blocks = divide(parts, 3, tmp_path_factory.mktemp("blocks"))
+    for partition in range(3):
+        found = [row.tolist() for (rows,) in pieces_of(blocks, partition) for row in rows.rows()]
+        assert found == [row for rows in lists for at, row in rows if at == partition]

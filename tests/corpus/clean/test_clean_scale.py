@@ -11,6 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.corpus.clean import plain_clean as plain
 from tests.corpus.clean.cleaning import clean, prose
@@ -19,7 +21,7 @@ from tokmill.core.base.ragged import Texts
 from tokmill.core.engine import parts
 from tokmill.core.read import tables
 from tokmill.core.store.disk_array import DiskArray
-from tokmill.corpus.clean import buckets
+from tokmill.corpus.clean import buckets, dedup
 from tokmill.corpus.signals.decontamination import read_benchmarks
 from tokmill.corpus.signals.minhash import words_of
 
@@ -66,8 +68,13 @@ def crowded():
 @pytest.mark.parametrize("rows", [7, 300])
 def test_copies_equal_the_plain_twin_for_any_partitions(tmp_path, monkeypatch, rows):
     divide_finely(monkeypatch, rows)
-    removed = clean(tmp_path, texts := crowded()).removed
-    found = {each["row"] - 1: int(each["detail"].split(",")[0].split(":")[1]) - 1 for each in removed}
+    texts = crowded()
+    removed = clean(tmp_path, {f"{at:03}.jsonl": texts[at : at + 20] for at in range(0, len(texts), 20)}).removed
+
+    def number(place):
+        return int(place[:3]) + int(place.split(",")[0].split(":")[1]) - 1
+
+    found = {number("{file}:{row}".format_map(each)): number(each["detail"]) for each in removed}
     assert [found.get(at) for at in range(len(texts))] == plain.originals(texts, 0.8)
 
 
@@ -75,7 +82,8 @@ def test_blocked_copies_and_conversations_give_the_same_bytes_for_any_partitions
     pages = [{"text": text, "url": f"https://example.org/{at}"} for at, text in enumerate(crowded())]
     chats = [{"prompt": prose(at % 5, 30), "completion": prose(at % 10) + "!" * (at % 3)} for at in range(40)]
     (tmp_path / "block.txt").write_text("".join(f"https://example.org/{at}\n" for at in range(100, 104)))
-    files, settings = {"a.jsonl": pages, "b.jsonl": chats}, {"block": [str(tmp_path / "block.txt")]}
+    files = {"a.jsonl": pages[:70], "b.jsonl": chats[:15], "c.jsonl": pages[70:], "d.jsonl": chats[15:]}
+    settings = {"block": [str(tmp_path / "block.txt")]}
     whole = clean(tmp_path, files, annotate=["copies"], **settings)
     assert all(whole.metrics["records"][reason] for reason in ("blocked_copy", "exact_copy", "near_copy"))
     expected = folder_bytes(whole.out)
@@ -100,11 +108,22 @@ def test_different_signatures_share_no_band_key():
     assert len(set(keys.ravel().tolist())) == len(signatures)
 
 
-def test_records_past_two_to_the_32_are_paired(tmp_path):
+def test_records_past_two_to_the_32_are_paired():
     numbers = [5, 2**31 + 1, 2**33, 2**33 + 1]
     rows = np.array([(7, number * 25 + 3) for number in numbers], [("key", "u8"), ("place", "i8")])
-    ((places, earlier),) = buckets._pairs(iter([rows]), 25, tmp_path, to_first=False)
+    ((places, earlier),) = buckets._in_buckets([[rows]], 25, to_first=False)
     assert ((places // 25).tolist(), earlier.tolist()) == (numbers[1:], numbers[:-1])
+
+
+@given(st.lists(st.tuples(st.integers(0, 19), st.integers(0, 19)), max_size=25), st.integers(0, 20))
+def test_each_linked_record_gets_the_first_of_its_connected_set(pairs, cut):
+    sets = []
+    for pair in map(set, pairs):
+        sets = [each for each in sets if not each & pair] + [pair.union(*(each for each in sets if each & pair))]
+    parents = np.full(20, -1)
+    dedup._unite(*np.array(pairs, np.int64).reshape(-1, 2).T.copy(), parents)
+    assert dedup._flatten(parents[:cut], 0) + dedup._flatten(parents, cut) == sum(map(len, sets))
+    assert parents.tolist() == [next((min(each) for each in sets if at in each), -1) for at in range(20)]
 
 
 def test_a_disk_array_takes_values_in_any_order(tmp_path, monkeypatch):

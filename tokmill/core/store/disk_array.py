@@ -32,7 +32,7 @@ class DiskArray:
     def __getitem__(self, at: int | slice | Array) -> Any:
         return self.mapped()[at].copy()
 
-    def __setitem__(self, at: slice | Array, values: Array) -> None:
+    def __setitem__(self, at: slice | Array, values: Array | int) -> None:
         self.mapped()[at] = values
 
     def scatter(self, parts: Iterable[tuple[Array, Array]]) -> None:

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 
 from tokmill.core.base.errors import printable
+from tokmill.corpus.clean.dedup import EXACT_COPY, NEAR_COPY
 from tokmill.corpus.clean.quality_rules import ENGLISH_STOP_WORDS, LIMITS, PRESETS, Rules
 from tokmill.corpus.clean.screening import BLOCKED, BLOCKED_COPY, WHERE
 from tokmill.corpus.clean.settings import Settings
 from tokmill.corpus.clean.survey import Survey
-from tokmill.corpus.clean.verdicts import BENCHMARK, EMPTY, EXACT_COPY, LANGUAGE, NEAR_COPY, STRIPPED, Verdicts, step_of
+from tokmill.corpus.clean.verdicts import BENCHMARK, EMPTY, LANGUAGE, STRIPPED, Verdicts, step_of
 from tokmill.corpus.signals.quality import OF_SPACED_WORDS
 
 _NAMED = 3  # sources in one warning

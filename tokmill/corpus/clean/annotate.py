@@ -34,8 +34,7 @@ def added_columns(verdicts: Verdicts, file: int) -> Any:
 
 def _column(verdicts: Verdicts, file: int, name: str) -> Any:
     if name == "copies" and verdicts.copies:
-        span = verdicts.ledger.span(file)
-        return pa.array(1 + np.diff(verdicts.copies.ordered.searchsorted(np.arange(span.start, span.stop + 1))))
+        return pa.array(verdicts.copies.counts[verdicts.ledger.span(file)])
     found = [np.zeros(0)]
     for _, _, chunk in verdicts.ledger.chunks(*DETAILS, files=[file]):
         signals = signals_in(chunk) | {LANGUAGE: chunk["languages"]}

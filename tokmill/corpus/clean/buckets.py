@@ -1,66 +1,101 @@
-"""Which records share a hash, found in partitions of the hash space on disk."""
+"""Which records share a hash, found in partitions of the hash space, on disk and on any worker."""
 
-from collections.abc import Callable, Iterator
+import functools
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from tokmill.core.base.kernel import Array, kernel
-from tokmill.core.engine.part_store import Chunk
-from tokmill.core.store.partitions import partitions
+from tokmill.core.store import partitions
+from tokmill.core.store.disk_array import DiskArray
+from tokmill.core.store.partitions import MOST_PARTITIONS, Rows, divide, gathered, pieces_of
 from tokmill.corpus.clean.ledger import Ledger
 from tokmill.corpus.signals.characters import BASE, stirred, table_size
 from tokmill.corpus.signals.minhash import HASHES
 
-_Pairs = Iterator[tuple[Array, Array]]
+KeysOf = Callable[[Ledger, list[int]], Iterator[tuple[slice, Array, Array]]]
 
 
-def same_hash(ledger: Ledger, compared: Array, leaders: Array | None, scratch: Path) -> _Pairs:
-    """Yield records of the mask `compared`, and for each the first record or leader with its 128-bit hash."""
-    rows = _rows(ledger, compared, leaders, ("hashes",), lambda chunk, own: chunk["hashes"][own, None])
-    return _pairs(rows, 1, scratch, to_first=True)
+def same_hash(ledger: Ledger, leaders: DiskArray | None, folder: Path) -> list[Path]:
+    """Return blocks, by run, of records and for each the first record or leader with its 128-bit hash.
+
+    With no mask of `leaders`, the kept records are compared. With one, all are.
+    """
+    return _paired(ledger, leaders, _hashes, 1, folder, to_first=True)
 
 
-def same_band(ledger: Ledger, compared: Array, leaders: Array | None, width: int, scratch: Path) -> _Pairs:
-    """Yield places, as record * bands + band, and for each the last record or leader before it in that bucket."""
+def same_band(ledger: Ledger, leaders: DiskArray | None, width: int, folder: Path) -> list[Path]:
+    """Likewise, of places (record * bands + band), and for each the last record or leader before it in its bucket."""
+    return _paired(ledger, leaders, functools.partial(_bands, width), HASHES // width, folder, to_first=False)
 
-    def keys_of(chunk: Chunk, own: Array) -> Array:
-        signatures = chunk["signatures"][slots := chunk["slots"][own]]
-        keys = np.empty((len(signatures), HASHES // width, 1), np.uint64)
-        _band_keys(signatures, width, keys)
+
+def _hashes(ledger: Ledger, files: list[int]) -> Iterator[tuple[slice, Array, Array]]:
+    """Yield each unit's records, the mask of those that have keys, and the keys, by record and band."""
+    for _, records, chunk in ledger.chunks("hashes", files=files):
+        yield records, np.ones_like(chunk["empty"]), chunk["hashes"][:, None]
+
+
+def _bands(width: int, ledger: Ledger, files: list[int]) -> Iterator[tuple[slice, Array, Array]]:
+    for _, records, chunk in ledger.chunks("has_words", "slots", "signatures", "sums", files=files):
+        keys = np.empty((len(chunk["signatures"]), HASHES // width, 1), np.uint64)
+        _band_keys(chunk["signatures"], width, keys)
         if "sums" in chunk:  # records with the same words meet here, however a template crowds their other bands
-            keys[:, 0, 0] = chunk["sums"][slots]
-        return keys
-
-    rows = _rows(ledger, compared, leaders, ("slots", "signatures", "sums"), keys_of)
-    return _pairs(rows, HASHES // width, scratch, to_first=False)
+            keys[:, 0, 0] = chunk["sums"]
+        yield records, chunk["has_words"], keys[chunk["slots"]]
 
 
-def _rows(
-    ledger: Ledger, compared: Array, leaders: Array | None, names: tuple[str, ...], keys_of: Callable[..., Array]
-) -> Iterator[Array]:
-    """Yield a row of a key and a place for each record and band. Leaders come first, and the others have ~place."""
-    for mask, flip in [(compared, 0)] if leaders is None else [(compared & leaders, 0), (compared & ~leaders, -1)]:
-        for _, records, chunk in ledger.chunks(*names, files=ledger.files_with(mask)):
-            keys = keys_of(chunk, own := mask[records])
-            _, bands, words = keys.shape
-            rows = np.empty(keys.shape[:2], [("key", "u8"), ("rest", "u8", words - 1), ("place", "i8")])
-            rows["key"], rows["rest"] = keys[..., 0], keys[..., 1:]
-            rows["place"] = ((np.flatnonzero(own)[:, None] + records.start) * bands + np.arange(bands)) ^ flip
-            yield rows.reshape(-1)
+def _paired(
+    ledger: Ledger, leaders: DiskArray | None, keys_of: KeysOf, bands: int, folder: Path, *, to_first: bool
+) -> list[Path]:
+    count = ledger.partitions_for(ledger.records * bands // 8)
+    # Leaders come first, and the others have ~place.
+    tasks = [(files, flip) for flip in ((0, -1) if leaders else (0,)) for files in ledger.runs]
+    blocks = ledger.blocks_from(functools.partial(_spread, ledger, leaders, keys_of, count, folder), tasks)
+    ranges = min(MOST_PARTITIONS, ledger.records * bands // count // partitions.ROWS_AT_ONCE + 1)
+    return ledger.blocks_from(functools.partial(_pairs, ledger, blocks, bands, to_first, ranges, folder), range(count))
 
 
-def _pairs(rows: Iterator[Array], bands: int, scratch: Path, *, to_first: bool) -> _Pairs:
+def _spread(
+    ledger: Ledger, leaders: DiskArray | None, keys_of: KeysOf, count: int, folder: Path, task: tuple[list[int], int]
+) -> list[Path]:
+    """Store a row of a key and a place for each record and band of a run, divided by the key."""
+    files, flip = task
+
+    def keyed(records: slice, has_keys: Array, keys: Array) -> Rows:
+        own = np.flatnonzero(has_keys & (leaders[records] != bool(flip) if leaders else ledger.kept(records)))
+        keys, (_, bands, words) = keys[own], keys.shape
+        rows = np.empty(keys.shape[:2], [("key", "u8"), ("rest", "u8", words - 1), ("place", "i8")])
+        rows["key"], rows["rest"] = keys[..., 0], keys[..., 1:]
+        rows["place"] = ((own[:, None] + records.start) * bands + np.arange(bands)) ^ flip
+        return (keys[..., 0].astype(np.uint32) % count).astype(np.uint8).reshape(-1), rows.reshape(-1)
+
+    return divide((keyed(*each) for each in keys_of(ledger, files)), count, folder)
+
+
+def _pairs(
+    ledger: Ledger, blocks: Sequence[Path], bands: int, to_first: bool, ranges: int, folder: Path, partition: int
+) -> list[Path]:
+    """Store one partition's pairs, divided by run. So that its buckets fit in memory, it is divided into `ranges`."""
+    with tempfile.TemporaryDirectory(dir=folder) as own:
+        found = [pieces_of(blocks, partition)]
+        if ranges > 1:
+            blocks = divide((((rows["key"] >> 32) % ranges, rows) for (rows,) in found[0]), ranges, Path(own))
+            found = [pieces_of(blocks, number) for number in range(ranges)]
+        pairs = (each for pieces in found for each in _in_buckets(pieces, bands, to_first=to_first))
+        return divide(((ledger.run_of(at // bands), at, earlier) for at, earlier in pairs), len(ledger.runs), folder)
+
+
+def _in_buckets(pieces: Iterable[Rows], bands: int, *, to_first: bool) -> Iterator[tuple[Array, Array]]:
     carried = list[Array]()
-    for some in partitions(rows, scratch, in_pieces=True):
-        words = np.concatenate([*carried, some.view(np.int64).reshape(len(some), -1)])
+    for (rows,) in gathered(pieces):
+        words = np.concatenate([*carried, rows.view(np.int64).reshape(len(rows), -1)])
         table, pairs = np.full(table_size(len(words)), -1, np.int32), np.empty((2, len(words)), np.int64)
         count = _pair(words, bands, to_first, table, pairs)
-        yield pairs[0, :count], pairs[1, :count]
-        # The copies of one page may fill many pieces, so the buckets that can go on in the next are carried over.
-        in_table = np.zeros(len(words) + 1, bool)
-        in_table[table] = True
-        carried = [words[in_table[:-1] & (words[:, 0] >> 32 == words[-1, 0] >> 32)]]
+        yield pairs[0, :count].copy(), pairs[1, :count].copy()
+        # The copies of one page may fill many pieces, so one row of each bucket is carried over to the next.
+        carried = [words.take(table[table >= 0], axis=0)]
 
 
 @kernel

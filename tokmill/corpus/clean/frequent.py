@@ -1,8 +1,7 @@
 """What many records share: the lines that `--repeated-lines` strips, and the shingles of a template or a passage."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -28,24 +27,24 @@ class Frequent:
         return np.where(self.hashes[at] == hashes, self.counts[at], 0)
 
 
-def frequent_lines(ledger: Ledger, counted: Array, least: int, scratch: Path) -> Frequent:
-    """Return the lines that `least` or more of the records in the mask `counted` have."""
+def frequent_lines(ledger: Ledger, least: int) -> Frequent:
+    """Return the lines that `least` or more of the kept records have."""
     chunks = ledger.chunks("slots", "line_hashes")
-    hashes = (chunk["line_hashes"].take(chunk["slots"][counted[records]]).values for _, records, chunk in chunks)
-    return _frequent(partitions(hashes, scratch), least, np.uint64)
+    hashes = (chunk["line_hashes"].take(chunk["slots"][ledger.kept(span)]).values for _, span, chunk in chunks)
+    return _frequent(partitions(hashes, ledger.scratch), least, np.uint64)
 
 
-def frequent_shingles(ledger: Ledger, files: Sequence[int], least: int, scratch: Path) -> Frequent:
-    """Return the shingles that `least` or more different prompts of these files have."""
+def frequent_shingles(ledger: Ledger, least: int) -> Frequent:
+    """Return the shingles that `least` or more different prompts have."""
 
     def with_prompts() -> Iterator[Array]:
-        for _, _, chunk in ledger.chunks("shingles", files=files):
+        for _, _, chunk in ledger.chunks("shingles", files=ledger.with_prompts):
             shingles = chunk["shingles"]
             asked = np.flatnonzero((shingles.values & 1) == 0)
             prompts = Ragged(shingles.values[asked], np.searchsorted(asked, shingles.offsets))
             yield prompts.values.astype(np.uint64) << _HALF | np.repeat(prompts.sums(), prompts.lengths)
 
-    buckets = partitions(with_prompts(), scratch)
+    buckets = partitions(with_prompts(), ledger.scratch)
     return _frequent((sorted_once([bucket]) >> _HALF for bucket in buckets), least, np.uint32)
 
 

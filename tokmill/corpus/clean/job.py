@@ -26,7 +26,7 @@ from tokmill.corpus.clean import verify
 from tokmill.corpus.clean.advice import warnings_of
 from tokmill.corpus.clean.annotate import annotations
 from tokmill.corpus.clean.data_card import card_part
-from tokmill.corpus.clean.dedup import find_copies
+from tokmill.corpus.clean.dedup import drop_copies
 from tokmill.corpus.clean.editing import Editor
 from tokmill.corpus.clean.filtering import run_filter, scales_of
 from tokmill.corpus.clean.frequent import frequent_lines
@@ -40,7 +40,7 @@ from tokmill.corpus.clean.scanning import Scanner
 from tokmill.corpus.clean.screening import Screening
 from tokmill.corpus.clean.settings import CLASSIFIERS, FOLDER, Settings, StageSettings, by_name
 from tokmill.corpus.clean.shapes import DocumentKind, shape_of
-from tokmill.corpus.clean.survey import REMOVED, Survey
+from tokmill.corpus.clean.survey import REMOVED, survey_of
 from tokmill.corpus.clean.verdicts import LANGUAGE, Verdicts
 from tokmill.corpus.clean.where import conditions_by_source
 from tokmill.corpus.clean.writing import write_outputs
@@ -101,32 +101,27 @@ def _run(settings: Settings) -> Metrics:
         documents = dict.fromkeys(file for file, shape in scanner.shapes.items() if isinstance(shape, DocumentKind))
         if limits := {file: line_limits[file.source] for file in documents if line_limits[file.source]}:
             parts = scan(source.again(), scanner.listing_lines(), folder.scratch, [*limits], label="counting lines")
-            editors = _stripping(Ledger(parts, filtered, folder.scratch), limits, settings, folder.scratch)
+            editors = _stripping(Ledger(parts, filtered, folder.scratch, settings.workers), limits, settings)
             scanner = dataclasses.replace(scanner, editors=scanner.editors | editors)
         parts = scan(source, scanner.measuring(), folder.scratch, read, label="measuring")
         for part, file in zip(parts, files, strict=True) if filtered and source.store else ():
             reading.need_part(part.name, file)
-        ledger = Ledger(parts, filtered, folder.scratch)
-        if not len(ledger.reasons):
+        ledger = Ledger(parts, filtered, folder.scratch, settings.workers)
+        if not ledger.records:
             reading.require_kept()
         screening.drop(ledger, settings.similarity)
         verdicts = Verdicts(ledger, files, by_source, benchmarks, scales=scales, annotations=added)
-        verdicts.decide(settings, languages, folder.scratch)
+        verdicts.decide(settings, languages)
         if cut := [at for at, file in enumerate(read) if file in documents and passage_words[file.source]]:
             find_passages(source.again(), scanner, verdicts, cut, max(passage_words.values()), folder.scratch)
         return _finish(settings, reading, scanner, verdicts, folder, listed)
 
 
-def _stripping(
-    ledger: Ledger, limits: dict[InputFile, int], settings: Settings, scratch: Path
-) -> dict[InputFile, Editor]:
+def _stripping(ledger: Ledger, limits: dict[InputFile, int], settings: Settings) -> dict[InputFile, Editor]:
     """Return for each file an editor that strips the lines which at least its limit of documents have."""
     # Copies count as one document: else a text that was crawled three times would lose every line.
-    counted = ledger.kept()
-    originals = find_copies(ledger, settings, scratch).originals
-    for records in ledger.blocks():
-        counted[records] &= originals[records] < 0
-    lines = frequent_lines(ledger, counted, min(limits.values()), scratch)
+    drop_copies(ledger, settings)
+    lines = frequent_lines(ledger, min(limits.values()))
     editors = {least: Editor(settings.redactor, lines.hashes[lines.counts >= least]) for least in set(limits.values())}
     return {file: editors[least] for file, least in limits.items()}
 
@@ -140,7 +135,7 @@ def _spare_earlier_data(settings: Settings) -> None:
 def _finish(
     settings: Settings, reading: Reading, scanner: Scanner, verdicts: Verdicts, folder: Folder, listed: Metrics
 ) -> Metrics:
-    survey = Survey(verdicts, None if settings.dry_run else folder.path(REMOVED))
+    survey = survey_of(verdicts, None if settings.dry_run else folder.path(REMOVED))
     metrics = reading.listing.metrics() | listed | survey.metrics(reading, verdicts)
     metrics |= further_metrics(settings, scanner, verdicts, survey)
     texts = write_outputs(verdicts, scanner, settings, folder, shown_records(survey, verdicts))

@@ -77,10 +77,8 @@ def find_passages(
 ) -> None:
     """Store each file's cuts, drop the records of which they leave nothing, and count the others' by source."""
     ledger, spool = verdicts.ledger, scratch / "sentences"
-    if len(ledger.reasons) >= 2 ** (63 - _WORD_BITS):
-        raise DataError(
-            f"{len(ledger.reasons):,} records are too many for repeated_passages; clean them in several runs"
-        )
+    if ledger.records >= 2 ** (63 - _WORD_BITS):
+        raise DataError(f"{ledger.records:,} records are too many for repeated_passages; clean them in several runs")
 
     def runs() -> Iterator[Array]:
         numbers = {ledger.parts[file].file: file for file in files}
@@ -94,7 +92,7 @@ def find_passages(
 
     spool.touch()
     later = thread_map(_later, partitions(runs(), scratch), reading.settings.workers)
-    ordered = map(np.sort, partitions(later, scratch, last=len(ledger.reasons) << _WORD_BITS))
+    ordered = map(np.sort, partitions(later, scratch, last=ledger.records << _WORD_BITS))
     waiting = next(ordered, np.zeros(0, np.uint64))  # by now the spool is whole
     for file, records, sentences in read_pickles(spool):
         end = np.uint64(records.stop << _WORD_BITS)

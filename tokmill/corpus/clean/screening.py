@@ -70,14 +70,16 @@ class Screening:
 
     def drop(self, ledger: Ledger, similarity: float) -> None:
         """Enter the verdicts in the ledger, and drop the copies of each record whose URL or id is listed."""
-        taken_down = np.zeros(len(ledger.reasons), bool)
+        taken_down = ledger.column("taken down", np.False_)
         for records, mask, kind in self._dropped(BLOCKED, ledger):
-            taken_down[records] |= mask & (kind != "domain")
+            taken_down[records] |= (is_taken := mask & (kind != "domain"))
+            ledger.has_takedown |= bool(is_taken.any())
             ledger.drop(BLOCKED, records, mask, f"its {kind} is listed")
-        ledger.has_takedown = bool(taken_down.any())
         if ledger.has_takedown:
-            taken_down &= ~np.concatenate([chunk["empty"] for _, _, chunk in ledger.chunks()])
-            ledger.drop(BLOCKED_COPY, slice(None), copies_of(ledger, taken_down, similarity, self._scratch))
+            for _, records, chunk in ledger.chunks():
+                taken_down[records] &= ~chunk["empty"]
+            for copies in copies_of(ledger, taken_down, similarity):
+                ledger.reasons[copies[ledger.kept(copies)]] = ledger.code(BLOCKED_COPY)
             # Copies of the raw text, which an edit or another column may have made differ.
             files = [file for file, kind in enumerate(self._kinds) if kind.has_text_keys]
             keys = sorted_once(ledger.split_keys(file)[taken_down[ledger.span(file)]] for file in files)

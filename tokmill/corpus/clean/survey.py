@@ -1,7 +1,10 @@
 """One pass over the verdicts: it counts them, lists the dropped records, and picks examples for the report."""
 
+import functools
+import io
+import secrets
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
@@ -14,7 +17,7 @@ from tokmill.core.base.ragged import Texts
 from tokmill.core.engine.part_store import Chunk
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.files import InputFile
-from tokmill.core.store.arrays import ParquetFile
+from tokmill.core.store.arrays import ParquetFile, append_pickle, read_pickles
 from tokmill.corpus.clean.histograms import BINS, SCALES
 from tokmill.corpus.clean.ledger import KEPT
 from tokmill.corpus.clean.urls import domains_of
@@ -35,7 +38,7 @@ class Example:
 
 
 class Survey:
-    def __init__(self, verdicts: Verdicts, removed_path: Path | None) -> None:
+    def __init__(self, verdicts: Verdicts) -> None:
         self.records: dict[str, Counter[str]] = defaultdict(Counter)  # by source and reason
         self.sizes: dict[str, Counter[str]] = defaultdict(Counter)
         self.languages: dict[str, Counter[str]] = defaultdict(Counter)
@@ -47,25 +50,40 @@ class Survey:
         self.examples: dict[str, dict[str, list[Example]]] = {}  # by reason and source
         self.domains, self.kept_domains = Counter[bytes](), Counter[bytes]()
 
-        ledger, removed = verdicts.ledger, removed_path and ParquetFile(removed_path)
-        if removed:
-            removed.append(_removed(verdicts.files[0], np.zeros(0, np.int64), *[Texts.of([])] * 4))
-        files = sorted(range(len(verdicts.files)), key=lambda file: verdicts.files[file].name)
+    def look_at(self, verdicts: Verdicts, files: list[int]) -> Iterator[Chunk]:
+        """Count the files' records, and yield the rows of REMOVED."""
+        ledger = verdicts.ledger
         entries = ("sizes", "edited_sizes", "edits", "ids", "urls", "language_weights", *DETAILS)
         for file, records, chunk in ledger.chunks(*entries, files=files):
             reasons = ledger.reasons[records]
             if "urls" in chunk:
-                self._count_domains(chunk["urls"], reasons == KEPT, is_new_file=records.start == ledger.starts[file])
+                if records.start == ledger.starts[file]:  # not at any unit, whose size must not show
+                    self._forget_rare_domains()
+                self.domains.update(filter(None, domains := domains_of(chunk["urls"])))
+                self.kept_domains.update(compress(domains, (reasons == KEPT).tolist()))
             urls = chunk.setdefault("urls", Texts(np.zeros(0, np.uint8), np.zeros(len(reasons) + 1, np.int64)))
             self._count(verdicts.source(file), ledger.names, reasons, chunk)
-            self._pick(verdicts, file, records, chunk)
-            if removed and len(gone := np.flatnonzero(reasons)):
+            if len(gone := np.flatnonzero(reasons)):
+                self._pick(verdicts, file, records, chunk)
                 rows, names = ledger.lines[records][gone], Texts.of(ledger.names).take(reasons[gone])
                 details = Texts.of(verdicts.details(file, records, chunk, gone))
-                labels = chunk["ids"].take(gone), urls.take(gone)
-                removed.append(_removed(verdicts.files[file], rows, *labels, names, details))
-        if removed:
-            removed.close()
+                yield _removed(verdicts.files[file], rows, chunk["ids"].take(gone), urls.take(gone), names, details)
+
+    def add(self, later: "Survey") -> None:
+        for own, theirs in (self.records, later.records), (self.sizes, later.sizes), (self.languages, later.languages):
+            for source, counts in theirs.items():
+                own[source].update(counts)
+        self._forget_rare_domains()
+        self.domains.update(later.domains)
+        self.kept_domains.update(later.kept_domains)
+        self.conversations.update(later.conversations)
+        self.edits, self.written_bytes = self.edits + later.edits, self.written_bytes + later.written_bytes
+        self.lengths += later.lengths
+        self.histograms = {name: counts + later.histograms[name] for name, counts in self.histograms.items()}
+        for reason, by_source in later.examples.items():
+            for source, examples in by_source.items():
+                picked = self.examples.setdefault(reason, {}).setdefault(source, [])
+                picked += examples[: EXAMPLES - len(picked)]
 
     def metrics(self, reading: Reading, verdicts: Verdicts) -> Metrics:
         """Return the account, by source too. The reading has counted every good record as kept, which this mends."""
@@ -116,12 +134,10 @@ class Survey:
             for name, values in signals_in(chunk).items() if mask.any() else ():
                 self.histograms[name][side] += self._scales[name].binned(values[mask])
 
-    def _count_domains(self, urls: Texts, kept: Array, *, is_new_file: bool) -> None:
-        if is_new_file and len(self.domains) > _MOST_DOMAINS:  # not at any unit, whose size must not show
+    def _forget_rare_domains(self) -> None:
+        if len(self.domains) > _MOST_DOMAINS:
             self.domains = Counter(dict(self.domains.most_common(_MOST_DOMAINS // 2)))
             self.kept_domains &= self.domains
-        self.domains.update(filter(None, domains := domains_of(urls)))
-        self.kept_domains.update(compress(domains, kept.tolist()))
 
     def _pick(self, verdicts: Verdicts, file: int, records: slice, chunk: Chunk) -> None:
         reasons = verdicts.ledger.reasons[records]
@@ -133,6 +149,28 @@ class Survey:
                 original = int(verdicts.copies.originals[records.start + at]) if verdicts.copies else -1
                 url = chunk["urls"].row(at).tobytes().decode()
                 picked.append(Example(records.start + at, url, detail, original if original >= 0 else None))
+
+
+def survey_of(verdicts: Verdicts, removed_path: Path | None) -> Survey:
+    """Survey each run of files on any worker, and return their sum."""
+    ledger, survey, removed = verdicts.ledger, Survey(verdicts), ParquetFile(removed_path or io.BytesIO())
+    removed.append(_removed(verdicts.files[0], np.zeros(0, np.int64), *[Texts.of([])] * 4))
+    runs = ledger.in_runs(sorted(range(len(verdicts.files)), key=lambda file: verdicts.files[file].name))
+    for later, spool in ledger.map(functools.partial(_surveyed, verdicts), runs):
+        survey.add(later)
+        for rows in read_pickles(spool) if removed_path else ():
+            removed.append(rows)
+        spool.unlink()
+    removed.close()
+    return survey
+
+
+def _surveyed(verdicts: Verdicts, files: list[int]) -> tuple[Survey, Path]:
+    survey, spool = Survey(verdicts), verdicts.ledger.scratch / secrets.token_hex(8)
+    spool.touch()
+    for rows in survey.look_at(verdicts, files):
+        append_pickle(spool, rows)
+    return survey, spool
 
 
 def left_after_steps(records: Counter[str], steps: list[str], limits: Collection[str]) -> list[int]:

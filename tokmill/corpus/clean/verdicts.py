@@ -11,7 +11,8 @@ from tokmill.core.base.job import metric_key
 from tokmill.core.base.kernel import Array
 from tokmill.core.engine.part_store import Chunk
 from tokmill.core.read.files import InputFile
-from tokmill.corpus.clean.dedup import EXACT, Copies, find_copies
+from tokmill.core.store.partitions import partitions
+from tokmill.corpus.clean.dedup import EXACT_COPY, NEAR_COPY, Copies, drop_copies
 from tokmill.corpus.clean.histograms import Scale
 from tokmill.corpus.clean.ledger import Ledger
 from tokmill.corpus.clean.quality_rules import LIMITS, Rules
@@ -22,7 +23,7 @@ from tokmill.corpus.signals.decontamination import Benchmarks
 from tokmill.corpus.signals.quality import SIGNALS
 
 EMPTY, STRIPPED, LANGUAGE, BENCHMARK = "empty", "only_repeated_lines", "language", "benchmark"
-EXACT_COPY, NEAR_COPY, ALL_CUT = "exact_copy", "near_copy", "only_repeated_passages"
+ALL_CUT = "only_repeated_passages"
 STEPS = {
     "filter": (),
     "block": (BLOCKED, BLOCKED_COPY),
@@ -34,6 +35,7 @@ STEPS = {
     "copies": (EXACT_COPY, NEAR_COPY),
     "passages": (ALL_CUT,),
 }
+_PREFERENCE = np.dtype([("key", np.uint64), ("record", np.int64)])
 SIGNAL_ENTRIES = ("signals", "scores")  # the entries of a chunk that `signals_in` reads
 DETAILS = (*SIGNAL_ENTRIES, "languages", "items", "covered")  # the entries of a chunk that `detail` reads
 
@@ -74,7 +76,7 @@ class Verdicts:
     def source(self, file: int) -> str:
         return metric_key(self.files[file].source)
 
-    def decide(self, settings: Settings, languages: Mapping[str, Sequence[str]], scratch: Path) -> None:
+    def decide(self, settings: Settings, languages: Mapping[str, Sequence[str]]) -> None:
         ledger, has_pairs = self.ledger, False
         self.leaked = np.zeros(len(self.benchmarks.items) if self.benchmarks else 0, bool)
         for file, records, chunk in ledger.chunks("edits", "preferences", *DETAILS):
@@ -88,10 +90,7 @@ class Verdicts:
                 self.leaked[chunk["items"].values] = True
                 ledger.drop(BENCHMARK, records, chunk["items"].lengths > 0)
         if settings.dedup != "none":
-            self.copies = copies = find_copies(ledger, settings, scratch)
-            for records in ledger.blocks():
-                ledger.drop(NEAR_COPY, records, copies.similarities[records] != EXACT)
-                ledger.drop(EXACT_COPY, records, copies.originals[records] >= 0)
+            self.copies = drop_copies(ledger, settings)
         if has_pairs:
             self.contradictions = _contradictions(ledger)
 
@@ -138,12 +137,16 @@ def _distinct(value: float, limit: float) -> str:
 
 def _contradictions(ledger: Ledger) -> Array:
     """Return, as rows of two, the kept pairs that have the same replies and prefer different ones."""
-    numbers, hashes = [np.zeros(0, np.int64)], [np.zeros(0, np.uint64)]
-    for _, records, chunk in ledger.chunks("preferences"):
-        if "preferences" in chunk:
-            own = np.flatnonzero(ledger.kept(records) & (chunk["preferences"] > 0))
-            numbers.append(own + records.start)
-            hashes.append(chunk["preferences"][own])
-    ordered, firsts = np.unique(np.concatenate(hashes), return_index=True)
-    at = np.flatnonzero((ordered[1:] ^ ordered[:-1]) == 1)
-    return np.sort(np.concatenate(numbers)[firsts[np.stack([at, at + 1], axis=1)]])
+
+    def rows() -> Iterator[Array]:
+        for _, records, chunk in ledger.chunks("preferences"):
+            if "preferences" in chunk:
+                own = np.flatnonzero(ledger.kept(records) & (chunk["preferences"] > 0))
+                yield np.rec.fromarrays([chunk["preferences"][own], own + records.start], _PREFERENCE)
+
+    found = [np.zeros((0, 2), np.int64)]
+    for some in partitions(rows(), ledger.scratch):
+        ordered, firsts = np.unique(some["key"], return_index=True)
+        at = np.flatnonzero((ordered[1:] ^ ordered[:-1]) == 1)
+        found.append(some["record"][firsts[np.stack([at, at + 1], axis=1)]])
+    return np.sort(np.concatenate(found))
