@@ -743,10 +743,13 @@ stages:
       - tokmill/__init__.py
       - tokmill/catalog.py
       - tokmill/core/base
+      - tokmill/core/encode
       - tokmill/core/engine
       - tokmill/core/read
       - tokmill/core/store
+      - tokmill/core/text
       - tokmill/corpus/classify
+      - tokmill/corpus/selection
       - tokmill/corpus/signals
       - tokmill/stage.py
       - tokmill/versioning

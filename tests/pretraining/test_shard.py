@@ -32,7 +32,6 @@ from tokmill.core.base.seeded_hash import draws
 from tokmill.core.encode.sources import load_tokenizer
 from tokmill.core.store.manifest import sealed
 from tokmill.core.text.special_tokens import holding
-from tokmill.corpus.selection.copies import HashSet
 from tokmill.pretraining import formats as token_layouts
 from tokmill.pretraining import shuffle, token_files
 from tokmill.pretraining.job import summary
@@ -265,14 +264,6 @@ def test_shuffling_holds_little_of_the_data(tmp_path, monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert total == 20_000_000 and peak < total / 6
-
-
-@given(st.lists(st.lists(st.integers(0, 40), max_size=15), max_size=12))
-def test_seen_is_a_set(units):
-    seen, met = HashSet(), []
-    for unit in units:
-        assert seen.add(np.array(unit, np.uint64)).tolist() == [h not in met + unit[:at] for at, h in enumerate(unit)]
-        met += unit
 
 
 @given(

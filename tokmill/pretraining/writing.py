@@ -127,7 +127,7 @@ class Sharder:
         holds_out = settings.holdout or any(file.split != "train" for file in self._files)
         if holds_out or settings.dedup or settings.mixtures or settings.per_file or settings.source_column:
             self._parts = {part.file: part for part in scan(reading, step, scratch, self._files, label="encoding")}
-            self.selection = Selection(settings, reading, self._tables)
+            self.selection = Selection(settings, reading, self._tables, scratch=scratch)
 
     def write(self, folder: Folder) -> dict[str, Written]:
         """Write every split, as it is selected now, and return what each holds."""

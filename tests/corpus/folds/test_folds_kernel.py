@@ -32,7 +32,8 @@ def test_words_runs_keys_and_sentences_equal_the_plain_twin(texts, ngram):
     scanned = scan(Texts.of(texts))
     words = [word for text in [*texts, *map(joined, texts)] for word in tokens_of(text)]
     assert alike_together(words, [*scanned.words.values.tolist(), *scanned.joined.values.tolist()])
-    assert alike_together([key for text in texts for key in keys_of(text)], scanned.keys.ravel().tolist())
+    for half in scanned.keys.reshape(-1, 2).T.tolist():
+        assert alike_together([key for text in texts for key in keys_of(text)], half)
     written, others = scanned.runs(ngram)
     plain, found = [], []
     for row, text in enumerate(texts):
@@ -54,7 +55,7 @@ def test_words_runs_keys_and_sentences_equal_the_plain_twin(texts, ngram):
     [("λόγος", "ΛΟΓΟΣ"), ("λόγος", "λογοϲ"), ("ᾠδῇ", "ωδη"), ("δ\u02bc ἦν", "δ\u2019 ην"), ("Straße", "STRASSE")],
 )
 def test_editions_of_a_word_are_alike(one, other):
-    assert len(set(scan(Texts.of([one, other, unicodedata.normalize("NFD", one)])).keys.ravel())) == 1
+    assert len(set(scan(Texts.of([one, other, unicodedata.normalize("NFD", one)])).keys.ravel())) == 2
 
 
 @given(st.lists(st.tuples(st.integers(1, 12), st.integers(0, 10))), st.integers(2, 10), st.integers(1, 3))

@@ -1,5 +1,6 @@
 """Rows of unequal length in one flat array, as Arrow lays them out: texts as UTF-8, and token ids."""
 
+import io
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
@@ -168,11 +169,20 @@ class Texts(Ragged):
         return [str(view, "utf-8") for view in self.views()]
 
     def hashes(self) -> Array:
-        """Return each text's XXH3-64, which tells copies apart in every job and in stored files."""
-        return np.fromiter(map(xxhash.xxh3_64_intdigest, self.views()), np.uint64, len(self))
+        """Return each text's XXH3-64, from which split keys and draws are made."""
+        return np.fromiter(map(xxhash.xxh3_64_intdigest, self._buffers()), np.uint64, len(self))
 
     def wide_hashes(self) -> Array:
-        """Return each text's XXH3-128 as a row of two. Among a billion texts, 64 bits collide in 3% of all runs."""
-        return (
-            np.frombuffer(b"".join(map(xxhash.xxh3_128_digest, self.views())), ">u8").astype(np.uint64).reshape(-1, 2)
-        )
+        """Return 128 bits for each text, which tell exact copies: a row of its XXH3-64 and its XXH3-128's upper half.
+
+        Among a billion texts, 64 bits collide in 3% of all runs.
+        """
+        digests = np.frombuffer(b"".join(map(xxhash.xxh3_128_digest, self._buffers())), ">u8")
+        wide, short = np.column_stack([digests[1::2], digests[::2]]).astype(np.uint64), self.lengths <= 240
+        wide[short, 0] = self.take(short).hashes()  # of any longer text, XXH3-64 is the lower half of XXH3-128
+        return wide
+
+    def _buffers(self) -> Iterator[bytes | memoryview]:
+        if len(self.values) > 2048 * len(self):  # a shorter text is copied in less time than a view of it takes
+            return self.views()
+        return map(io.BytesIO(self.values[self.offsets[0] :].data).read, self.lengths.tolist())

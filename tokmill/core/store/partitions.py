@@ -49,7 +49,7 @@ def pieces_of(blocks: Iterable[Path], partition: int) -> Iterator[Rows]:
                 yield pickle.load(file)
 
 
-def partitions(parts: Iterable[Array], scratch: Path, first: int = 0, last: int = 2**64 - 1) -> Iterator[Array]:
+def partitions(parts: Iterable[Array], scratch: Path | None, first: int = 0, last: int = 2**64 - 1) -> Iterator[Array]:
     """Yield the rows again in rising ranges of their keys, which lie from `first` to `last`.
 
     A row is a uint64 key, or a structure with the field `key`. Keys with the same upper half are in one range, and

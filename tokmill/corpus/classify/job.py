@@ -23,6 +23,7 @@ from tokmill.core.store.folder import output_folder
 from tokmill.core.store.manifest import Manifest
 from tokmill.corpus.classify.features import features_of
 from tokmill.corpus.classify.model import FILE, Classifier
+from tokmill.corpus.selection.copies import repeats
 
 _FOLDS = 5
 _LABELS = {"0": 0, "0.0": 0, "false": 0, "1": 1, "1.0": 1, "true": 1}
@@ -70,15 +71,15 @@ def _examples(reading: Reading, settings: Settings) -> list[list[bytes]]:
         raise SettingsError(f"positive: there is no source {name!r}; {suggest(name, texts)}")
     templates, label = {name: TextTemplate(each) for name, each in texts.items()}, (*filter(None, [settings.label]),)
     wants = {file: Columns(templates[file.source].columns, label, label, text_setting=True) for file in reading.files}
-    by_label, seen = [dict[int, bytes](), dict[int, bytes]()], [[np.zeros(0, np.uint64)] for _ in range(2)]
+    by_label, seen = [dict[tuple[int, ...], bytes]() for _ in range(2)], [list[Array]() for _ in range(2)]
     for done in reading.map(functools.partial(_labelled, settings, templates), wants.__getitem__):
         for at, (own, hashes) in enumerate(done.value):
             seen[at].append(hashes)
-            by_label[at].update(zip(hashes.tolist(), map(bytes, own.views()), strict=True))
+            by_label[at].update(zip(map(tuple, hashes.tolist()), map(bytes, own.views()), strict=True))
             by_label[at] = {key: by_label[at][key] for key in sorted(by_label[at])[: settings.max_examples]}
-    for hashes, taken in zip(map(np.concatenate, seen), by_label, strict=True):
-        reading.recount(len(hashes) - (distinct := len(np.unique(hashes))), "kept", "duplicate")
-        reading.recount(distinct - len(taken), "kept", "over_max_examples")
+    for repeated, taken in zip(map(repeats, seen), by_label, strict=True):
+        reading.recount(int(repeated.sum()), "kept", "duplicate")
+        reading.recount(int((~repeated).sum()) - len(taken), "kept", "over_max_examples")
     if min(counts := list(map(len, by_label))) < _FOLDS:
         advice = f"check that --positive {some_of(settings.positive)} names some" if settings.positive else "add more"
         raise DataError(
@@ -102,7 +103,7 @@ def _labelled(settings: Settings, templates: dict[str, TextTemplate], batch: Bat
         if labels[at] < 0:
             batch.reject(at, f"the label {excerpt(name)} is not 1, 0, true or false; --positive names those that are 1")
     batch.count("kept", labels >= 0)
-    return [(texts, texts.hashes()) for texts in map(template.render(batch).take, (labels == 0, labels == 1))]
+    return [(texts, texts.wide_hashes()) for texts in map(template.render(batch).take, (labels == 0, labels == 1))]
 
 
 def quality(scores: Array, labels: Array) -> Metrics:

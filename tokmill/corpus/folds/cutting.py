@@ -52,9 +52,11 @@ class Holders:
         self._slots = np.append(np.searchsorted(entries, lowest), len(entries))
 
     def of(self, keys: Array) -> Array:
-        """Return a table that is True at [r, b] where bucket b holds any hash in row r of `keys`."""
-        rows = np.repeat(np.arange(len(keys)), keys.shape[1])
-        return self.of_spans(keys.ravel(), rows, rows, len(keys))
+        """Return a table that is True at [r, b] where bucket b holds both halves of a wide hash in row r of `keys`."""
+        rows = np.arange(keys.size)
+        halves = self.of_spans(keys.ravel(), rows, rows, keys.size).reshape(*keys.shape, self._folds + 1)
+        held: Array = np.logical_or.reduce(halves[:, :, 0] & halves[:, :, 1], axis=1)
+        return held
 
     def of_spans(self, hashes: Array, firsts: Array, lasts: Array, height: int) -> Array:
         """Return a table that is True at [r, b] where bucket b holds a hash i with `firsts[i] <= r <= lasts[i]`."""
@@ -134,7 +136,9 @@ class Cutter:
         held &= ~self._twins[0][np.arange(len(held)), tests]
         cut = self._overlaps[np.arange(len(self._owners)), tests[self._owners]] & held[self._owners]
         stretches = self._stretches(cut)
-        return entries_of(self._keys(stretches), self._buckets[self._records_of(stretches), None], self._rules.folds)
+        return entries_of(
+            self._keys(stretches), self._buckets[self._records_of(stretches), None, None], self._rules.folds
+        )
 
     def folds(self) -> Iterator[Kept]:
         lines = np.empty(len(self._records), object)

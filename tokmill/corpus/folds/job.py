@@ -175,7 +175,7 @@ def _records(
     scanned, names = scan(Texts.of(texts)), Texts.of(groups)
     facts = np.zeros(len(kept), FACTS)
     facts["keys"], facts["characters"], facts["grouped"] = scanned.keys, list(map(len, texts)), names.lengths > 0
-    facts["group"] = np.where(facts["grouped"], group_hashes(names), scanned.keys[:, 0])
+    facts["group"] = np.where(facts["grouped"], group_hashes(names), scanned.keys[:, 0, 0])
     facts["train_only"] = [tier in settings.train_only for tier in tiers]
     records = Records(Texts.of_bytes(lines), *scanned.runs(settings.ngram), scanned.sentences, facts)
     unnamed = [(at, place) for at, (place, lacks_id) in enumerate(places) if lacks_id]
@@ -214,7 +214,7 @@ def _rules(spool: Spool, buckets: Array, settings: Settings) -> Rules:
     if not settings.ngram:
         return rules
     held_in = np.where(spool.facts["train_only"], folds, buckets)
-    runs, keys = spool.shared_runs(held_in, folds), entries_of(spool.facts["keys"], held_in[:, None], folds)
+    runs, keys = spool.shared_runs(held_in, folds), entries_of(spool.facts["keys"], held_in[:, None, None], folds)
     rules = dataclasses.replace(rules, runs=Holders(runs, folds), keys=Holders(keys, folds))
     in_val = spool.map(lambda block, buckets: Cutter(block, buckets, rules).val_entries(), buckets)
     return dataclasses.replace(rules, segment_keys=Holders(np.sort(np.concatenate(list(in_val))), folds))

@@ -14,7 +14,7 @@ from tokmill.core.base.ragged import Ragged, Texts
 
 FACTS = np.dtype(
     [
-        ("keys", np.uint64, 2),  # the hash of its words as written, and joined
+        ("keys", np.uint64, (2, 2)),  # the wide hash of its words as written, and joined
         ("group", np.uint64),  # the hash of its group's name, or its first key if it is not `grouped`
         ("characters", np.int64),
         ("grouped", bool),

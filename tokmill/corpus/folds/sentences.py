@@ -33,7 +33,7 @@ class Scanned:
     joined: Ragged  # a hash for each joined word
     firsts: Array  # each joined word's first index in `words.values`
     sentences: Ragged  # at least one a text
-    keys: Array  # [text, reading] is alike for just the same words and numbers; a text with no word goes by its bytes
+    keys: Array  # [text, reading] is a wide hash, alike for just the same words and numbers; with no word, of its bytes
 
     def runs(self, length: int) -> tuple[Ragged, Ragged]:
         """Return the hash of the run of `length` words at each word as written, and the joined runs that differ."""
@@ -55,10 +55,10 @@ def scan(texts: Texts) -> Scanned:
     words, firsts = Ragged(draws(hashes[:count], 0, "words"), word_offsets), np.flatnonzero(wholes[:count])
     joined = Ragged(draws(wholes[firsts], 0, "words"), np.searchsorted(firsts, word_offsets))
 
-    for column, reading in enumerate((words, joined)):
-        keys[:, column] ^= Texts(reading.values.view(np.uint8), 8 * reading.offsets).hashes()
+    wide = [Texts(reading.values.view(np.uint8), 8 * reading.offsets).wide_hashes() for reading in (words, joined)]
+    keys = keys[:, :, None] ^ np.stack(wide, axis=1)
     wordless = words.lengths == 0
-    keys[wordless] = texts.take(wordless).hashes()[:, None]
+    keys[wordless] = texts.take(wordless).wide_hashes()[:, None]
     sentences = sentences[: sentence_offsets[-1]].copy()
     sentences[:, JOINED_WORDS] = np.diff(np.searchsorted(firsts, offsets_of(sentences[:, WORDS])))
     return Scanned(words, joined, firsts, Ragged(sentences, sentence_offsets), keys)

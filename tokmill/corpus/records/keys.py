@@ -95,6 +95,11 @@ def keys_are_texts(file: InputFile, rows: list[Row]) -> bool:
     return 2 * sum(not isinstance(text, str) or _text_or_opening(text) == text for text in texts) > len(rows)
 
 
+def raw_hashes(file: InputFile, hashes: Array, keys: Array) -> Array:
+    """Return the wide hash of each text before any job edited it. Of an edited one, only the stored half is known."""
+    return np.column_stack([keys, np.where(keys == hashes[:, 0], hashes[:, 1], 0)]) if file.has_text_keys else hashes
+
+
 def with_groups(keys: Array, groups: Texts | None) -> Array:
     """Return the keys by rule 1: a record that has a group takes that group's hash."""
     return keys if groups is None else np.where(groups.lengths > 0, group_hashes(groups), keys)
@@ -241,7 +246,7 @@ def _labelled(texts: Texts) -> Array:
 @dataclass(frozen=True)
 class Documents:
     texts: Texts
-    hashes: Array  # of the text
+    hashes: Array  # wide, of the text
     own_keys: Array  # the split keys that they would have with no group
     keys: Array
     raw_hashes: Array  # of each text before any job edited it, where that is known, and else as it is
@@ -276,10 +281,10 @@ class DocumentReader:
 
     def read(self, batch: Batch) -> Documents:
         texts = (template := TextTemplate(self.text)).render(batch)
-        hashes = (content := template.content(batch.columns, texts)).hashes()
-        keys = record_keys(batch, content, hashes) if self.finds_keys or self.stored_keys else hashes
+        hashes = (content := template.content(batch.columns, texts)).wide_hashes()
+        keys = record_keys(batch, content, hashes[:, 0]) if self.finds_keys or self.stored_keys else hashes[:, 0]
         grouped = with_groups(keys, batch.columns[self.group] if self.group else None)
-        return Documents(texts, hashes, keys, grouped, keys if batch.file.has_text_keys else hashes)
+        return Documents(texts, hashes, keys, grouped, raw_hashes(batch.file, hashes, keys))
 
 
 def rows_by_source(names: Sequence[str]) -> dict[str, Array]:

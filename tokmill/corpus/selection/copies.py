@@ -1,6 +1,8 @@
-"""Sets of 64-bit hashes, which tell exact copies, and which tell what a tokenizer that tokmill trained has seen."""
+"""Which records are exact copies, and which a tokenizer that tokmill trained has seen."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -10,30 +12,26 @@ from tokmill.core.encode.tokenizer import MODEL, Tokenizer
 from tokmill.core.store.arrays import write_npy
 from tokmill.core.store.folder import Folder
 from tokmill.core.store.manifest import MANIFEST, is_ours, read_manifest
-from tokmill.core.text.distinct import among
+from tokmill.core.store.partitions import partitions
+from tokmill.core.text.distinct import among, firsts
+
+_ROW = np.dtype([("key", "u8"), ("rest", "u8"), ("place", "i8")])
 
 
-class HashSet:
-    """A set at 8 bytes a hash: sorted runs, each at least twice as long as the next."""
+def repeats(hashes: Iterable[Array], scratch: Path | None = None) -> Array:
+    """Return a mask over all the wide hashes, of those that came before. They are compared on disk, in `scratch`."""
+    count = 0
 
-    def __init__(self) -> None:
-        self._runs: list[Array] = []
+    def numbered(wide: Array) -> Array:
+        nonlocal count
+        count += len(wide)
+        return np.column_stack([wide, np.arange(count - len(wide), count, dtype=np.uint64)]).view(_ROW).ravel()
 
-    def add(self, hashes: Array) -> Array:
-        """Add the hashes, and return the mask of those that are met for the first time."""
-        distinct, firsts = np.unique(hashes, return_index=True)
-        new = np.ones(len(distinct), bool)
-        for run in self._runs:
-            new &= ~among(distinct, run)
-        distinct, firsts = distinct[new], firsts[new]
-        if len(distinct):
-            while self._runs and len(self._runs[-1]) < 2 * len(distinct):
-                distinct = np.concatenate([self._runs.pop(), distinct])
-                distinct.sort(kind="stable")  # merges the two runs in linear time
-            self._runs.append(distinct)
-        fresh = np.zeros(len(hashes), bool)
-        fresh[firsts] = True
-        return fresh
+    mask = np.zeros(0, bool)
+    for rows in partitions(map(numbered, hashes), scratch):
+        mask.resize(count, refcheck=False)
+        mask[rows["place"]] = ~firsts(rows.view(np.uint64).reshape(-1, 3)[:, :2])
+    return mask
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import repeat
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -23,9 +24,9 @@ from tokmill.core.base.settings import setting
 from tokmill.core.engine.origins import keys_identity
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.files import SPLITS, InputFile
-from tokmill.core.text.distinct import among, sorted_once
-from tokmill.corpus.records.keys import rows_by_source
-from tokmill.corpus.selection.copies import HashSet, Seen
+from tokmill.core.text.distinct import in_wide_set, wide_set
+from tokmill.corpus.records.keys import raw_hashes, rows_by_source
+from tokmill.corpus.selection.copies import Seen, repeats
 from tokmill.corpus.selection.holdout import HoldoutSettings, check_draw, holdouts
 from tokmill.corpus.selection.mixture import MixSettings, Mixture, naming_phase
 
@@ -44,7 +45,7 @@ class Table(NamedTuple):
     """Some examples of one file, in order. In a corpus of documents each record is one example."""
 
     lines: Array  # of its record
-    hashes: Array  # of its content
+    hashes: Array  # wide, of its content
     sizes: Array  # what it weighs in a mixture
     keys: Array  # its record's split key
     own_keys: Array  # that key, if the record had no group. Sure to be known only if stored, or under a holdout
@@ -70,6 +71,7 @@ class Selection:
         reading: Reading,
         tables: Callable[[InputFile], Iterable[Table]],
         files: dict[str, list[InputFile]] | None = None,  # by split, where they are not all of the input's
+        scratch: Path | None = None,  # where `dedup` compares
     ) -> None:
         self._settings, self._tables, self._files = settings, tables, files or reading.listing.with_train()
         self._reading, self.sources = reading, self._train_sources()
@@ -79,7 +81,7 @@ class Selection:
         self.mixture: Mixture | None = None
         self._counted = Counter[int]()
         self._hold_out([file for files in self._files.values() for file in files])
-        self._drop_copies()
+        self._drop_copies(scratch)
         self._count(HELD_OUT, HELD_OUT_COPY, DUPLICATE)
         if not any(fates.max(initial=0) for file in self._files["train"] for fates in self.fates[file]):
             raise DataError(
@@ -122,18 +124,18 @@ class Selection:
 
     def overlaps(self, split: str, seen: Seen | None, *, warns: bool = True) -> Metrics:
         """Return how many examples of a held-out split train has too, and how many the tokenizer saw. Warn of both."""
-        hashes, known = [np.zeros(0, np.uint64)], 0
+        hashes, known = [np.zeros((0, 2), np.uint64)], 0
         for file, table, mask, _ in self.of_split(split):
             hashes.append(table.hashes[mask])
             if seen is not None:
                 has_keys = self._settings.holdout or keys_identity(file)
-                forms = (table.hashes, table.prompts, table.own_keys if has_keys else None)
+                forms = (table.hashes[:, 0], table.prompts, table.own_keys if has_keys else None)
                 known += int(np.any([seen.holds(each[mask]) for each in forms if each is not None], axis=0).sum())
         held, copies = np.concatenate(hashes), 0
         if self._settings.held_out_copies == "keep":
-            distinct = sorted_once([held])
-            copied = (t.hashes[mask & among(t.hashes, distinct)] for _, t, mask, _ in self.of_split("train"))
-            copies = int(among(held, sorted_once(copied)).sum())
+            distinct = wide_set([held])
+            copied = (t.hashes[mask & in_wide_set(t.hashes, distinct)] for _, t, mask, _ in self.of_split("train"))
+            copies = int(in_wide_set(held, wide_set(copied)).sum())
         if warns and not len(held):
             warn(f"the {split} split is empty; raise holdout, or check its input")
         if warns and copies:
@@ -173,34 +175,38 @@ class Selection:
         named = {name for each in settings.mixtures.values() for name in each.sources_with_a_share(self.sources)}
         check_draw(drawn, left, settings.holdout, named)
 
-    def _drop_copies(self) -> None:
+    def _drop_copies(self, scratch: Path | None) -> None:
         """Mark the copies. Of several, test's stays before validation's, and that before train's."""
-        settings, earlier = self._settings, np.zeros(0, np.uint64)
+        settings, earlier = self._settings, wide_set([])
         for split in reversed(self.splits):
             is_dropping = split == "train" and settings.held_out_copies == "drop"
             if split == "train" and not (settings.dedup or (is_dropping and len(earlier))):
                 return
-            hashes, met = [earlier], HashSet()
+            hashes, left = [earlier], list[tuple[Array, Array]]()
             for file, table, mask, fates in self.of_split(split):
-                copied = mask & among(table.hashes, earlier)
+                copied, raw = mask & in_wide_set(table.hashes, earlier), raw_hashes(file, table.hashes, table.own_keys)
                 if is_dropping and file.has_text_keys:  # an edit may have made two copies differ
-                    copied |= mask & among(table.own_keys, earlier)
+                    copied |= mask & in_wide_set(raw, earlier)
                 if is_dropping or settings.dedup:
                     fates[copied] = HELD_OUT_COPY if is_dropping else DUPLICATE
                 if settings.dedup:
-                    rows = np.flatnonzero(mask & ~copied)
-                    fates[rows[~met.add(_variants(table)[rows])]] = DUPLICATE
+                    left.append((fates, mask & ~copied))
                 if split != "train":
                     hashes.append(table.hashes[mask])
                 if split != "train" and file.has_text_keys:  # but a group may part what was made of one text
-                    hashes.append(table.own_keys[mask & ((file.split == split) | (table.keys == table.own_keys))])
-            earlier = sorted_once(hashes)
+                    hashes.append(raw[mask & ((file.split == split) | (table.keys == table.own_keys))])
+            earlier = wide_set(hashes)
+            if settings.dedup:
+                repeated = repeats((_variants(table)[mask] for _, table, mask, _ in self.of_split(split)), scratch)
+                for fates, mask in left:
+                    own, repeated = np.split(repeated, [np.count_nonzero(mask)])
+                    fates[np.flatnonzero(mask)[own]] = DUPLICATE
 
     def _records(self) -> Iterator[tuple[str, Array, Array, Array, Array, Array]]:
         """Yield runs of the records that a mixture draws from. Each is drawn whole, by its examples in train."""
         for file in self._files["train"]:
             for table, fates in zip(self._tables(file), self.fates[file], strict=True):
-                left, columns = np.flatnonzero(fates >= NOT_DRAWN), (_variants(table), table.sizes)
+                left, columns = np.flatnonzero(fates >= NOT_DRAWN), (_variants(table)[:, 0], table.sizes)
                 for source, own in by_source(file, table.sources and table.sources.take(left)).items():
                     starts = _record_starts(table, rows := left[own])
                     hashes, sizes = (np.add.reduceat(each[rows], starts) for each in columns)

@@ -51,7 +51,7 @@ def _check_openings(settings: HoldoutSettings, files: list[InputFile], units: di
             sources.setdefault(file.source, []).extend(units[file.location])
     for source, drawn in sources.items():
         columns = [np.concatenate(each) for each in zip(*(unit.examples[:4] for unit in drawn), strict=True)]
-        table = np.rec.fromarrays(columns, formats="i8,u8,i8,u8", names="kept,hashes,sizes,keys")
+        table = np.rec.fromarrays(columns, [("kept", "i8"), ("hashes", "u8", 2), ("sizes", "i8"), ("keys", "u8")])
         taken = Holdout(settings.holdout, settings.seed).takes(table["keys"], table["kept"])
         sample = sorted(exchange for unit in drawn for exchange in unit.sample)[:SAMPLE]
         check_openings(source, table, taken, [pair for unit in drawn for pair in unit.continued], sample)

@@ -63,7 +63,7 @@ def mapped_table(
     lines, keys, labels = batch.lines[indexes], keys[indexes], Texts.of(records[at][3] for at in indexes)
     # Two rows are copies whatever their ids and other notes are.
     contents = Texts.of(_ENCODE([row[name] for name in conversion.sources]).decode() for row in rows)
-    examples = Table(lines, contents.hashes(), contents.lengths, with_groups(keys, labels), keys, records=lines)
+    examples = Table(lines, contents.wide_hashes(), contents.lengths, with_groups(keys, labels), keys, records=lines)
     exchanges = _exchanges(rows, keys.tolist()) if settings.holdout and not group else []
     return Mapped(_table(conversion, rows, batch), longer, examples, continued_dialogues(exchanges), exchanges[:SAMPLE])
 

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-import xxhash
-
 from tokmill.core.base.errors import BadRecord
 from tokmill.core.base.fields import Row, pick
+from tokmill.core.base.kernel import Array
+from tokmill.core.base.ragged import Texts
 from tokmill.corpus.schema.profile import Classes
 from tokmill.corpus.schema.row_functions import Turns, decoded, is_usable
 from tokmill.posttraining.trainers.conversion import Conversion
@@ -67,10 +67,10 @@ class Surveyor:
                 survey.checks["broken_role_order"] += 1
         return survey
 
-    def hashes(self, rows: list[Row]) -> list[int]:
-        """Return a hash of each row's columns that play a part, so that an id of its own does not hide a copy."""
+    def hashes(self, rows: list[Row]) -> Array:
+        """Return a wide hash of each row's columns that play a part, so that an id of its own hides no copy."""
         told = (json.dumps([_value(row, name) for name in self._telling], sort_keys=True, default=str) for row in rows)
-        return [xxhash.xxh3_64_intdigest(each.encode()) for each in told]
+        return Texts.of(told).wide_hashes()
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -133,7 +134,9 @@ class Chosen(NamedTuple):
                         yield part.file, examples, picked, chunk
 
 
-def choose(scanned: Scanned, settings: Settings, reading: Reading) -> tuple[dict[str, Chosen], Selection, Metrics]:
+def choose(
+    scanned: Scanned, settings: Settings, reading: Reading, scratch: Path
+) -> tuple[dict[str, Chosen], Selection, Metrics]:
     """Return the splits, the selection that made them, and what each source gave to train."""
     spans = pairwise(scanned.file_starts.tolist())
     by_file = {file: scanned.table[start:end] for file, (start, end) in zip(scanned.files, spans, strict=True)}
@@ -143,7 +146,7 @@ def choose(scanned: Scanned, settings: Settings, reading: Reading) -> tuple[dict
         names = ("lines", "hashes", "trained", "keys", "own_keys", "prompt_hashes", "copy_hashes", "kept")
         return [Table._make([*(by_file[file][name] for name in names), scanned.sources.get(file)])]
 
-    selection = Selection(settings, reading, tables)
+    selection = Selection(settings, reading, tables, scratch=scratch)
     fates = np.concatenate([selection.fates[file][0] for file in scanned.files])
     read_from = np.repeat([SPLITS.index(str(file.split)) for file in scanned.files], np.diff(scanned.file_starts))
     splits = {}

@@ -7,7 +7,7 @@ import numpy as np
 from tokmill.core.base.errors import DataError
 from tokmill.core.base.fields import Row
 from tokmill.core.base.kernel import Array
-from tokmill.core.text.distinct import among, sorted_once
+from tokmill.core.text.distinct import among, firsts, sorted_once
 from tokmill.posttraining.sft.layout import Pairs
 
 Exchange = tuple[str, str, int]  # a record's prompt, its reply and its split key
@@ -51,7 +51,7 @@ def check_openings(
     `table` has the source's examples, `continued` the pairs within each unit, and `sample` its lowest exchanges.
     """
     lasts = table[np.diff(table["kept"], append=-1) != 0]  # only a record's last example holds all its turns
-    keys = lasts["keys"][np.unique(lasts["hashes"], return_index=True)[1]]
+    keys = lasts["keys"][firsts(lasts["hashes"])]
     commonest = np.unique(keys, return_counts=True)[1].max(initial=0)
     if len(keys) >= _LARGE_SOURCE and commonest > len(keys) / 10:
         raise DataError(

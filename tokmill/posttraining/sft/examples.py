@@ -15,8 +15,8 @@ TABLE = np.dtype(
         *[(name, "<i4") for name in ("lengths", "trained", "actions")],
         ("sample_weights", "<f4"),
         ("kept", "<i8"),  # the index of its record, bad ones included. A record may give several examples
-        ("hashes", "<u8"),  # of its ids
-        ("copy_hashes", "<u8"),  # of its ids and its mask
+        ("hashes", "<u8", 2),  # of its ids
+        ("copy_hashes", "<u8", 2),  # of its ids and its mask
         ("prompt_hashes", "<u8"),  # of what its record says before the first reply
         ("own_keys", "<u8"),  # its record's split key, if that had no group
         ("keys", "<u8"),

@@ -138,7 +138,7 @@ def run(settings: Settings) -> Metrics:
         if not chose_context:
             _require_fitting(scanned, reading, settings)
         _require_examples(scanned, len(files["train"]), reading, settings)
-        chosen, selection, sources = choose(scanned, settings, reading)
+        chosen, selection, sources = choose(scanned, settings, reading, folder.scratch)
         reading.warn_of_rejects()
         sizes = chosen["train"].trained_bytes(byte_counts(tokenizer))
         sources = {name: each | {"response_bytes": sizes[name]} for name, each in sources.items()}

@@ -93,10 +93,10 @@ def _filled_table(examples: Examples, records: Array, notes: Notes, batch: Batch
     table["lengths"], table["lines"] = ids.lengths, batch.lines[records]
     table["actions"], table["sample_weights"] = notes.actions[records], notes.weights[records]
     table["trained"] = after = ids.lengths - table["boundaries"] - 1
-    mask_hashes = table["boundaries"].astype(np.uint64)
+    mask_hashes = table["boundaries"][:, None].astype(np.uint64)
     if mask is not None and len(mask):
         table["trained"] = np.add.reduceat(mask.values, mask.offsets[:-1], dtype=np.int32)
-        mask_hashes = np.where(table["trained"] == after, mask_hashes, _hashes(mask))
+        mask_hashes = np.where((table["trained"] == after)[:, None], mask_hashes, _hashes(mask))
     table["hashes"] = _hashes(ids)
     table["copy_hashes"] = table["hashes"] ^ draws(mask_hashes, 0, "mask")
     table["own_keys"], table["keys"] = keys[records], with_groups(keys, notes.groups)[records]
@@ -104,4 +104,4 @@ def _filled_table(examples: Examples, records: Array, notes: Notes, batch: Batch
 
 
 def _hashes(rows: Ragged) -> Array:
-    return Texts(rows.values.view(np.uint8), rows.offsets * rows.values.itemsize).hashes()
+    return Texts(rows.values.view(np.uint8), rows.offsets * rows.values.itemsize).wide_hashes()

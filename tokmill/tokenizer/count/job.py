@@ -8,8 +8,6 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from tokmill.core.base.errors import DataError, SettingsError, warn
 from tokmill.core.base.job import Job, Metrics, picked, rounded, source_keys
 from tokmill.core.base.kernel import Array
@@ -24,7 +22,7 @@ from tokmill.core.read.files import InputFile
 from tokmill.core.read.template import TextTemplate
 from tokmill.core.store.arrays import ParquetFile
 from tokmill.core.store.folder import output_folder
-from tokmill.core.text.distinct import among, sorted_once
+from tokmill.core.text.distinct import among, sorted_once, wide_set
 from tokmill.core.text.patterns import PATTERNS
 from tokmill.corpus.records.keys import DocumentReader
 from tokmill.corpus.selection.holdout import holdouts
@@ -142,13 +140,13 @@ class _Passes:
                 raise _CapReached
 
     def _by_units(self, reading: Reading) -> tuple[Totals, Reading, float]:
-        drops, held, share = self.settings.held_out_copies == "drop", np.zeros(0, np.uint64), 1.0
+        drops, held, share = self.settings.held_out_copies == "drop", wide_set([]), 1.0
         plans = None
         while True:
             totals, reading = Totals(self.bounds), reading.again()
             try:
                 self._add_units(totals, reading, self.count, self.unlearned, None)
-                held = sorted_once([held, totals.hashes("held")]) if drops else held
+                held = wide_set([held, totals.held()]) if drops else held
                 count = replace(self.count, trained_share=share, copies=dict.fromkeys(self.learned, held))
                 if self.settings.cap_per_source and plans is None:
                     plans = plan_cap(reading, self.learned, self.settings, count)
@@ -156,9 +154,9 @@ class _Passes:
             except OverMemory:
                 share /= 2  # so the sample depends on the text alone, and not on when a pass gave up
                 continue
-            if not (drops and totals.has_copies()):
+            if not (drops and totals.may_have_copies()) or len(more := wide_set([held, totals.held()])) == len(held):
                 return totals, reading, share
-            held, share, plans = sorted_once([held, totals.hashes("held")]), 1.0, None  # the draw took some
+            held, share, plans = more, 1.0, None  # the draw took some
 
     def _add_learned(self, totals: Totals, reading: Reading, count: UnitCount, plans: Plans | None) -> None:
         # Files seldom hold less text than an eighth of their size. Ray would send the driver all that is sampled.
@@ -185,8 +183,8 @@ class _Passes:
             parts += new
         totals = Totals(self.bounds)
         self._add_parts(totals, reading, parts)
-        if self.settings.held_out_copies == "drop" and totals.has_copies():
-            held = totals.hashes("held")  # a part is a sum, so each file with a copy is counted again
+        if self.settings.held_out_copies == "drop" and not self.count.copies and totals.may_have_copies():
+            held = totals.held()  # a part is a sum, so each file with a copy is counted again
             copies = {part.file: _copies_in(part, held) for part in parts}
             return replace(self, count=replace(self.count, copies=copies))._by_parts(reading.again(), scratch)
         if not totals.sample.is_full():
@@ -235,7 +233,8 @@ class _Passes:
 def _copies_in(part: Part, held: Array) -> Array:
     sources = (each for chunk in part.chunks("counted") for each in chunk["counted"].values())
     trained = (each["hashes"][kind] for each in sources for kind in TRAINED)
-    return sorted_once(hashes[among(hashes, held)] for hashes in trained)
+    copies: Array = held[among(held[:, 0], sorted_once(hashes[among(hashes, held[:, 0])] for hashes in trained))]
+    return copies
 
 
 def _sampling(count: UnitCount) -> UnitCount:

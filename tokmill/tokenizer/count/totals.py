@@ -23,7 +23,7 @@ from tokmill.core.read.batch import Batch, Want
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.template import TextTemplate
 from tokmill.core.store.manifest import Manifest
-from tokmill.core.text.distinct import among, sorted_once
+from tokmill.core.text.distinct import among, in_wide_set, sorted_once, wide_set
 from tokmill.corpus.records.keys import DocumentReader, Documents, source_rows
 from tokmill.corpus.selection.holdout import Holdout
 from tokmill.tokenizer.bpe.pretokenizer import Splitter
@@ -60,7 +60,7 @@ class UnitCount:
     seed: int
     trained_share: float = 1.0  # under `max_memory`
     sampled_share: float = 0.0  # of the passages, to choose the sample from
-    copies: Mapping[InputFile, Array] = field(default_factory=dict)  # sorted hashes of held-out texts, to leave out
+    copies: Mapping[InputFile, Array] = field(default_factory=dict)  # a `wide_set` of held-out texts, to leave out
 
     def want(self, file: InputFile) -> Want:
         return self.readers[file].want
@@ -78,7 +78,7 @@ class UnitCount:
         documents = self.readers[batch.file].read(batch)
         empty, copies = documents.texts.lengths == 0, self.copies.get(batch.file, documents.hashes[:0])
         held = self.holdouts[batch.file].takes(documents.keys, batch.lines) & ~empty
-        copied = among(documents.hashes, copies) | among(documents.raw_hashes, copies)
+        copied = in_wide_set(documents.hashes, copies) | in_wide_set(documents.raw_hashes, copies)
         return documents, {"empty": empty, "held_out": held, "held_out_copy": copied}
 
     def __call__(self, batch: Batch, allowance: Allowance | None = None) -> Chunk:
@@ -86,7 +86,7 @@ class UnitCount:
             batch = batch.first(len(allowance.under_cap))
         reader, (documents, reasons) = self.readers[batch.file], self.left_out(batch)
         reasons["over_cap"] = ~allowance.under_cap if allowance else reasons["empty"]
-        reasons["over_memory"] = ~within(draws(documents.hashes, self.seed, "memory"), self.trained_share)
+        reasons["over_memory"] = ~within(draws(documents.hashes[:, 0], self.seed, "memory"), self.trained_share)
         trained, held = np.ones(len(batch), bool), reasons["held_out"]
         for reason, left_out in reasons.items():
             batch.count(reason, trained & left_out)
@@ -102,17 +102,17 @@ class UnitCount:
         for source, (rows, texts), (held_rows, held_texts) in zip(
             sources, _picked(documents.texts, sources, trained), _picked(documents.texts, sources, held), strict=True
         ):
-            name, hashes = source if reader.source_column else "", documents.hashes[rows]
+            name, hashes = source if reader.source_column else "", documents.hashes[rows, 0]
             if self.sampled_share:
                 chunk["sampled"][name] = vars(passages(texts, hashes, self.seed, self.sampled_share))
             if self.splitter:
                 offered = {"train_bytes": int(sizes[sources[source]].sum()), "drawn_bytes": int(sizes[held_rows].sum())}
                 chunk["sizes"][name] = {"documents": len(texts), "bytes": len(texts.values)} | offered
-                raw = documents.raw_hashes[rows]
+                raw = documents.raw_hashes[rows, 0]
                 known = {"trained": hashes, "trained_raw": raw[raw != hashes], "held": documents.hashes[held_rows]}
                 known["held"] = np.concatenate([known["held"], documents.raw_hashes[held_rows[is_whole[held_rows]]]])
                 for kind, picked in (("trained_aliases", rows), ("held_aliases", held_rows)):
-                    known[kind] = aliases[picked][aliases[picked] != documents.hashes[picked, None]]
+                    known[kind] = aliases[picked][aliases[picked] != documents.hashes[picked, :1]]
                 heldout = Drawn(held_texts, drawn[held_rows])
                 fill_up = passages(texts, hashes, self.seed, 1.0).lowest(FILL_TO)
                 chunk["counted"][name] = _counted(self.splitter.count(texts), known, heldout, fill_up)
@@ -176,21 +176,24 @@ class Totals:
         if self._max_memory and self._memory > self._max_memory:
             raise OverMemory
 
-    def hashes(self, *kinds: str) -> Array:
-        """Return the distinct hashes of these kinds in all sources, sorted."""
-        return sorted_once(each for source in self.sources.values() for kind in kinds for each in source.hashes[kind])
+    def hashes(self, kind: str) -> Array:
+        """Return the distinct hashes of this kind in all sources, sorted."""
+        return sorted_once(each for source in self.sources.values() for each in source.hashes[kind])
 
-    def has_copies(self) -> bool:
-        """Tell whether a text was both counted and held out."""
-        held = self.hashes("held")
+    def held(self) -> Array:
+        return wide_set(each for source in self.sources.values() for each in source.hashes["held"])
+
+    def may_have_copies(self) -> bool:
+        """Tell whether a counted text has the first half of a held-out text's hash. No more is kept of it."""
+        held = self.held()[:, 0]
         return any(
             among(each, held).any() for s in self.sources.values() for kind in TRAINED for each in s.hashes[kind]
         )
 
     def seen(self) -> Array:
         """Return the hashes of the counted texts, and those of their aliases that no held-out record has too."""
-        aliases = self.hashes("trained_aliases")
-        return sorted_once([self.hashes("trained"), aliases[~among(aliases, self.hashes("held", "held_aliases"))]])
+        aliases, held = self.hashes("trained_aliases"), sorted_once([self.held()[:, 0], self.hashes("held_aliases")])
+        return sorted_once([self.hashes("trained"), aliases[~among(aliases, held)]])
 
 
 def _aliases(reader: DocumentReader, batch: Batch, documents: Documents) -> Array:
@@ -278,7 +281,7 @@ def _head(reading: Reading, files: Sequence[InputFile], count: UnitCount, cap: i
 def _survey(count: UnitCount, batch: Batch) -> tuple[int, _Sizes]:
     """Return a unit's number of records, and the indexes, draws and bytes of each source's trainable documents."""
     reader, (documents, reasons) = count.readers[batch.file], count.left_out(batch)
-    sizes, drawn = documents.texts.lengths, draws(documents.hashes, count.seed, "cap")
+    sizes, drawn = documents.texts.lengths, draws(documents.hashes[:, 0], count.seed, "cap")
     trainable = ~np.any(list(reasons.values()), axis=0)
     sources = source_rows(batch, reader.source_column)
     chosen = {source: rows[trainable[rows]].astype(np.int32) for source, rows in sources.items()}
