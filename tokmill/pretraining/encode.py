@@ -1,5 +1,6 @@
 """The step whose parts are stored: documents as ids, with their BOS and end token, before any holdout or mixture."""
 
+import functools
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from tokmill.core.base.ragged import Ragged
 from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.core.engine.part_store import Chunk
-from tokmill.core.engine.parts import Step
+from tokmill.core.engine.parts import Step, rows_in
 from tokmill.core.read.batch import Batch, Columns
 from tokmill.core.read.files import InputFile
 from tokmill.core.text.special_tokens import holding
@@ -25,13 +26,14 @@ class Encoder:
 
     @property
     def step(self) -> Step:
-        return Step("shard", self._encode, self._want, self._key)
+        key = functools.partial(self._key, self.tokenizer.identity)
+        return Step("shard", self._encode, self._want, key, _cut)
 
     def _want(self, file: InputFile) -> Columns:
         return replace(self.readers[file].want, with_ids=True)
 
-    def _key(self, file: InputFile) -> object:
-        return self.readers[file], self.tokenizer.identity, self.dtype.str, self.before, self.after
+    def _key(self, tokenizer: object, file: InputFile) -> object:
+        return self.readers[file], tokenizer, self.dtype.str, self.before, self.after
 
     def _encode(self, batch: Batch) -> Chunk:
         documents = self.readers[batch.file].read(batch)
@@ -53,3 +55,7 @@ class Encoder:
             "lines": batch.lines,
             "record_ids": batch.record_ids(),
         }
+
+
+def _cut(chunk: Chunk, batch: Batch, rows: slice) -> Chunk:
+    return {name: rows_in(value, rows) for name, value in chunk.items()}

@@ -15,6 +15,7 @@ import xxhash
 
 from tokmill.core.base.job import Metrics, quantile, ratio
 from tokmill.core.base.kernel import Array
+from tokmill.core.base.ragged import Ragged
 from tokmill.core.base.settings import recorded
 from tokmill.core.engine.code_key import code_key
 from tokmill.core.engine.origins import OriginWriter
@@ -30,6 +31,7 @@ from tokmill.pretraining.settings import Settings
 from tokmill.pretraining.shuffle import Sorter, Stretch, shuffle_keys
 from tokmill.pretraining.token_files import ShardFormat, ShardWriter
 
+_FEW_TOKENS, _MOST_WAITING = 2**15, 64
 _Fated = list[tuple[Part, list[tuple[Array | int, Array]]]]  # each part, with its `Selection.ranges`
 
 
@@ -83,6 +85,7 @@ class SplitWriter:
         self._shards = ShardWriter(folder, scratch, f"{split}/{name}" if format.split_folders else name, format)
         self._origins, self._written = OriginWriter(folder, name), Written()
         self._seed, self._sorter = format.shuffle, Sorter(scratch / "shuffled")
+        self._waiting: list[tuple[Ragged, Ragged]] = []  # the ids and origins of small files, to write at once
 
     def add(
         self, file: InputFile, chunk: Chunk, chosen: Array, stretch: Callable[[str], Stretch] | None = None
@@ -93,8 +96,9 @@ class SplitWriter:
         sources = by_source(file, chunk["sources"] and chunk["sources"].take(chosen))
         origins = self._origins.pack(file, chunk["lines"][chosen], chunk["record_ids"].take(chosen))
         if self._seed is None:
-            self._shards.add(ids)
-            self._origins.add(origins)
+            self._waiting.append((ids, origins))
+            if len(self._waiting) == _MOST_WAITING or len(ids.values) > _FEW_TOKENS:
+                self._flush()
         else:
             keys = np.arange(self._sorter.count, self._sorter.count + len(ids), dtype=np.uint64)
             for source, rows in sources.items():
@@ -108,7 +112,15 @@ class SplitWriter:
             written.text_bytes[source] += int(text_bytes[rows].sum())
         written.special_text += int(chunk["special_text"][chosen].sum())
 
+    def _flush(self) -> None:
+        if self._waiting:
+            ids, origins = (Ragged.stack(each) if each[1:] else each[0] for each in zip(*self._waiting, strict=True))
+            self._shards.add(ids)
+            self._origins.add(origins)
+            self._waiting.clear()
+
     def close(self) -> Written:
+        self._flush()
         for ids, origins in self._sorter.drain():
             self._shards.add(ids)
             self._origins.add(origins)

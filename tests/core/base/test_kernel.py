@@ -54,7 +54,7 @@ def test_with_bounds_checks_a_stray_index_raises():
 @pytest.mark.parametrize(
     ("program", "broken"),
     [
-        ("Ragged.from_runs(arange(3), array([2]), array([2]))", "a run ends after its source"),
+        ("Ragged.from_runs(arange(3), array([2]), array([2]))", "a run leaves its array"),
         ("r = Reading(ReadSettings(input='README.md')); list(r.map(len, Rows())); r.records()", "the job accounts for"),
     ],
 )

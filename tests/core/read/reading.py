@@ -6,6 +6,7 @@ from unittest import mock
 from tests.support import write_jsonl
 from tokmill.core.base.settings import build
 from tokmill.core.engine.reading import Reading
+from tokmill.core.read import json_files
 from tokmill.core.read.batch import Columns
 from tokmill.core.read.listing import list_input
 from tokmill.core.read.settings import ReadSettings
@@ -22,7 +23,8 @@ def keep_all(batch):
 def read(path, want=TEXT, unit_bytes=2**22, unit_records=None, **settings):
     with mock.patch.dict(os.environ, TOKMILL_UNIT_BYTES=str(unit_bytes)):
         reading = Reading(build(ReadSettings, {"input": path, **settings}), unit_records=unit_records)
-    return [value for done in reading.map(keep_all, want) for value in done.value], reading
+    with mock.patch.object(json_files, "_FEW_BYTES", 0):  # a test's few records stand for many
+        return [value for done in reading.map(keep_all, want) for value in done.value], reading
 
 
 def texts(path, **options):

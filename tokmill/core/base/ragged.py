@@ -25,15 +25,15 @@ def copy_runs(source: Array, starts: Array, lengths: Array, target: Array, place
     starts, lengths, places = (np.ascontiguousarray(part, np.int64) for part in (starts, lengths, places))
     ensure(len(starts) == len(lengths) == len(places), "the runs differ in number")
     if len(lengths):
-        ensure(min(starts.min(), lengths.min(), places.min()) >= 0, "a run starts before its array")
-        ensure((starts + lengths).max() <= len(source), "a run ends after its source")
-        ensure((places + lengths).max() <= len(target), "a run ends after its target")
-        _copy_runs(np.ascontiguousarray(source), starts, lengths, target, places)
+        ensure(not _copy_runs(np.ascontiguousarray(source), starts, lengths, target, places), "a run leaves its array")
 
 
 @kernel
 def _copy_runs(source: Array, starts: Array, lengths: Array, target: Array, places: Array) -> int:
     for run in range(len(starts)):
+        room = min(len(source) - starts[run], len(target) - places[run])
+        if min(starts[run], places[run]) < 0 or not 0 <= lengths[run] <= room:
+            return 1
         taken, filled = source[starts[run] :], target[places[run] :]
         for at in range(lengths[run]):
             filled[at] = taken[at]
@@ -89,7 +89,7 @@ class Ragged:
 
     @property
     def lengths(self) -> Array:
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]  # `np.diff` takes four times as long on a few rows
 
     def sums(self) -> Array:
         """Return each row's sum in the values' own type, in which it wraps round."""

@@ -20,8 +20,10 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from tokmill.core.base.errors import DataError
+from tokmill.core.base.ragged import Ragged, offsets_of
 from tokmill.core.engine.code_key import code_key, modules_held_by
 from tokmill.core.engine.extraction import Extraction
 from tokmill.core.engine.input_hashes import Stamp, check_unchanged, hash_of, stamped
@@ -36,6 +38,7 @@ from tokmill.core.engine.ordered import (
 )
 from tokmill.core.engine.part_store import PART, Chunk, NewPart, PartReader, PartStore, name_of
 from tokmill.core.engine.reading import Done, Reading, Result, Wanted, Work, want_of
+from tokmill.core.engine.small_files import Together
 from tokmill.core.read.batch import Batch, Tally
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.settings import ReadOptions, ReadSettings
@@ -57,6 +60,36 @@ class Step:
     # reading settings, `want`, the libraries' versions and the code that `work` can reach are in every key. Code that
     # only prepares a value for `work` is not, so put that value here.
     key: Any = None
+    # If given, small files with equal keys are worked on as one batch. It gets that batch's chunk, one file's batch and
+    # its rows in the chunk, and returns that file's chunk. `work` must count as "kept" the records that it leaves.
+    cut: Callable[[Chunk, Batch, slice], Chunk] | None = None
+
+    def key_of(self, file: InputFile) -> Any:
+        return self.key(file) if callable(self.key) else self.key
+
+    @property
+    def together(self) -> Together:
+        return Together(self.key_of, self._work_on_all)
+
+    def _work_on_all(self, batches: list[Batch]) -> list[Chunk]:
+        if self.cut is None:
+            return list(map(self.work, batches))
+        chunk, chunks = self.work(whole := Batch.joined(batches, Tally())), []
+        ends = np.searchsorted(whole.places, offsets_of(list(map(len, batches)))).tolist()
+        for batch, (first, last) in zip(batches, itertools.pairwise(ends), strict=True):
+            if last - first < len(batch):  # its own tally must tell why a record went
+                chunks.append(self.work(batch))
+            else:
+                batch.count("kept", len(batch))
+                chunks.append(self.cut(chunk, batch, slice(first, last)))
+        return chunks
+
+
+def rows_in(value: Any, rows: slice) -> Any:
+    """Return these rows of a chunk, or of one entry, that has a row for each record."""
+    if isinstance(value, dict):
+        return {name: rows_in(each, rows) for name, each in value.items()}
+    return value.between(rows.start, rows.stop) if isinstance(value, Ragged) else None if value is None else value[rows]
 
 
 @dataclass(frozen=True)
@@ -96,7 +129,7 @@ def stream(
 ) -> Generator[Done[Chunk], None, None]:
     """Yield each unit's chunk in input order, as `reading.map(step.work, step.want)` does."""
     if reading.store is None:
-        yield from reading.map(step.work, step.want, files, label=label)
+        yield from reading.map(step.work, step.want, files, label=label, together=step.together)
         return
     for part, made in _parts(reading, step, reading.store, files, label):
         for chunk in part.chunks() if made is None else made:
@@ -147,7 +180,7 @@ def _parts(
     files, first = reading.files if files is None else files, 0
     found = look_up(reading, step, store, files, label, may_make=True)
     missing = [part.file for part, account in found if account is None]
-    with contextlib.closing(reading.work(step.work, step.want, missing, label)) as units:
+    with contextlib.closing(reading.work(step.work, step.want, missing, label, together=step.together)) as units:
         for part, account in found:
             part = dataclasses.replace(part, first=first)
             if account is None:
@@ -226,8 +259,8 @@ class _Scanner:
         reading = (file.format, file.compression, self.size, [getattr(self.settings, name) for name in options])
         names = [each.name for each in file.stored if file.format in ("html", "bundle")]  # its records have them
         content = sha256, file.has_html and library_versions(), names
-        own = self.step.key(file) if callable(self.step.key) else self.step.key
-        key = msgspec.to_builtins(own)  # it refuses what is no plain value. Not sorted: a template sees the order
+        # It refuses what is no plain value. Not sorted: a template sees the order.
+        key = msgspec.to_builtins(self.step.key_of(file))
         return name_of(PART, (code, content, reading, self.step.name, want_of(self.step.want, file), key))
 
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 from tokmill.core.base.errors import DataError, TokmillError, ensure, warn, without_secrets
+from tokmill.core.base.filesystem import is_url
 from tokmill.core.base.job import records_line
 from tokmill.core.base.settings import Size
 from tokmill.core.engine.extraction import Extraction
@@ -21,6 +22,7 @@ from tokmill.core.engine.ordered import map_on_files, places_of, progress, threa
 from tokmill.core.engine.origins import claimed_lineages, is_intact
 from tokmill.core.engine.part_store import USE, PartStore, name_of
 from tokmill.core.engine.processes import Processes
+from tokmill.core.engine.small_files import Task, Together, gathered
 from tokmill.core.read.batch import Batch, ColumnCheck, Tally, Want
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.listing import Listing, list_input
@@ -96,6 +98,7 @@ class Reading:
         *,
         label: str = "reading",
         plans: dict[InputFile, list[Any]] | None = None,
+        together: Together | None = None,
     ) -> Generator[Done[Result], None, None]:
         """Yield `work(batch)` for each unit, from the engine, in input order. `work` must be pure, and must pickle.
 
@@ -103,7 +106,7 @@ class Reading:
         """
         files = [file for file in (self.files if files is None else files) if plans is None or file in plans]
         first = 0
-        with contextlib.closing(self.work(work, want, files, label, plans)) as results:
+        with contextlib.closing(self.work(work, want, files, label, plans, together)) as results:
             for file in files:
                 for value, tally in self.charged(file, iter(results.__next__, None), want):
                     yield Done(file, first, value)
@@ -116,12 +119,13 @@ class Reading:
         files: Sequence[InputFile],
         label: str,
         plans: dict[InputFile, list[Any]] | None = None,
+        together: Together | None = None,
     ) -> Generator[tuple[Result, Tally] | None, None, None]:
         """Yield each unit's result and tally, not yet charged, and None at the end of each file."""
         ends: deque[tuple[int, int]] = deque()  # of each unit that is sent: its file's number, and its position
         started, extraction, processes = 0, self.extraction(), Processes()
 
-        def tasks() -> Iterator[tuple[Unit, Want, tuple[Any, ...]]]:
+        def tasks() -> Iterator[Task]:
             nonlocal started
             for started, file in enumerate(files):
                 self._hash(file)
@@ -132,12 +136,13 @@ class Reading:
                     yield unit, its_want, extra
 
         opened = places_of(file for file in files if file.format == "parquet" or file.lineage)  # by the workers
-        results = map_on_files(functools.partial(_run, work, processes), tasks(), opened, self.settings.workers)
+        sent = gathered(tasks(), together, self.unit_size) if together and plans is None else tasks()
+        results = map_on_files(functools.partial(_run, work, together, processes), sent, opened, self.settings.workers)
         current = position = 0
         bar = progress(label, sum(file.size for file in files))
         with contextlib.closing(processes), contextlib.closing(extraction), contextlib.closing(results), bar as advance:
             try:
-                for result, extracted in results:
+                for result, extracted in itertools.chain.from_iterable(results):
                     extraction.keep(extracted)
                     number, reached = ends.popleft()
                     for _ in range(current, number):
@@ -254,7 +259,9 @@ class Reading:
             self._hashes.setdefault(file, self._checked[file])
         if file not in self._hashes:
             stamp = stamped(file)
-            self._hashes[file] = stamp, self._hasher.submit(hash_of, file, stamp, None)
+            hashing = functools.partial(hash_of, file, stamp, None)
+            is_quick = self.unit_size.is_small(file) and not is_url(file.location)
+            self._hashes[file] = stamp, hashing() if is_quick else self._hasher.submit(hashing)
 
     def _charge(self, file: InputFile, tally: Tally) -> None:
         self._read += tally.read
@@ -283,9 +290,14 @@ def want_of(wanted: Wanted, file: InputFile) -> Want:
     return wanted(file) if callable(wanted) else wanted
 
 
-def _run(work: Work[Result], call: Processes, task: tuple[Unit, Want, Any]) -> tuple[tuple[Result, Tally], Unit | None]:
-    """Return a unit's result and tally and, if text was extracted for it, the unit with that text."""
+def _run(
+    work: Work[Result], together: Together | None, call: Processes, task: Task | list[Batch]
+) -> list[tuple[tuple[Result, Tally], Unit | None]]:
+    """Return each unit's result and tally and, if text was extracted for it, the unit with that text."""
+    if isinstance(task, list):
+        results = together.work(task) if together and task[1:] else map(work, task)
+        return [((result, batch.tally), None) for result, batch in zip(results, task, strict=True)]
     unit, want, plan = task
     extracted = unit.extracted(call) if isinstance(unit, WebUnit) and unit.file.has_html else None
     batch = (extracted or unit).load(want)
-    return (work(batch, *plan), batch.tally), extracted
+    return [((work(batch, *plan), batch.tally), extracted)]

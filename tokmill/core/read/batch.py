@@ -1,9 +1,10 @@
 """What a job is handed: the good records of one unit, and the account of what became of each."""
 
+import functools
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import compress
 from typing import Any, TypeVar, cast
 
@@ -36,7 +37,7 @@ class Columns:
     # Picks further columns among a unit's. If it picks any, `batch.rows` has the records too, with those at least.
     further: Callable[[tuple[str, ...]], tuple[str, ...]] | None = field(default=None, repr=False)
 
-    @property
+    @functools.cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self.text + self.labels))
 
@@ -102,6 +103,15 @@ class Batch:
     ids: Texts | None = None  # for `Columns.with_ids`
     skipped: dict[int, str] = field(default_factory=dict)  # the reason at each line that `tally.skipped` counts
 
+    @classmethod
+    def joined(cls, batches: Sequence["Batch"], tally: Tally) -> "Batch":
+        """Return the records of several like files as one batch, as if the first file had them all."""
+        first, lines = batches[0], np.concatenate([batch.lines for batch in batches])
+        columns = {name: Texts.stack([batch.columns[name] for batch in batches]) for name in first.columns}
+        ids = [batch.ids for batch in batches if batch.ids is not None]
+        rows = [row for batch in batches for row in batch.rows]
+        return cls(first.file, lines, np.arange(len(lines)), tally, columns, rows, Texts.stack(ids) if ids else None)
+
     def __len__(self) -> int:
         return len(self.lines)
 
@@ -162,7 +172,8 @@ class ColumnCheck:
     def add(self, tally: Tally) -> None:
         for warning in tally.warnings:
             self._file.warn_once(warning)
-        self._total.add(replace(tally, rejects=[]))
+        self._total.add(tally)
+        self._total.rejects.clear()
         if self._file.format != "json":  # elsewhere the first unit knows every column
             self._require_columns()
 

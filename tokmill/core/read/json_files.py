@@ -30,6 +30,7 @@ from tokmill.core.read.unit import Unit, UnitSize, cut_at, line_spans
 
 # No JSON value has a closing bracket, a line break and an opening one in a row, so there the next record starts.
 _BETWEEN_RECORDS = re.compile(rb"[\]}][ \t\r]*+\n\s*+(?=[\[{])")
+_FEW_BYTES = 2**16
 _NUMBER_ID = re.compile(rb'"id": ?\d')
 _decode_lines = msgspec.json.Decoder(dict).decode_lines
 _decode_keys = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode_lines  # 0.3 ms a megabyte, a fourth of Arrow's time
@@ -48,7 +49,9 @@ class JsonUnit(Unit):
     def load(self, want: Want) -> Batch:
         """Parse the unit: all at once if its lines are clean, or else one by one, to say what is wrong and where."""
         lines = self._clean_lines()
-        batch = self._through_arrow(want, lines) if lines is not None and isinstance(want, Columns) else None
+        batch = None
+        if lines is not None and isinstance(want, Columns):
+            batch = self._of_few(want, lines) or self._through_arrow(want, lines)
         if batch and not self._needs_rows(want):
             return batch
         records = None if lines is None else self._at_once(lines)
@@ -88,6 +91,17 @@ class JsonUnit(Unit):
         except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
             return None
         return list(zip(lines.tolist(), rows, strict=True)) if len(rows) == len(lines) else None
+
+    def _of_few(self, want: Columns, lines: Array) -> Batch | None:
+        """Do as `_through_arrow`, for so little data that it is decoded before Arrow has started: in under 0.2 ms."""
+        if len(self.data) + 256 * len(lines) > _FEW_BYTES or not (records := self._at_once(lines)):
+            return None
+        try:
+            columns = {name: Texts.of([row[name] for _, row in records]) for name in want.names}
+        except (KeyError, TypeError):
+            return None
+        ids = record_ids.of_values(row.get("id") for _, row in records) if want.with_ids else None
+        return of_columns(self.file, lines, columns, want.names, ids)
 
     def _through_arrow(self, want: Columns, lines: Array) -> Batch | None:
         """Parse the wanted columns with Arrow, without the GIL. Return None unless each of their values is text."""

@@ -123,7 +123,7 @@ def parquet_units(file: InputFile, settings: ReadSettings, want: Want, size: Uni
             if not group.num_rows:
                 continue
             stored = max(1, group.total_byte_size)
-            if stored <= _GROUP_UNITS * size.bytes and group.num_rows <= size.records:
+            if stored <= _GROUP_UNITS * size.bytes and group.num_rows <= size.records and not size.is_small(file):
                 done = file.size * (row - 1 + group.num_rows) // total
                 yield RowGroupUnit(file, settings, done, row, found, index, columns)
                 row += group.num_rows

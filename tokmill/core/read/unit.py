@@ -43,6 +43,10 @@ class UnitSize:
             raise SettingsError(f"TOKMILL_UNIT_BYTES must be a whole number from 1, not {named!r}")
         return cls(int(named), records or 40_000)
 
+    def is_small(self, file: InputFile) -> bool:
+        """Tell whether handing the file to a worker would cost more than parsing it: by default up to 128 KiB."""
+        return 32 * file.size <= self.bytes and not (file.members or file.has_html)
+
 
 def line_spans(data: Array) -> tuple[Array, Array]:
     """Return where each line starts and ends, less its line feed."""
@@ -61,8 +65,13 @@ def cut_at(
     A record may start where a match of `boundary` ends, or after a long stretch of blank lines.
     """
     pending: list[bytes | memoryview] = []
-    waiting = 0
+    waiting, blocks = 0, iter(blocks)
     for block in blocks:
+        if 2 * len(block) < size.bytes:  # most likely the last, which needs no cut
+            if (following := next(blocks, None)) is None:
+                pending.append(block)
+                break
+            block += following
         if end := _last_cut(boundary, block):
             run = b"".join([*pending, memoryview(block)[:end]])
             pending, waiting = [memoryview(block)[end:]], 0

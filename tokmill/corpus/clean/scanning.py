@@ -1,6 +1,5 @@
 """The steps that measure each file once. What they store is all that the verdicts need."""
 
-import dataclasses
 import functools
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +10,7 @@ from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Ragged, Texts
 from tokmill.core.engine.origins import keys_identity
 from tokmill.core.engine.part_store import Chunk
-from tokmill.core.engine.parts import Step
+from tokmill.core.engine.parts import Step, rows_in
 from tokmill.core.read.batch import Batch, Want
 from tokmill.core.read.files import InputFile
 from tokmill.corpus.classify.model import Classifier
@@ -30,6 +29,7 @@ from tokmill.corpus.signals.quality import signals_of
 # Without `--language`, the report's languages come from each file's first rows, and one in so many of the rest.
 FIRST_ROWS, ONE_IN = 32, 32
 REPLY = 1  # the side that a document's text is
+_BY_SLOT = ("shingles", "signatures", "sums", "line_hashes")  # a chunk's other entries have a row for each record
 
 
 @dataclass(frozen=True)
@@ -48,17 +48,18 @@ class Scanner:
 
     def measuring(self) -> Step:
         shared = [self.all_languages, language.model_hash(), self.benchmarks and self.benchmarks.identity]
-        return Step("clean", self._measure, self.want, functools.partial(self._key, [*shared, self.classifier_hashes]))
+        key = functools.partial(self._key, [*shared, self.classifier_hashes])
+        return Step("clean", self._measure, self.want, key, self._cut)
 
     def listing_lines(self) -> Step:
-        return Step("clean lines", self._list_lines, self.want, functools.partial(self._key, []))
+        return Step("clean lines", self._list_lines, self.want, functools.partial(self._key, []), self._cut)
 
     def want(self, file: InputFile) -> Want:
         return self.shapes[file].want
 
     def _key(self, shared: list[Any], file: InputFile) -> Any:
         measured = (rules := self.rules[file]).stop_words, rules.measures_code, self._is_code(file)
-        own = dataclasses.asdict(self.shapes[file]), measured, self.editors[file].identity
+        own = self.shapes[file], measured, self.editors[file].identity
         return [*own, keys_identity(file), self.near_copies, shared]
 
     def _is_code(self, file: InputFile) -> bool:
@@ -110,6 +111,15 @@ class Scanner:
         owners, hashes = owners[order], hashes[order]
         new = np.append(True, (hashes[1:] != hashes[:-1]) | (owners[1:] != owners[:-1]))[: len(hashes)]
         return chunk | {"line_hashes": Ragged(hashes[new], np.searchsorted(owners[new], np.arange(distinct.sum() + 1)))}
+
+    def _cut(self, chunk: Chunk, batch: Batch, rows: slice) -> Chunk:
+        """Return one small file's share of a chunk that was made of several. Each record gets a slot of its own."""
+        if redact := self.editors[batch.file].redact:
+            mask_tally(batch.tally, redact, self.want(batch.file))
+        slots, own = chunk["slots"][rows], {"slots": np.arange(len(batch)), "places": batch.places}
+        for name in (name for name in _BY_SLOT if name in chunk):
+            own[name] = chunk[name].take(slots) if isinstance(chunk[name], Ragged) else chunk[name][slots]
+        return {name: own[name] if name in own else rows_in(value, rows) for name, value in chunk.items()}
 
     def _for_copies(self, batch: Batch, view: View) -> tuple[Chunk, Array]:
         """Account for the records. Return what `find_copies` reads, and a mask of the distinct ones, to be measured.

@@ -269,11 +269,10 @@ class DocumentReader:
         """Return each file's reader, with its source's own text. `files` must be the whole input's, of every split."""
         texts = text_by_source(text, (file.source for file in files))
         groups = groups_by_file(files, group)
-        return {
-            file: cls(texts[file.source], groups[file], stored_keys=keys_identity(file), **settings) for file in files
-        }
+        reader = functools.cache(functools.partial(cls, **settings))  # like files share one
+        return {file: reader(texts[file.source], groups[file], stored_keys=keys_identity(file)) for file in files}
 
-    @property
+    @functools.cached_property
     def want(self) -> Columns:
         labels = tuple(name for name in (self.group, self.source_column) if name)
         further = key_columns if self.finds_keys and not self.stored_keys else None

@@ -226,7 +226,7 @@ class _Passes:
     def _add_units(
         self, totals: Totals, reading: Reading, count: UnitCount, files: Sequence[InputFile], plans: Plans | None
     ) -> None:
-        for done in reading.map(count, count.want, files, label=_label(count), plans=plans):
+        for done in reading.map(count, count.want, files, label=_label(count), plans=plans, together=count.together):
             totals.add(done.value, done.file.source)
 
 

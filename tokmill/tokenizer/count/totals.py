@@ -19,6 +19,7 @@ from tokmill.core.base.ragged import Texts, offsets_of
 from tokmill.core.base.seeded_hash import draws, within
 from tokmill.core.engine.part_store import Chunk
 from tokmill.core.engine.reading import Reading
+from tokmill.core.engine.small_files import Together
 from tokmill.core.read.batch import Batch, Want
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.template import TextTemplate
@@ -72,6 +73,18 @@ class UnitCount:
         source = file.source if reader.source_column else ""
         copies = self.copies[file].tolist() if file in self.copies else []
         return reader, source, self.holdouts[file], file.split == "train", self.splitter, shares, copies
+
+    @property
+    def together(self) -> Together:
+        """Return how to count small files at once where only the sum matters, and all train files have one `copies`."""
+        return Together(self._kind, self._count_all)
+
+    def _kind(self, file: InputFile) -> object:
+        return self.readers[file], self.holdouts[file], file.source, file.split
+
+    def _count_all(self, batches: list[Batch]) -> list[Chunk]:
+        nothing: Chunk = {"counted": {}, "sampled": {}}
+        return [self(Batch.joined(batches, batches[0].tally)), *[nothing] * len(batches[1:])]
 
     def left_out(self, batch: Batch) -> tuple[Documents, dict[str, Array]]:
         """Return the documents, and by reason the masks of those that are not trained on, whatever the caps."""
