@@ -26,6 +26,12 @@ from tokmill.greek.tables import (
 
 EMPTY, NON_GREEK = 0, -1  # in the place of a dropped record's length
 
+# By byte of UTF-8: whether it starts a character, how far it shifts the earlier bits (out of 32), and its own bits.
+_BYTES = np.arange(256, dtype=np.uint64)
+_STARTS = (_BYTES >> 6 != 2).astype(np.uint64)
+_SHIFTS = 6 + 26 * _STARTS
+_PAYLOADS = _BYTES & np.repeat(np.array([0x7F, 0x3F, 0x1F, 0x0F, 0x07], np.uint8), [128, 64, 32, 16, 16])
+
 
 @dataclass
 class Stats:
@@ -94,7 +100,7 @@ def to_planes(texts: Texts, rows: Array, min_greek: float) -> Encoded:
     starts, ends = texts.offsets[:-1][rows], texts.offsets[1:][rows]
     sizes = ends - starts
     planes = np.empty((len(tables.PLANES), sizes.sum() // 2), np.uint8)  # a letter takes two bytes or more
-    states = np.empty(sizes.max(initial=0) // 2 + 1, np.uint32)
+    states = np.empty(sizes.max(initial=0) + 1, np.uint32)
     lengths, totals = np.empty(len(rows), np.int64), np.zeros(3, np.int64)
     met, leading = np.zeros(LIMIT + 1, np.int64), np.zeros(LIMIT + 1, np.int64)
     share = np.array([min_greek], np.float64)
@@ -133,10 +139,14 @@ def _encode(
 
 def _walk(text: Array, effects: Array, states: Array, met: Array, weight: int) -> tuple[int, int]:
     """Put the nth letter's state in `states[n]`, and return how many Greek and Latin letters there are."""
-    letters, latin, state, at = 0, 0, 0, 0
-    while at < len(text):  # no branch on the class, which is unpredictable
-        point, at = code_point(text, at)
-        point = min(point, LIMIT)
+    points, bits = np.uint64(0), np.uint64(0)
+    for byte in text:  # no branch on a character's size, nor below on its class: both are unpredictable
+        points += _STARTS[byte]
+        bits = bits << _SHIFTS[byte] | _PAYLOADS[byte]
+        states[points] = bits
+    letters, latin, state = 0, 0, 0
+    for held in states[1 : np.int64(points) + 1]:
+        point = min(held, np.uint32(LIMIT))
         effect = int(np.int64(effects[point]))
         is_letter = effect >> LETTER_SHIFT
         letters += is_letter
