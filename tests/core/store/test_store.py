@@ -147,6 +147,19 @@ def test_no_cell_of_a_plot_is_a_formula(tmp_path):
     assert (tmp_path / "out/plot.csv").read_text() == "source,n\n'=1+1,-2\n"
 
 
+def test_each_file_of_a_worker_is_flushed_once(tmp_path, monkeypatch):
+    flushed = []
+    monkeypatch.setattr(swap, "flush", lambda path: flushed.append(path.name))
+    with output_folder("test", Settings(out=str(tmp_path / "out"))) as folder:
+        worker = folder.for_worker()
+        worker.write_bytes("small", b"a")
+        worker.write_bytes("large", bytes(2**21))
+        folder.adopt(worker.sealed())
+        folder.write_bytes("own", bytes(2**21))
+        folder.finish({})
+    assert [flushed.count(name) for name in ("small", "large", "own")] == [1, 1, 1]
+
+
 def test_a_replaced_folder_keeps_its_mode_and_group_and_all_is_flushed_before_the_swap(tmp_path, monkeypatch):
     corpus, out = write_jsonl(tmp_path / "a.txt", ["some text"]), tmp_path / "out"
     tokmill.count(corpus, out=out)

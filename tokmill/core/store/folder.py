@@ -21,6 +21,7 @@ from tokmill.core.store.manifest import FORMAT_VERSION, MANIFEST, REJECTS, is_ou
 from tokmill.core.store.room import making_room
 
 _FLUSHES = 32  # at once: a file system commits them together
+_LARGE = 2**20  # bytes. A worker flushes such a file itself
 
 
 class Account(Protocol):
@@ -103,7 +104,7 @@ class Files:
         """Close the files written here, and return their hashes. Small ones are flushed later, many at once."""
         for name in [name for name, sha256 in self._written.items() if not sha256]:
             self._written[name] = self._hash(name)
-            if (self._new / name).stat().st_size > 2**20:
+            if (self._new / name).stat().st_size > _LARGE:
                 swap.flush(self._new / name)
         return self._written
 
@@ -171,8 +172,10 @@ class Folder(Files):
         new = self._new
         names = sorted(swap.files_within(new))
         hashes = self.adopted | {name: file.close() for name, file in self._open.items()}
+        sizes = {name: (new / name).stat().st_size for name in names}
         with ThreadPoolExecutor(_FLUSHES) as pool:
-            flushed = pool.map(swap.flush, (new / name for name in names))
+            waiting = (name for name in names if name not in self.adopted or sizes[name] <= _LARGE)
+            flushed = pool.map(swap.flush, (new / name for name in waiting))
             hashes |= {name: self._hash(name) for name in names if name not in hashes}
             list(flushed)
         manifest = {
@@ -182,7 +185,7 @@ class Folder(Files):
             "settings": recorded(self._settings),
             "inputs": (reading.inputs() if reading else {}) | (inputs or {}),
             "tokenizer": tokenizer,
-            "outputs": {name: {"sha256": hashes[name], "bytes": (new / name).stat().st_size} for name in names},
+            "outputs": {name: {"sha256": hashes[name], "bytes": sizes[name]} for name in names},
             "details": (details or {}) | self.details,
             "metrics": metrics,
         }
