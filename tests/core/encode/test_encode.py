@@ -14,6 +14,7 @@ from tests.support import multi_script
 from tokmill.core.base.errors import DataError, SettingsError
 from tokmill.core.base.ragged import Texts
 from tokmill.core.encode.sources import load_tokenizer
+from tokmill.core.encode.spelling import byte_counts
 from tokmill.core.encode.tokenizer import Tokenizer
 from tokmill.core.text.patterns import PATTERNS
 
@@ -105,6 +106,23 @@ def test_ids_are_equal_for_every_assigned_code_point(name):
     points = [chr(p) for p in range(sys.maxunicode + 1) if unicodedata.category(chr(p)) not in ("Cn", "Cs", "Co")]
     texts = [f"a{point}'s 1{point}1" for point in points]
     assert ids(ours, texts) == [encoded.ids for encoded in theirs.encode_batch_fast(texts, add_special_tokens=False)]
+
+
+@pytest.mark.parametrize(
+    ("split", "sizes"),
+    [
+        (pre.ByteLevel(), {"ab": 2, "Ġé": 2, "▁ж": 5, "a b": 3, "<0x41>": 6}),
+        (pre.Metaspace(), {"ab": 2, "Ġé": 4, "▁ж": 3, "a b": 3, "<0x41>": 1}),
+    ],
+)
+def test_each_id_counts_the_bytes_that_it_stands_for(split, sizes):
+    vocabulary = {token: id for id, token in enumerate(sizes)}
+    made = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, [], byte_fallback=sizes["<0x41>"] == 1))
+    made.pre_tokenizer = split
+    made.add_tokens(["góra"])
+    made.add_special_tokens(["<s>"])
+    tokenizer = Tokenizer("made", {"tokenizer.json": made.to_str().encode()}, "made")
+    assert byte_counts(tokenizer).tolist() == [*sizes.values(), 5, 0]
 
 
 def test_special_token_text_stays_text():
