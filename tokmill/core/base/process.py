@@ -15,7 +15,7 @@ def tune_process() -> None:
     if os.environ.get("TOKMILL_WORKERS", "").isdecimal():
         limit_encoders(int(os.environ["TOKMILL_WORKERS"]))
     # Records hold no cycles, so collecting after every 700 objects finds nothing.
-    gc.set_threshold(200_000)
+    gc.set_threshold(400_000)
     if sys.platform == "linux":
         _reuse_memory()
 

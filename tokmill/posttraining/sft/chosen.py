@@ -110,9 +110,9 @@ class Chosen(NamedTuple):
     def trained_bytes(self, byte_counts: Array) -> Counter[str]:
         """Return the bytes of text in each source's trained tokens. `byte_counts` has each id's length in bytes."""
         totals, masks = Counter[str](), islice(self.blocks("mask"), 1, None)
-        for (file, _, picked, chunk), mask in zip(self._chunks("ids", "sources"), masks, strict=True):
-            sizes = byte_counts[chunk["ids"].take(picked).values] * mask.values
-            sizes = np.add.reduceat(sizes, mask.offsets[:-1], dtype=np.int64)
+        for (file, numbers, picked, chunk), mask in zip(self._chunks("ids", "sources"), masks, strict=True):
+            trained = byte_counts[chunk["ids"].take(picked).values[mask.values]]
+            sizes = np.diff(offsets_of(trained)[offsets_of(self.input.table["trained"][numbers])])
             for source, rows in by_source(file, chunk["sources"] and chunk["sources"].take(picked)).items():
                 totals[source] += int(sizes[rows].sum())
         return totals

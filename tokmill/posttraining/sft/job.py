@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import operator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from typing import Any
 
@@ -16,7 +17,7 @@ from tokmill.core.encode.sources import load_tokenizer, write_tokenizer_copy
 from tokmill.core.encode.spelling import byte_counts
 from tokmill.core.encode.tokenizer import CHAT_TEMPLATE, Tokenizer
 from tokmill.core.engine import origins
-from tokmill.core.engine.ordered import thread_map
+from tokmill.core.engine.ordered import worker_count
 from tokmill.core.engine.parts import scan
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.files import SPLITS
@@ -140,14 +141,16 @@ def run(settings: Settings) -> Metrics:
         _require_examples(scanned, len(files["train"]), reading, settings)
         chosen, selection, sources = choose(scanned, settings, reading, folder.scratch)
         reading.warn_of_rejects()
-        sizes = chosen["train"].trained_bytes(byte_counts(tokenizer))
-        sources = {name: each | {"response_bytes": sizes[name]} for name, each in sources.items()}
 
         splits = {name: Split(folder, name, each, settings) for name, each in chosen.items()}
         pad_id, has_chats = tokenizer.pad_id or 0, met["chats"] > 0
         writers = [write for s in splits.values() for write in s.writers(pad_id, masks=has_chats or settings.pack)]
         writers.append(lambda: folder.write_bytes(MASKS, masks_page(tokenizer, chosen)))
-        list(thread_map(operator.call, writers, settings.workers))
+        with ThreadPoolExecutor(worker_count(settings.workers)) as pool:  # all the rest may pass train's large array
+            written = pool.map(operator.call, writers)
+            sizes = chosen["train"].trained_bytes(byte_counts(tokenizer))
+            list(written)
+        sources = {name: each | {"response_bytes": sizes[name]} for name, each in sources.items()}
         figures, counted = figures_of(splits, scanned, selection, settings, seen_by(tokenizer))
         warn_of(counted, splits["train"], settings)
 
