@@ -20,7 +20,6 @@ from tokmill.tokenizer.report import figures
 REPORT = "report.html"
 
 _MARK = b'<meta name="generator" content="tokmill report">'
-_SUPERWORDS_SHOWN = 40
 
 _PALETTE = ("#2563c9", "#e07b16", "#149275", "#b8459b", "#7657d6", "#c9423a", "#3aa3cf", "#8a8f1d")
 _BASELINE_COLOUR = "#7d8794"
@@ -37,15 +36,14 @@ def report_html(
     superwords: dict[str, list[tuple[bytes, int]]],
 ) -> bytes:
     ranking, (sources, other_sources) = figures.ranked(metrics), figures.largest_sources(metrics)
-    best, (languages, other_languages) = next(iter(ranking)), figures.dearest_languages(metrics)
+    languages, other_languages = figures.dearest_languages(metrics)
     page: str = page_template(Path(__file__).parent).render(
         figures=figures,
-        text=metrics["text"],
-        text_line=figures.text_line(metrics),
+        displayed=displayed,
+        direction=_direction,
+        metrics=metrics,
         ranking=ranking,
         baseline=baseline,
-        best=best,
-        saving=1 - ranking[best]["tokens"] / (ranking[baseline]["tokens"] or 1),
         colours=_colours(metrics["tokenizers"], baseline),
         scale=_axis([1, *(each[figures.FEWER + end] for each in ranking.values() for end in ("", "_low", "_high"))]),
         sources=sources,
@@ -54,10 +52,8 @@ def report_html(
         premiums=_bars(ranking, "languages", languages, "premium"),
         other_languages=other_languages,
         curve=_curve(ranking),
-        cautions=list(figures.cautions(metrics)),
-        superwords=[_superwords(name, tokens, ranking[name]["tokens"]) for name, tokens in superwords.items()],
-        qualities=[column for column in (*figures.QUALITIES, *figures.PREMIUMS) if column.key in ranking[best]],
-        sentences=[_sentence(source, tokens, list(ranking)) for source, tokens in sentences],
+        superwords=superwords,
+        sentences=sentences,
     )
     return page.encode()
 
@@ -65,17 +61,6 @@ def report_html(
 def is_report(path: Path) -> bool:
     with path.open("rb") as file:
         return _MARK in file.read(256)
-
-
-def _superwords(name: str, tokens: list[tuple[bytes, int]], total: int) -> dict[str, Any]:
-    commonest = [(displayed(token), count) for token, count in tokens[:_SUPERWORDS_SHOWN]]
-    return {"name": name, "commonest": commonest, "share": sum(count for _, count in tokens) / total}
-
-
-def _sentence(source: str, tokens: dict[str, list[bytes]], names: list[str]) -> dict[str, Any]:
-    rows = [(name, [displayed(token) for token in tokens[name]]) for name in names]
-    leftward = any(_is_right_to_left(b"".join(row)) for row in tokens.values())
-    return {"source": source, "direction": "rtl" if leftward else "ltr", "rows": rows}
 
 
 @dataclass(frozen=True)
@@ -97,14 +82,6 @@ class Point:
     value: float
     x: float
     y: float  # from the top
-
-
-@dataclass(frozen=True)
-class Curve:
-    across: Axis
-    up: Axis
-    points: list[Point]
-    frontier: list[Point]  # each is better than all that are smaller
 
 
 def _colours(names: Iterable[str], baseline: str) -> dict[str, str]:
@@ -136,8 +113,11 @@ def _bars(
     }
 
 
-def _curve(ranking: dict[str, Metrics]) -> Curve | None:
-    """Return the chart of tokens per word against the logarithm of the vocabulary's size, or None with no words."""
+def _curve(ranking: dict[str, Metrics]) -> dict[str, Any] | None:
+    """Return the chart of tokens per word against the logarithm of the vocabulary's size, or None with no words.
+
+    Each point of its frontier is better than all that are smaller.
+    """
     known = sorted(
         (each["vocab_size"], each["tokens_per_word"], name)
         for name, each in ranking.items()
@@ -154,7 +134,7 @@ def _curve(ranking: dict[str, Metrics]) -> Curve | None:
         for size, value, name in known
     ]
     frontier = [point for at, point in enumerate(points) if all(point.value < other.value for other in points[:at])]
-    return Curve(across, up, points, frontier)
+    return {"across": across, "up": up, "points": points, "frontier": frontier}
 
 
 def displayed(token: bytes) -> list[Piece]:
@@ -164,9 +144,10 @@ def displayed(token: bytes) -> list[Piece]:
     return [(kind, (" " if kind in ("bytes", "code") else "").join(text for _, text in run)) for kind, run in runs]
 
 
-def _is_right_to_left(text: bytes) -> bool:
-    kinds = [unicodedata.bidirectional(char) for char in text.decode(errors="ignore")]
-    return kinds.count("R") + kinds.count("AL") > kinds.count("L")
+def _direction(rows: Iterable[list[bytes]]) -> str:
+    """Return `rtl` if any of these rows of tokens is mostly written from right to left, and else `ltr`."""
+    kinds = ([*map(unicodedata.bidirectional, b"".join(row).decode(errors="ignore"))] for row in rows)
+    return "rtl" if any(row.count("R") + row.count("AL") > row.count("L") for row in kinds) else "ltr"
 
 
 def _piece(char: str) -> Piece:
