@@ -5,7 +5,7 @@ import difflib
 import functools
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -173,9 +173,9 @@ class Judge:
         for section, name in self._now.jobs:
             for key, was, it_is, cause in harms(self._before, self._now, section, name, self.pair(section, name)):
                 rows.append(self._acceptable(_row(f"{section}.{name}.{key}", was, it_is, "", cause)))
-        before = _all_numbers(self._before.jobs, functools.partial(earlier_metrics, self._before, self._now))
-        now = _all_numbers(self._now.jobs, self._now.metrics)
-        before, now = before | _as_numbers(self._own[0]), now | _as_numbers(self._own[1])
+        old = {job: earlier_metrics(self._before, self._now, *job) for job in self._before.jobs}
+        new = {job: self._now.metrics(*job) for job in self._now.jobs}
+        before, now = map(_numbers, (old, new), self._own)
         rows += [row for gate in self._gates for row in self._gate_rows(gate, before, now)]
         inherited = [row for gate in earlier for row in self._gate_rows(gate, before, now)]
         return rows + [row | {"limits": f"{row['limits']}, from before"} for row in inherited]
@@ -254,7 +254,7 @@ class Judge:
 
     def _measured_rows(self, gate: Gate, section: str, name: str, text: Measured, stored: _Numbers) -> Iterator[Row]:
         """Yield the rows of figures from one text. A gate on a total holds each source too, and shows any that fail."""
-        old, new = (_numbers(section, name, metrics) for metrics in (text.before, text.now))
+        old, new = (_numbers({(section, name): metrics}, {}) for metrics in (text.before, text.now))
         which = self.pair(section, name).which(text)
         for path, value in new.items():
             if value is None or not depends_on_the_text(path) or (keys := path.split("."))[-1] == FILLED:
@@ -276,15 +276,9 @@ def _judged(path: str, earlier: float | None, value: float, limits: list[Limit])
     return _row(path, earlier, value, ", ".join(map(str, limits)), ", ".join(broken) or None)
 
 
-def _all_numbers(jobs: list[tuple[str, str]], metrics: Callable[[str, str], Metrics | None]) -> _Numbers:
-    return {key: n for job in jobs for key, n in _numbers(*job, metrics(*job)).items()}
-
-
-def _numbers(section: str, name: str, metrics: Metrics | None) -> _Numbers:
-    return _as_numbers(flattened(metrics or {}, f"{section}.{name}."))
-
-
-def _as_numbers(flat: Metrics) -> _Numbers:
+def _numbers(jobs: dict[tuple[str, str], Metrics | None], own: Metrics) -> _Numbers:
+    """Return the metrics of these jobs, and those of the user's own stages, by dotted key."""
+    flat = flattened({f"{section}.{name}": metrics or {} for (section, name), metrics in jobs.items()}) | own
     return {path: +value if isinstance(value, int | float) else None for path, value in flat.items()}  # + makes True 1
 
 
