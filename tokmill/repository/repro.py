@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tokmill import catalog
-from tokmill.core.base.errors import DataError, SettingsError, printable, warn
+from tokmill.core.base.errors import DataError, SettingsError, printable, some_of, warn
 from tokmill.core.base.job import Job, Metrics
 from tokmill.core.base.settings import setting
 from tokmill.core.encode.model_folder import FILES
@@ -147,9 +147,8 @@ def _rescue_user_files(root: Path, jobs: list[tuple[str, str]]) -> None:
             (target := root / _RESCUED / out / file).parent.mkdir(parents=True, exist_ok=True)
             target.unlink(missing_ok=True)
             shutil.copy(root / out / file, target, follow_symlinks=False)
-        more = f" and {len(user_files) - 1:,} more" * (len(user_files) > 1)
         warn(
-            f"{printable(str(out / user_files[0]))}{more}: tokmill did not write this, and DVC deletes it when "
+            f"{printable(str(out))}/{some_of(user_files, 1)}: tokmill did not write this, and DVC deletes it when "
             f"{catalog.SECTIONS[section].name}@{name} runs; a copy is in {_RESCUED}. Keep your own files outside {out}"
         )
 

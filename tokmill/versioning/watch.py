@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from tokmill.core.base.errors import DataError, printable
+from tokmill.core.base.errors import DataError, some_of
 from tokmill.core.engine.input_hashes import stamp_of
 from tokmill.core.store.swap import files_within
 from tokmill.versioning import dvc_adapter
@@ -26,9 +26,8 @@ def watched(deps: Sequence[str], params: Callable[[], dict[str, Any]]) -> Iterat
     changed = [os.path.relpath(path) for path in written and dvc_adapter.not_ignored(repository_root(), written)]
     later = params()
     if changed := changed + [key for key in values | later if repr(values.get(key)) != repr(later.get(key))]:
-        more = f" and {len(changed) - 1:,} more" * (len(changed) > 1)
         raise DataError(
-            f"{printable(changed[0])}{more}: changed while the stage ran, so its result is out of date; run it again"
+            f"{some_of(changed, 1)}: changed while the stage ran, so its result is out of date; run it again"
         )
 
 
