@@ -49,6 +49,12 @@ def bytes_of(tokenizer: Tokenizer) -> Callable[[int], bytes]:
     return spelled
 
 
+def token_table(tokenizer: Tokenizer) -> list[bytes]:
+    """Return the raw bytes of each id, which are empty for an id that no token has."""
+    spelled, ids = bytes_of(tokenizer), set(tokenizer.vocabulary.values())
+    return [spelled(id) if id in ids else b"" for id in range(tokenizer.highest_id + 1)]
+
+
 def byte_counts(tokenizer: Tokenizer) -> Array:
     """Return how many bytes of text each id stands for. A special token has 0, as has an id that no token has."""
     known, counts = tokenizer.vocabulary, np.zeros(tokenizer.highest_id + 1, "<i4")
@@ -74,10 +80,7 @@ def decode(tokenizer: Tokenizer, ids: Sequence[int]) -> str:
 
 
 def spelling_of(tokenizer: Tokenizer) -> Spelling:
-    reference, spelled = tokenizer.reference(specials=True), bytes_of(tokenizer)
-    raw = [b""] * (tokenizer.highest_id + 1)
-    for id in tokenizer.vocabulary.values():
-        raw[id] = spelled(id)
+    reference, raw = tokenizer.reference(specials=True), token_table(tokenizer)
     whole = [token.decode(errors="ignore") for token in raw]
     partial = np.array([len(text.encode()) < len(token) for text, token in zip(whole, raw, strict=True)])
     # The byte-level decoder takes an added `é` for the one byte that this letter stands for.

@@ -23,7 +23,7 @@ from tokmill.core.base.job import Job, Metrics
 from tokmill.core.base.ragged import Ragged, Texts
 from tokmill.core.base.settings import REQUIRED, path_setting, setting
 from tokmill.core.encode.sources import read_tokenizer_copy
-from tokmill.core.encode.spelling import bytes_of
+from tokmill.core.encode.spelling import token_table
 from tokmill.core.engine.ordered import thread_map
 from tokmill.core.engine.origins import origin_text, raw_files, raw_rows
 from tokmill.core.engine.reading import Reading
@@ -107,12 +107,10 @@ def _outputs(folder: Path) -> Iterator[tuple[Path, Manifest]]:
 
 def _in_tokens(settings: Settings, folder: Path, loader: Callable[[Path, str], Any]) -> _Hits:
     manifest, tokenizer = open_output(folder), read_tokenizer_copy(folder)
-    reference, spelled = tokenizer.reference(specials=True), bytes_of(tokenizer)
+    reference = tokenizer.reference(specials=True)
     # WordPiece's ## and BPE's </w> mark where a word goes on or ends, and are no text.
     start, end = ((getattr(reference.model, name, "") or "").encode() for name in _AFFIXES)
-    raw = [b""] * (tokenizer.highest_id + 1)
-    for id in tokenizer.vocabulary.values():
-        raw[id] = spelled(id).removeprefix(start).removesuffix(end)
+    raw = [token.removeprefix(start).removesuffix(end) for token in token_table(tokenizer)]
     text = settings.text
     if reference.normalizer:  # the tokens hold the text as that left it
         text = b"".join(raw[id] for id in reference.encode(text, add_special_tokens=False).ids).decode(errors="replace")
