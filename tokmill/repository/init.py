@@ -32,13 +32,8 @@ _DVC_FILES = {
     ".dvc/config": "[core]\n    analytics = false\n    check_update = false\n",
     ".dvc/.gitignore": "/config.local\n/tmp\n/cache\n",
 }
-# What `--input` takes the place of.
+# What `--input` takes the place of, where that is not data/samples/text.
 _MAIN_INPUTS = {
-    "starter": "data/samples/text",
-    "pretraining": "data/samples/text",
-    "multilingual": "data/samples/text",
-    "ablation": "data/samples/text",
-    "adapt": "data/samples/text",
     "crawl": "data/samples/crawl",
     "polish": "data/downloads/dynaword/data",
     "toolcalls": "data/samples/toolcalls",
@@ -177,8 +172,9 @@ def recipe_params(
         if input is not None:
             for job in params.get("sft", {}).values():
                 job.pop("max_bad", None)  # it allows for the samples' own bad records
-            _set_reading(params, _MAIN_INPUTS[recipe], reading)
-            _point_at(params, _MAIN_INPUTS[recipe], input)
+            main = _MAIN_INPUTS.get(recipe, "data/samples/text")
+            _set_reading(params, main, reading)
+            _point_at(params, main, input)
         if model and is_hub_id(model) and not local_path(model).exists():
             repo, _, revision = model.partition("@")
             params["downloads"]["base"].update(source=repo, revision=revision or "main")

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import NoReturn
 
 from tokmill.core.base.errors import TokmillError, for_terminal
@@ -19,7 +20,8 @@ def run_and_exit(action: Callable[[], int]) -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(encoding="utf-8", errors="backslashreplace")
-    handler = logging.StreamHandler(_Stderr())
+    # Whatever `sys.stderr` is at the time: a progress bar replaces it, to print above itself.
+    handler = logging.StreamHandler(SimpleNamespace(write=lambda text: sys.stderr.write(text)))
     handler.setFormatter(logging.Formatter("warning: %(message)s"))
     logging.getLogger("tokmill").handlers = [handler]
     logging.getLogger("tokmill").propagate = False
@@ -50,10 +52,3 @@ def _explained(error: BaseException) -> tuple[str, int]:
         remedy = "install tokmill again without --no-deps, which serves only the loaders"
         return f"the commands need the whole install, and the module {error.name} is missing; {remedy}", 2
     return "interrupted", 130
-
-
-class _Stderr:
-    """Whatever `sys.stderr` is at the time: a progress bar replaces it, to print above itself."""
-
-    def write(self, text: str) -> None:
-        sys.stderr.write(text)

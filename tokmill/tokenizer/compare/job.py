@@ -66,19 +66,12 @@ class StageSettings(Shared):
     out: str = out_setting()
 
 
-def run(settings: Settings) -> Metrics:
-    return _compare(settings, settings.tokenizer, settings.html)
-
-
-def run_stage(settings: StageSettings) -> Metrics:
-    return _compare(settings, [settings.tokenizer], None)
-
-
 def summary(metrics: Metrics) -> str:
     return f"{records_line(metrics['records'])}\n{tables(metrics)}"
 
 
-def _compare(settings: Settings | StageSettings, arguments: Sequence[str], html: str | None) -> Metrics:
+def run(settings: Settings | StageSettings) -> Metrics:
+    html = getattr(settings, "html", None)
     if html and settings.out and Path(html).resolve().is_relative_to(Path(settings.out).resolve()):
         raise SettingsError(f"html lies within out, which gets a {REPORT} anyway; leave html out, or put it elsewhere")
     premiums.check_reference(settings.reference, settings.parallel)
@@ -86,15 +79,15 @@ def _compare(settings: Settings | StageSettings, arguments: Sequence[str], html:
     with contextlib.ExitStack() as outputs:
         page = None if html is None else outputs.enter_context(output_file(html, "--html", is_report))
         folder = None if settings.out is None else outputs.enter_context(output_folder("compare", settings))
-        tokenizers, baseline = load_named(arguments, settings.baseline)
+        named = [settings.tokenizer] if isinstance(settings, StageSettings) else settings.tokenizer
+        tokenizers, baseline = load_named(named, settings.baseline)
         evaluation = Evaluation(tokenizers, workers=settings.workers)
         evaluation.read(reading, settings.text, settings.source_column)
         reading.require_kept()
         metrics: Metrics = evaluation.metrics(baseline) | {"records": reading.records()}
         details = {"baseline": baseline, "tokenizers": {name: each.identity for name, each in tokenizers.items()}}
         if (parallel := settings.parallel) is not None:
-            hashes = premiums.add_premiums(metrics, tokenizers, parallel, settings.reference, settings)
-            details["parallel"] = hashes
+            details["parallel"] = premiums.add_premiums(metrics, tokenizers, parallel, settings.reference, settings)
         metrics |= reading.listing.metrics() if settings.whole_files else {}
         for caution in cautions(metrics):
             warn(caution)
@@ -206,7 +199,7 @@ JOB = Job(
     settings=Settings,
     run=run,
     summary=summary,
-    stage=Stage(StageSettings, run_stage, summary),
+    stage=Stage(StageSettings, run, summary),
     plots=PLOTS,
     headline=headline,
     card=card_part,
