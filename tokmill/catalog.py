@@ -71,7 +71,7 @@ def job_of(manifest: dict[str, Any]) -> "Job[Any]":
     from tokmill.core.base.job import Job
 
     entry = (ENTRIES | {_MAP_RECORDS.name: _MAP_RECORDS}).get(manifest["job"])
-    return load(entry) if entry else Job(about="", settings=dict, run=dict, summary=str)
+    return load(entry) if entry else Job(settings=dict, run=dict, summary=str)
 
 
 def stage_model(section: str) -> Any:

@@ -12,7 +12,7 @@ from typing import Any
 
 from tokmill.core.base.errors import DataError, SettingsError, warn
 from tokmill.core.base.filesystem import local_path
-from tokmill.core.base.job import Job, Metrics, Plot, Stage, input_lines, picked
+from tokmill.core.base.job import Job, Metrics, Plot, input_lines, picked
 from tokmill.core.base.settings import REQUIRED, describe, out_setting, path_setting, setting
 from tokmill.core.encode.sources import load_tokenizer
 from tokmill.core.encode.tokenizer import Tokenizer
@@ -177,7 +177,7 @@ JOB = Job(
     settings=Settings,
     run=run,
     summary=summary,
-    stage=Stage(_FromCounts, run_stage, summary),
+    stage=Job(settings=_FromCounts, run=run_stage, summary=summary),
     plots=PLOTS,
     headline=headline,
     shared_folders=(premiums.FOLDER,),

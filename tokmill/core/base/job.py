@@ -92,15 +92,6 @@ class Plot:
     template: str = "linear"  # one of DVC's
 
 
-@dataclass(frozen=True)
-class Stage(Generic[Settings]):
-    """How a job runs in `params.yaml`, where each file that it reads must be one local path."""
-
-    settings: type[Settings]
-    run: Callable[[Settings], Metrics]
-    summary: Callable[[Metrics], str]
-
-
 @dataclass(frozen=True, kw_only=True)
 class CardPart:
     """What a job adds to the data card, beyond what every manifest records."""
@@ -115,14 +106,15 @@ class CardPart:
 
 @dataclass(frozen=True, kw_only=True)
 class Job(Generic[Settings]):
-    about: str  # its first paragraph is the command's help
+    about: str = ""  # its first paragraph is the command's help
     settings: type[Settings]
     run: Callable[[Settings], Metrics]
     summary: Callable[[Metrics], str]
     failed: Callable[[Metrics], bool] = lambda metrics: not metrics.get("ok", True)  # for exit code 1
     passes_on: str | None = None  # the setting that takes all arguments unparsed, for another program
 
-    stage: Stage[Any] | None = None  # only where it differs from the command
+    # Its settings, run and summary in `params.yaml`, where they differ: there each file that it reads is one path.
+    stage: "Job[Any] | None" = None
     plots: tuple[Plot, ...] = ()
     side_outs: tuple[str, ...] = ()  # its stage also writes the file data/SECTION/NAME + each of these suffixes
     headline: Callable[[Metrics], Metrics] = lambda metrics: {}  # the few figures that `dvc metrics diff` shows
@@ -143,5 +135,5 @@ class Job(Generic[Settings]):
     loader: Callable[[Path, str], Any] | None = None  # opens a split of its output for `show`
 
     @property
-    def as_stage(self) -> Stage[Any]:
-        return self.stage or Stage(self.settings, self.run, self.summary)
+    def as_stage(self) -> "Job[Any]":
+        return self.stage or self

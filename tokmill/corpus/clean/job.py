@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tokmill.core.base.errors import DataError, warn
 from tokmill.core.base.filesystem import local_path, sha256_of
-from tokmill.core.base.job import Job, Metrics, Stage, metric_key, picked, records_line
+from tokmill.core.base.job import Job, Metrics, metric_key, picked, records_line
 from tokmill.core.engine.ordered import thread_map
 from tokmill.core.engine.parts import scan
 from tokmill.core.engine.reading import Reading
@@ -177,7 +177,7 @@ JOB = Job(
     settings=Settings,
     run=run,
     summary=summary,
-    stage=Stage(StageSettings, run, summary),
+    stage=Job(settings=StageSettings, run=run, summary=summary),
     headline=picked("records.kept", "kept_share"),
     shared_folders=(FOLDER, CLASSIFIERS),
     verify=verify.faults,

@@ -12,7 +12,7 @@ from tokmill.core.base import hub
 from tokmill.core.base.errors import DataError, SettingsError, excerpt, warn
 from tokmill.core.base.filesystem import is_url, list_url, local_path, url_within
 from tokmill.core.base.hub import is_commit
-from tokmill.core.base.job import CardPart, Job, Metrics, Stage, picked
+from tokmill.core.base.job import CardPart, Job, Metrics, picked
 from tokmill.core.base.journal import JOURNAL, half_swapped
 from tokmill.core.base.markdown import code, hash_table
 from tokmill.core.base.settings import REQUIRED, out_setting, setting, size_text
@@ -179,7 +179,7 @@ JOB = Job(
     settings=Settings,
     run=run,
     summary=summary,
-    stage=Stage(StageSettings, run, summary),
+    stage=Job(settings=StageSettings, run=run, summary=summary),
     headline=picked("bytes"),
     card=card_part,
 )

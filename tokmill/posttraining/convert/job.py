@@ -12,7 +12,7 @@ import numpy as np
 
 from tokmill.core.base.errors import DataError, SettingsError, warn
 from tokmill.core.base.fields import plain_name
-from tokmill.core.base.job import Job, Metrics, Stage, input_lines, metric_key, picked, ratio
+from tokmill.core.base.job import Job, Metrics, input_lines, metric_key, picked, ratio
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.settings import REQUIRED, out_setting, setting
 from tokmill.core.encode.sources import load_published, load_tokenizer
@@ -237,7 +237,7 @@ JOB = Job(
     settings=Settings,
     run=run,
     summary=summary,
-    stage=Stage(StageSettings, run, summary),
+    stage=Job(settings=StageSettings, run=run, summary=summary),
     verify=faults,
     headline=picked("records.kept"),
 )

@@ -7,7 +7,7 @@ from collections import Counter
 from typing import Any
 
 from tokmill.core.base.errors import DataError
-from tokmill.core.base.job import Job, Metrics, Stage, records_line
+from tokmill.core.base.job import Job, Metrics, records_line
 from tokmill.corpus.schema.columns import check_columns
 from tokmill.corpus.schema.profile import Profile, declared_classes
 from tokmill.corpus.selection.copies import repeats
@@ -99,6 +99,6 @@ JOB = Job(
     settings=Settings,
     run=run,
     summary=report_text,
-    stage=Stage(StageSettings, run_stage, stage_summary),
+    stage=Job(settings=StageSettings, run=run_stage, summary=stage_summary),
     headline=headline,
 )

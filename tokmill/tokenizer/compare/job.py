@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tokmill.core.base.errors import SettingsError, warn
 from tokmill.core.base.filesystem import local_path
-from tokmill.core.base.job import CardPart, Job, Metrics, Plot, Stage, metric_key, picked, records_line
+from tokmill.core.base.job import CardPart, Job, Metrics, Plot, metric_key, picked, records_line
 from tokmill.core.base.markdown import code, table
 from tokmill.core.base.settings import out_setting, path_setting, setting
 from tokmill.core.encode.sources import load_tokenizer
@@ -199,7 +199,7 @@ JOB = Job(
     settings=Settings,
     run=run,
     summary=summary,
-    stage=Stage(StageSettings, run, summary),
+    stage=Job(settings=StageSettings, run=run, summary=summary),
     plots=PLOTS,
     headline=headline,
     card=card_part,
