@@ -200,7 +200,7 @@ def test_the_folder_has_the_report_and_the_plots(tmp_path, small_tokenizer):
     rows = [{"source": "=1+1", "text": "a b"}, {"source": "law", "text": "?"}, {"source": "law", "text": "~~~~~"}]
     text, out = write_jsonl(tmp_path / "text.jsonl", rows), tmp_path / "out"
     values = {"input": text, "tokenizer": small_tokenizer, "baseline": small_tokenizer, "out": out}
-    sources = compare.run_stage(build(compare.StageSettings, values))["tokenizers"]["small"]["sources"]
+    sources = compare.run(build(compare.StageSettings, values))["tokenizers"]["small"]["sources"]
     assert set(folder_bytes(out)) == {"report.html", "manifest.json", *(plot.file for plot in compare.PLOTS)}
     fertility, lengths = (list(csv.reader((out / plot.file).read_text().splitlines())) for plot in compare.PLOTS)
     assert fertility[1:] == [["'=1+1: small", str(sources["=1+1"]["tokens_per_word"])], ["law: small", "3.0"]]
