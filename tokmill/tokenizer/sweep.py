@@ -62,8 +62,12 @@ class Settings(premiums.PremiumSettings, VariantSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _FromCounts(premiums.PremiumSettings, LearnSettings):
+class _Sizes:
     vocab_sizes: tuple[int, ...] = setting(REQUIRED, _SIZES_HELP, least=1, most=2**24)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _FromCounts(premiums.PremiumSettings, _Sizes, LearnSettings):  # in this order, manifests keep theirs
     corpus: str = path_setting("a folder that `count` wrote")
     parallel_test: str | None = setting(None, _TEST_HELP, recorded=False)
     out: str = out_setting()
