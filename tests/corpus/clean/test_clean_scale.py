@@ -3,6 +3,7 @@
 import base64
 import json
 import random
+import re
 import time
 import tracemalloc
 
@@ -21,7 +22,7 @@ from tokmill.core.base.ragged import Texts
 from tokmill.core.engine import parts
 from tokmill.core.read import tables
 from tokmill.core.store.disk_array import DiskArray
-from tokmill.corpus.clean import buckets, dedup
+from tokmill.corpus.clean import buckets, dedup, scanning
 from tokmill.corpus.signals.decontamination import read_benchmarks
 from tokmill.corpus.signals.minhash import words_of
 
@@ -40,7 +41,21 @@ def test_signatures_are_stored_only_for_near_copies(tmp_path, monkeypatch, dedup
     reasons, (with_signatures,) = stored(dedup="near")
     assert reasons == {300: "exact_copy", 301: "near_copy", 302: "empty"}
     assert with_signatures - size > 300 * (256 + 4 * 56)
-    assert stored(dedup="near", similarity=0.5, rules="min_words=3")[1] == [with_signatures]
+    assert stored(dedup="near", similarity=0.5)[1] == [with_signatures]
+
+
+def test_with_no_limit_a_sample_stands_for_the_signals_and_a_first_limit_measures_all(tmp_path, monkeypatch):
+    monkeypatch.setenv("TOKMILL_PARTS", str(store := tmp_path / "store"))
+    texts, measured, signals_of = [prose(at, 6 + at % 2) for at in range(3200)], [], scanning.signals_of
+    monkeypatch.setattr(scanning, "signals_of", lambda *a, **k: measured.append(len(a[0])) or signals_of(*a, **k))
+    report = (clean(tmp_path, texts, rules="none").out / "report.html").read_text()
+    assert sum(measured) < 200
+    assert 2200 < int(re.search(r"from 0: ([\d,]+) kept", report.partition("mojibake")[2])[1].replace(",", "")) < 4200
+    assert len(clean(tmp_path, texts, rules="preset=none,min_words=7").reasons) == 1600
+    assert not clean(tmp_path, texts, rules="preset=none,max_words=7").reasons
+    assert len(list(store.glob("*-part"))) == 2
+    rows = clean(tmp_path, texts, rules="none", annotate=["words"]).records
+    assert [row["words"] for row in rows] == [6, 7] * 1600
 
 
 def test_a_block_list_finds_near_copies_whatever_dedup_is(tmp_path):

@@ -49,7 +49,7 @@ def _bands(width: int, ledger: Ledger, files: list[int]) -> Iterator[tuple[slice
 def _paired(
     ledger: Ledger, leaders: DiskArray | None, keys_of: KeysOf, bands: int, folder: Path, *, to_first: bool
 ) -> list[Path]:
-    count = ledger.partitions_for(ledger.records * bands // 8)
+    count = ledger.partitions_for(ledger.records * bands // 24)
     # Leaders come first, and the others have ~place.
     tasks = [(files, flip) for flip in ((0, -1) if leaders else (0,)) for files in ledger.runs]
     blocks = ledger.blocks_from(functools.partial(_spread, ledger, leaders, keys_of, count, folder), tasks)

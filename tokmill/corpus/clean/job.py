@@ -47,6 +47,7 @@ from tokmill.corpus.clean.writing import write_outputs
 from tokmill.corpus.records.function import Applied
 from tokmill.corpus.records.tables import Table
 from tokmill.corpus.signals.decontamination import read_benchmarks
+from tokmill.corpus.signals.quality import SIGNALS
 
 
 def run(settings: Settings) -> Metrics:
@@ -94,6 +95,7 @@ def _run(settings: Settings) -> Metrics:
             rules={file: by_source[metric_key(file.source)] for file in read},
             editors=dict.fromkeys(read, Editor(redact)),
             all_languages=any(languages.values()) or LANGUAGE in added.values(),
+            all_signals=not SIGNALS.keys().isdisjoint(added.values()),
             near_copies=settings.dedup == "near" or bool(lists),
             benchmarks=benchmarks.index if benchmarks else None,
             classifiers=classifiers,

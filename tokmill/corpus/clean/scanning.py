@@ -24,9 +24,9 @@ from tokmill.corpus.signals.code import without_licences
 from tokmill.corpus.signals.decontamination import Index, unescaped_words
 from tokmill.corpus.signals.lines import lines_of
 from tokmill.corpus.signals.minhash import shingles_of, signatures_of, words_of
-from tokmill.corpus.signals.quality import signals_of
+from tokmill.corpus.signals.quality import SIGNALS, signals_of
 
-# Without `--language`, the report's languages come from each file's first rows, and one in so many of the rest.
+# A language or signal that only the report needs comes from each file's first rows, and one in so many of the rest.
 FIRST_ROWS, ONE_IN = 32, 32
 REPLY = 1  # the side that a document's text is
 _BY_SLOT = ("shingles", "signatures", "sums", "line_hashes")  # a chunk's other entries have a row for each record
@@ -38,6 +38,7 @@ class Scanner:
     rules: dict[InputFile, Rules]
     editors: dict[InputFile, Editor]
     all_languages: bool
+    all_signals: bool  # else only where a rule limits one
     near_copies: bool  # whether any are looked for: their shingles and signatures are most of a part
     benchmarks: Index | None
     classifiers: dict[str, Classifier]  # by their signal's name
@@ -58,12 +59,16 @@ class Scanner:
         return self.shapes[file].want
 
     def _key(self, shared: list[Any], file: InputFile) -> Any:
-        measured = (rules := self.rules[file]).stop_words, rules.measures_code, self._is_code(file)
+        rules = self.rules[file]
+        measured = rules.stop_words, rules.measures_code, self._is_code(file), self._needs_signals(file)
         own = self.shapes[file], measured, self.editors[file].identity
         return [*own, keys_identity(file), self.near_copies, shared]
 
     def _is_code(self, file: InputFile) -> bool:
         return self.rules[file].preset == "code"
+
+    def _needs_signals(self, file: InputFile) -> bool:
+        return self.all_signals or any(limit[4:] in SIGNALS for limit in self.rules[file].limits)
 
     def _measure(self, batch: Batch) -> Chunk:
         shape, editor = self.shapes[batch.file], self.editors[batch.file]
@@ -82,16 +87,20 @@ class Scanner:
             chunk["urls"] = (
                 Texts.of(masked_label(url, editor.redact) for url in urls.tolist()) if editor.redact else urls
             )
+        weights = np.where(chunk["hashes"][:, 1] % np.uint64(ONE_IN) == 0, ONE_IN, 0).astype(np.uint8)
+        weights[batch.lines <= FIRST_ROWS] = 1
         if isinstance(shape, DocumentKind):
-            rules = self.rules[batch.file]
-            chunk["signals"] = signals_of(texts, rules.stop_words, of_code=rules.measures_code)[slots]
+            rules, signals = self.rules[batch.file], np.full((len(texts), len(SIGNALS)), np.nan, np.float32)
+            chunk["signal_weights"] = np.ones_like(weights) if self._needs_signals(batch.file) else weights
+            asked = np.bincount(slots, chunk["signal_weights"], len(texts)) > 0
+            signals[asked] = signals_of(texts.take(asked), rules.stop_words, of_code=rules.measures_code)
+            chunk["signals"] = signals[slots]
         if self.classifiers:
             chunk["scores"] = {name: each.scores(texts)[slots] for name, each in self.classifiers.items()}
         if view.preferences is not None:
             chunk["preferences"] = view.preferences
 
-        weights = np.where(chunk["hashes"][:, 1] % np.uint64(ONE_IN) == 0, ONE_IN, 0).astype(np.uint8)
-        weights[(batch.lines <= FIRST_ROWS) | self.all_languages] = 1
+        weights = np.ones_like(weights) if self.all_languages else weights
         asked = np.bincount(slots, weights, len(texts)) > 0
         languages = np.zeros(len(texts), np.int16)
         languages[asked] = language.identify(texts.take(asked))

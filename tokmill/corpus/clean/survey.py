@@ -23,6 +23,7 @@ from tokmill.corpus.clean.ledger import KEPT
 from tokmill.corpus.clean.urls import domains_of
 from tokmill.corpus.clean.verdicts import DETAILS, Verdicts, signals_in, step_of
 from tokmill.corpus.signals import language
+from tokmill.corpus.signals.quality import SIGNALS
 
 REMOVED = "removed.parquet"
 EXAMPLES = 4  # of each reason
@@ -53,7 +54,7 @@ class Survey:
     def look_at(self, verdicts: Verdicts, files: list[int]) -> Iterator[Chunk]:
         """Count the files' records, and yield the rows of REMOVED."""
         ledger = verdicts.ledger
-        entries = ("sizes", "edited_sizes", "edits", "ids", "urls", "language_weights", *DETAILS)
+        entries = ("sizes", "edited_sizes", "edits", "ids", "urls", "language_weights", "signal_weights", *DETAILS)
         for file, records, chunk in ledger.chunks(*entries, files=files):
             reasons = ledger.reasons[records]
             if "urls" in chunk:
@@ -132,7 +133,8 @@ class Survey:
         for side, mask in enumerate((kept, ~kept & ~chunk["empty"])):
             self.lengths[side] += SCALES["chars"].binned(chunk["sizes"][mask])
             for name, values in signals_in(chunk).items() if mask.any() else ():
-                self.histograms[name][side] += self._scales[name].binned(values[mask])
+                stands_for = chunk["signal_weights"] * mask if name in SIGNALS else mask
+                self.histograms[name][side] += self._scales[name].binned(np.repeat(values, stands_for))
 
     def _forget_rare_domains(self) -> None:
         if len(self.domains) > _MOST_DOMAINS:

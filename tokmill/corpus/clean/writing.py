@@ -158,26 +158,25 @@ def write_outputs(
     files = sorted(shown_in if settings.dry_run else range(len(ledger.parts)), key=names.__getitem__)
 
     def task(file: int) -> tuple[Any, ...]:
-        part, kept = ledger.parts[file], ledger.kept(ledger.span(file))
+        part, kept = ledger.parts[file], ledger.kept(span := ledger.span(file))
         is_shown = np.zeros_like(kept)
         is_shown[shown_in.get(file, [])] = True
         plan = functools.partial(Plan, kept=kept, shown=is_shown, added=added_columns(verdicts, file))
         shape, editor = scanner.shapes[part.file], scanner.editors[part.file]
-        return names[file], part, shape, editor, verdicts.cuts.get(file), plan
+        lineage = [(verdicts.files[file], ledger.lines[span][kept])], ledger.split_keys(file)[kept]
+        return names[file], part, shape, editor, verdicts.cuts.get(file), plan, lineage
 
     work, texts, origins, written = functools.partial(_write, settings), {}, {}, []
     results = write_from([ledger.parts[file] for file in files], folder, work, map(task, files), settings.workers)
-    for file, (rows, types) in zip(files, results, strict=True):
+    for file, (rows, types, origin) in zip(files, results, strict=True):
         raw, span, read = verdicts.files[file], ledger.span(file), ledger.parts[file].file
         texts.update({span.start + at: scanner.shapes[read].shown(row, read) for at, row in rows.items()})
         if not settings.dry_run:
-            kept, split = ledger.kept(span), raw.split or "train"
-            lines, keys = ledger.lines[span][kept], ledger.split_keys(file)[kept]
-            origin = write_lineage(folder, names[file], [(raw, lines)], keys)
+            records, split = int(ledger.kept(span).sum()), raw.split or "train"
             origin["keys_are_texts"] = scanner.shapes[read].has_text_keys
             origins[names[file]] = origin | {"source": raw.source, "split": split}
             source = None if role_of(raw.source) == split else raw.source
-            written.append(Written(names[file], source, split, len(lines), folder.adopted[names[file]], types))
+            written.append(Written(names[file], source, split, records, folder.adopted[names[file]], types))
     cards = {} if settings.dry_run else _cards(written)
     for name, card in cards.items():
         folder.write_bytes(name, card.encode())
@@ -194,7 +193,9 @@ def _write(
     editor: Editor,
     cuts_path: Path | None,
     plan_of: Callable[..., Plan],
-) -> tuple[dict[int, Row], dict[str, Any]]:
+    lineage: tuple[Any, Array],
+) -> tuple[dict[int, Row], dict[str, Any], dict[str, Any]]:
+    """Return what `rewrite` does, and the file's entry among the origins."""
     places, changed = [np.zeros(0, np.int64)], [np.zeros(0, bool)]
     for chunk in part.chunks("places", "edits"):
         places.append(chunk["first"] + chunk["places"])
@@ -209,4 +210,4 @@ def _write(
 
     result = rewrite(file, settings, shape.whole_rows, plan, change, path, settings.redactor.spans, part.store)
     check_unchanged(file, part.stamp)
-    return result
+    return *result, write_lineage(out, name, *lineage) if path else {}

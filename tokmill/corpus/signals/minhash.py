@@ -8,7 +8,7 @@ from tokmill.core.base.kernel import Array, kernel
 from tokmill.core.base.ragged import Ragged, Texts
 from tokmill.core.base.seeded_hash import draws
 from tokmill.core.base.utf8 import code_point
-from tokmill.corpus.signals.characters import BASE, IDEOGRAPH, MARK, SPELLED, UNSPACED, folding, kinds, stirred
+from tokmill.corpus.signals.characters import BASE, IDEOGRAPH, LETTER, MARK, SPELLED, UNSPACED, folding, kinds, stirred
 from tokmill.corpus.signals.signs import roles, signs_between
 
 WORDS = 5  # in a shingle
@@ -27,7 +27,13 @@ def words_of(texts: Texts, *, signed: bool = False, is_code: bool = False) -> Ra
     """
     words, offsets = np.empty(len(texts.values), np.uint64), np.zeros(len(texts) + 1, np.int64)
     tables = kinds(), folding(), roles(is_code) if signed else np.zeros(len(kinds()), np.uint8)
-    return Ragged(words[: _hash_words(texts.values, texts.offsets, *tables, words, offsets)], offsets)
+    # For each byte: its folded letter or digit, 0 between words, or -1 where it needs a closer look.
+    plain = np.where(
+        (np.arange(256) < 128) & (tables[2][:256] == 0),
+        folding()[:256, 1].astype(np.int64) * (kinds()[:256] > MARK),
+        -1,
+    )
+    return Ragged(words[: _hash_words(texts.values, texts.offsets, *tables, plain, words, offsets)], offsets)
 
 
 def shingles_of(words: Ragged, seeds: Array) -> Ragged:
@@ -76,7 +82,7 @@ def _closed(word: np.uint64, kind: int) -> np.uint64:
 
 @kernel
 def _hash_words(
-    data: Array, offsets: Array, kinds: Array, folding: Array, roles: Array, words: Array, ends: Array
+    data: Array, offsets: Array, kinds: Array, folding: Array, roles: Array, plain: Array, words: Array, ends: Array
 ) -> int:
     count = 0
     for row in range(len(offsets) - 1):
@@ -84,6 +90,22 @@ def _hash_words(
         word, opened = np.uint64(0), 0  # the kind of the open word's last letter
         last, gap, has_signs = -1, at, 0  # where the last word starts and ends
         while at < end:
+            # Plain ASCII takes no branch, as each word's end would be mispredicted. That halves the time of English.
+            if opened < IDEOGRAPH and not has_signs:
+                first, inside = count, -np.int64(opened > 0)  # all bits are set within a word
+                while at < end and plain[data[np.uint64(at)]] >= 0:
+                    letter = plain[data[np.uint64(at)]]
+                    within = -letter >> 63
+                    words[np.uint64(count)] = word
+                    count -= inside & ~within
+                    last = at if within & ~inside else last
+                    gap = at if inside else gap
+                    word, inside, at = (word * BASE + np.uint64(letter)) & np.uint64(within), within, at + 1
+                for each in range(first, count):
+                    words[np.uint64(each)] = _closed(words[np.uint64(each)], LETTER)
+                opened = int(LETTER & inside)
+            if at == end:
+                break
             here = at
             point, at = code_point(data, at)
             kind = np.int64(kinds[np.uint64(point)])
