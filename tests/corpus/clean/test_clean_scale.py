@@ -54,7 +54,7 @@ def test_with_no_limit_a_sample_stands_for_the_signals_and_a_first_limit_measure
     assert len(clean(tmp_path, texts, rules="preset=none,min_words=7").reasons) == 1600
     assert not clean(tmp_path, texts, rules="preset=none,max_words=7").reasons
     assert len(list(store.glob("*-part"))) == 2
-    rows = clean(tmp_path, texts, rules="none", annotate=["words"]).records
+    rows = clean(tmp_path, texts, rules="none", annotate=["words"]).kept
     assert [row["words"] for row in rows] == [6, 7] * 1600
 
 
