@@ -12,8 +12,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from tokmill.core.base.errors import DataError, TokmillError
 from tokmill.core.base.fields import Row, plain_name
 from tokmill.core.base.kernel import Array
@@ -23,7 +21,6 @@ from tokmill.core.read.batch import Reject, Tally, Want
 from tokmill.core.read.files import InputFile
 from tokmill.corpus.clean.pii import Redactor
 from tokmill.corpus.clean.pii_kinds import is_barcode
-from tokmill.corpus.records.keys import TAG, tag_of
 from tokmill.corpus.schema.columns import could_be, words
 
 _MOST_SPACES = 10  # in a field that is tagged
@@ -51,14 +48,10 @@ class Masking:
         return masked
 
     def text(self, text: str, *, is_tagged: bool) -> str:
-        masked, found = self.redact.masked(text)
-        if not any(found):
-            return text
-        self.counts[: len(found)] += found
-        if not is_tagged or TAG.search(text.encode(errors="replace")):
-            return masked
-        end = masked.index(">", self.redact.spans(text)[0][0])
-        return f"{masked[:end]}:{tag_of(text)}{masked[end:]}"
+        masked, found = self.redact.masked(text, is_tagged=is_tagged)
+        if any(found):
+            self.counts[: len(found)] += found
+        return masked
 
     def _value(self, value: Any, name: str, is_tagged: bool, is_typed: bool) -> Any:
         if isinstance(value, str | int) and self._is_barcode(str(value), name):
@@ -103,7 +96,7 @@ def column_names(fields: tuple[str, ...]) -> frozenset[str]:
 
 def masked_label(label: str, redact: Redactor) -> str:
     """Return an id or a key as the output has it."""
-    return Masking(redact, np.zeros(len(redact.names), np.int64)).text(label, is_tagged=True)
+    return redact.masked(label, is_tagged=True)[0]
 
 
 def masked_ids(ids: Texts, redact: Redactor) -> Texts:

@@ -12,6 +12,7 @@ import regex
 
 from tokmill.core.base.errors import DataError, SettingsError, excerpt
 from tokmill.corpus.clean.pii_kinds import SEARCHES
+from tokmill.corpus.records.keys import TAG, tag_of
 
 KINDS = tuple(SEARCHES)
 
@@ -68,11 +69,15 @@ class Redactor:
                 spans[-1] = (spans[-1][0], end, spans[-1][2])
         return spans
 
-    def masked(self, text: str) -> tuple[str, list[int]]:
-        """Return the text with `<EMAIL>` and the like in place, and how many of each of `names` were masked."""
-        pieces, done, counts = [], 0, [0] * len(self.names)
+    def masked(self, text: str, *, is_tagged: bool = False) -> tuple[str, list[int]]:
+        """Return the text with `<EMAIL>` and the like in place, and how many of each of `names` were masked.
+
+        With `is_tagged`, the first mask carries the text's hash, unless the text has such a tag already.
+        """
+        pieces, done, counts = list[str](), 0, [0] * len(self.names)
         for start, end, name in self.spans(text):
-            pieces += [text[done:start], f"<{name.upper()}>"]
+            takes_tag = is_tagged and not pieces and not TAG.search(text.encode(errors="replace"))
+            pieces += [text[done:start], f"<{name.upper()}:{tag_of(text)}>" if takes_tag else f"<{name.upper()}>"]
             counts[self.names.index(name)] += 1
             done = end
         return "".join([*pieces, text[done:]]), counts
