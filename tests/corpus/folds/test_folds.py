@@ -16,7 +16,6 @@ from tests.corpus.folds.plain_folds import plain_fold
 from tests.resealing import faults_once_resealed
 from tests.support import ROOT, folder_bytes, read_json, write_jsonl
 from tokmill import DataError, SettingsError
-from tokmill.corpus.folds import spool
 
 SAMPLE = ROOT / "data/samples/greek/corpus.jsonl"
 # Four groups that can be held out, whatever is added to them.
@@ -53,7 +52,7 @@ def test_each_fold_and_its_metrics_equal_the_plain_twin(tmp_path_factory, rows, 
     place, train_only = tmp_path_factory.mktemp("twin"), ["z", *["bronze"] * tiers]
     rows = [*rows, ALWAYS]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(spool, "BLOCK_BYTES", block)
+        patch.setattr("tokmill.corpus.folds.records.BLOCK_BYTES", block)
         patch.setattr("tokmill.core.store.partitions.ROWS_AT_ONCE", 16)
         options = {"folds": count, "ngram": ngram, "min_segment": least, "train_only": train_only}
         metrics = tokmill.folds(write_jsonl(place / "in.jsonl", rows), out=place / "out", **options)
@@ -90,7 +89,7 @@ def test_dirty_input_is_accounted_for_and_gives_the_same_bytes(tmp_path_factory,
     rows = [*rows, ALWAYS]
     dirty = write_jsonl(place / "dirty.jsonl", [*rows[:2], '{"text": [1]}', "", "{cut", {"text": None}, *rows[2:]])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(spool, "BLOCK_BYTES", 200)
+        patch.setattr("tokmill.corpus.folds.records.BLOCK_BYTES", 200)
         metrics = tokmill.folds(dirty, out=place / "a", max_bad=2, **options)
         patch.setenv("TOKMILL_UNIT_BYTES", str(unit_bytes))
         tokmill.folds(save(place, form, rows), out=place / "b", workers=workers, **options)

@@ -32,6 +32,14 @@ def entries_of(hashes: Array, buckets: Array, folds: int) -> Array:
     return sorted_once([(hashes & ~_bucket_mask(folds) | buckets.astype(np.uint64)).ravel()])
 
 
+def run_entries(block: Records, buckets: Array, folds: int) -> Array:
+    """Return the entries of a block's runs, in both readings, given each record's bucket."""
+    hashes = np.append(block.runs.values, block.joined_runs.values["hash"])
+    holders = np.repeat(np.tile(buckets, 2), np.append(block.runs.lengths, block.joined_runs.lengths))
+    there = hashes != NO_RUN
+    return entries_of(hashes[there], holders[there], folds)
+
+
 def shared(entries: Array, folds: int) -> Array:
     """Return the entries whose hash is in more than one bucket."""
     entries = sorted_once([entries])

@@ -19,19 +19,19 @@ from tokmill.core.base.job import CardPart, Job, Metrics, ratio, records_line
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Texts
 from tokmill.core.base.settings import Nested, nested_items, out_setting, setting
-from tokmill.core.engine.ordered import progress
+from tokmill.core.engine.ordered import progress, thread_map
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Batch, Rows
 from tokmill.core.read.files import InputFile
 from tokmill.core.read.settings import ReadSettings
 from tokmill.core.store.folder import Folder, output_folder
 from tokmill.core.store.manifest import Manifest
+from tokmill.core.store.partitions import partitions
 from tokmill.corpus.folds.bucket_file import ALWAYS_TRAIN, BUCKETS, FOLDER, buckets_bytes
 from tokmill.corpus.folds.buckets import GroupCheck, Layouts, deal, fixed_buckets, group_names, number_groups
-from tokmill.corpus.folds.cutting import FATES, PARTS, Cutter, Holders, Rules, entries_of
-from tokmill.corpus.folds.records import FACTS, Records, to_line
+from tokmill.corpus.folds.cutting import FATES, PARTS, Cutter, Holders, Rules, entries_of, run_entries, shared
+from tokmill.corpus.folds.records import FACTS, Records, Spool, to_line
 from tokmill.corpus.folds.sentences import scan
-from tokmill.corpus.folds.spool import Spool
 from tokmill.corpus.folds.verify import faults
 from tokmill.corpus.records.keys import group_hashes, groups_by_file
 
@@ -75,7 +75,7 @@ def run(settings: Settings) -> Metrics:
         spool = Spool(folder.scratch, _read(reading, settings, columns, checks, named), settings.workers)
         reading.require_kept()
         buckets, groups = _buckets(folder, spool.facts, named, settings)
-        totals = _write(folder, spool, buckets, _rules(spool, buckets, settings))
+        totals = _write(folder, spool, buckets, _rules(spool, buckets, settings, folder.scratch))
         records = reading.records()
         folds = {f"fold_{fold}": _fold_metrics(counts, records) for fold, counts in enumerate(totals)}
         _check_balance(folds, settings)
@@ -207,14 +207,19 @@ def _buckets(folder: Folder, facts: Array, named: dict[int, str], settings: Sett
     return dealt[groups], count
 
 
-def _rules(spool: Spool, buckets: Array, settings: Settings) -> Rules:
+def _rules(spool: Spool, buckets: Array, settings: Settings, scratch: Path) -> Rules:
     folds = settings.folds
     nobody = Holders(np.zeros(0, np.uint64), folds)
     rules = Rules(folds, settings.ngram, settings.min_segment, settings.text, nobody, nobody, nobody)
     if not settings.ngram:
         return rules
     held_in = np.where(spool.facts["train_only"], folds, buckets)
-    runs, keys = spool.shared_runs(held_in, folds), entries_of(spool.facts["keys"], held_in[:, None, None], folds)
+    ranges = partitions(spool.map(functools.partial(run_entries, folds=folds), held_in), scratch)  # sorted on disk
+    parts = thread_map(functools.partial(shared, folds=folds), ranges, settings.workers)
+    runs, keys = (
+        np.concatenate([np.zeros(0, np.uint64), *parts]),
+        entries_of(spool.facts["keys"], held_in[:, None, None], folds),
+    )
     rules = dataclasses.replace(rules, runs=Holders(runs, folds), keys=Holders(keys, folds))
     in_val = spool.map(lambda block, buckets: Cutter(block, buckets, rules).val_entries(), buckets)
     return dataclasses.replace(rules, segment_keys=Holders(np.sort(np.concatenate(list(in_val))), folds))

@@ -1,8 +1,9 @@
 """Records as `folds` holds them: the JSON line, the runs of words and the sentences of each, in parallel arrays."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
 
 import msgspec
 import numpy as np
@@ -11,7 +12,12 @@ from tokmill.core.base.errors import BadRecord
 from tokmill.core.base.fields import Row, as_label, as_text, find_column, pick, with_field
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Ragged, Texts
+from tokmill.core.engine.ordered import thread_map
+from tokmill.core.store.arrays import append_pickle, read_pickles
 
+Result = TypeVar("Result")
+
+BLOCK_BYTES = 2**20  # each file gets a zstd frame for each block, so this decides bytes
 FACTS = np.dtype(
     [
         ("keys", np.uint64, (2, 2)),  # the wide hash of its words as written, and joined
@@ -61,6 +67,24 @@ def in_blocks(parts: Iterable[Records], size: int) -> Iterator[Records]:
         waiting, waiting_bytes = [records.between(first, len(records))], offsets[-1] - offsets[first]
     if waiting_bytes:
         yield Records.stack(waiting)
+
+
+class Spool:
+    """Keeps the corpus on disk, in blocks, between its one reading and the writing of the folds."""
+
+    def __init__(self, scratch: Path, parts: Iterable[Records], workers: int | None) -> None:
+        self._path, self._workers = scratch / "blocks", workers
+        self.line_bytes, facts = 0, [np.zeros(0, FACTS)]
+        for block in in_blocks(parts, BLOCK_BYTES):
+            append_pickle(self._path, block)
+            facts.append(block.facts)
+            self.line_bytes += len(block.lines.values)
+        self.facts, self._starts = np.concatenate(facts), np.cumsum(list(map(len, facts)))
+
+    def map(self, work: Callable[[Records, Array], Result], values: Array) -> Iterator[Result]:
+        """Yield `work(block, its records' slice of values)` for each block, in order."""
+        tasks = zip(read_pickles(self._path), np.split(values, self._starts[1:-1]), strict=True)
+        return thread_map(lambda task: work(*task), tasks, self._workers)
 
 
 def to_line(row: Row, known: tuple[str, ...] = ()) -> bytes:
