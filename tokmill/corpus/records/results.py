@@ -177,9 +177,10 @@ def _widened(kind: Any) -> Any:
 
 def _differs(new: Any, old: Any) -> bool:
     """Tell whether a cell has changed. True is not 1 here, and NumPy's arrays give no plain answer."""
-    with contextlib.suppress(ValueError):
+    try:
         return type(new) is not type(old) or bool(new != old)
-    return True
+    except ValueError:
+        return True
 
 
 def is_same(new: Any, old: Any) -> bool:
