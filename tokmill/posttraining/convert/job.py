@@ -25,9 +25,8 @@ from tokmill.core.store.arrays import ParquetFile
 from tokmill.core.store.folder import Folder, output_folder
 from tokmill.corpus.records.keys import groups_by_file
 from tokmill.corpus.selection.holdout import HoldoutSettings
-from tokmill.posttraining.convert.pairs import Measurer
 from tokmill.posttraining.convert.splits import Piece, Splits, divided
-from tokmill.posttraining.convert.table import Mapped, mapped_table
+from tokmill.posttraining.convert.table import Mapped, Measurer, mapped_table
 from tokmill.posttraining.convert.verify import faults
 from tokmill.posttraining.dataset import DatasetSettings, HubSettings
 from tokmill.posttraining.features import read_shapes
@@ -90,11 +89,7 @@ def run(settings: Converting) -> Metrics:
     load = load_published if isinstance(settings, StageSettings) else load_tokenizer
     tokenizer = None if settings.tokenizer is None else load(settings.tokenizer)
     with output_folder("convert", settings) as folder:
-        metrics: Metrics
-        if isinstance(settings, Settings) and settings.is_on_hub:
-            splits, metrics = _hub_splits(settings, folder.scratch), {}
-        else:
-            splits, metrics = _local_splits(settings)
+        splits, metrics = _splits(settings, folder.scratch)
         first_pass = Reading(settings.for_reader(), [file for files in splits.values() for file in files], traced=True)
         traced = {file: file for file in first_pass.files}
         conversion, reading = _conversion(settings, first_pass), first_pass.again()
@@ -202,8 +197,10 @@ def _listed(names: list[str]) -> str:
     return ", ".join(map(repr, names[:40])) + (" and more" if names[40:] else "")
 
 
-def _local_splits(settings: Converting) -> tuple[Splits, Metrics]:
-    """Return the files of the splits to convert, and how many files each of the dataset's splits has."""
+def _splits(settings: Converting, scratch: Path) -> tuple[Splits, Metrics]:
+    """Return the files of the splits to convert, and how many files each of a local dataset's splits has."""
+    if isinstance(settings, Settings) and settings.is_on_hub:
+        return _hub_splits(settings, scratch), {}
     listing = list_input(settings.for_reader(), settings.out)
     if settings.split is None:
         return listing.by_split(), listing.metrics()
