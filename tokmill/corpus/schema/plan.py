@@ -135,7 +135,7 @@ class Plan:
             content = joined(system, content)
         if as_chat:
             return {"messages": transcripts.transcript_turns(content)}
-        return dict(zip(("prompt", "completion"), transcripts.last_exchange(content), strict=True))
+        return transcripts.exchanges(content, -1)[0]
 
 
 def _shape(sketches: Sketches, named: dict[str, str]) -> Shape:

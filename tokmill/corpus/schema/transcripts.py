@@ -65,20 +65,12 @@ def replies_in(content: str) -> Labels:
     return [label for label in labels if label[0] == "assistant" and label[1] > first]
 
 
-def last_exchange(content: str) -> tuple[str, str]:
-    """Return a transcript up to the assistant's last reply, and that reply."""
-    at = replies_in(content)[-1][2]
-    end = next((start for _, start, _ in labels_in(content) if start >= at), None)
-    return content[:at], content[at:end].rstrip() if end else content[at:]
-
-
-def exchanges(content: str) -> list[dict[str, str]]:
-    """Return a `prompt` and a `completion` for each reply of a transcript."""
+def exchanges(content: str, first: int = 0) -> list[dict[str, str]]:
+    """Return a `prompt` and a `completion` for each reply of a transcript, from the index `first` on."""
     ends = {label[2]: following[1] for label, following in pairwise(labels_in(content))}
-    starts = [at for _, _, at in replies_in(content)]
     return [
         {"prompt": content[:at], "completion": content[at : ends[at]].rstrip() if at in ends else content[at:]}
-        for at in starts
+        for _, _, at in replies_in(content)[first:]
     ]
 
 
@@ -124,9 +116,11 @@ def own_words(prompt: str, *replies: str) -> tuple[str, ...]:
     return prompt, *replies
 
 
-def recut(prompt: str, reply: str) -> tuple[str, str]:
+def recut(prompt: str, reply: str) -> tuple[str, ...]:
     """Return a transcript's two halves, cut again at its last reply if a user speaks in the second."""
-    return last_exchange(prompt + reply) if holds_user(prompt, reply, markup=True) else (prompt, reply)
+    return (
+        tuple(exchanges(prompt + reply, -1)[0].values()) if holds_user(prompt, reply, markup=True) else (prompt, reply)
+    )
 
 
 def prompt_turns(prompt: str) -> Turns:
