@@ -31,14 +31,7 @@ class Joined:
 
     def chunks(self) -> Iterator[Chunk]:
         """Yield its one chunk, which is made again where it is lost or damaged."""
-        try:
-            with self.store.open(self.name) as file:
-                (chunk,) = PartReader(file, self.name).chunks(())
-        except MemoryError:
-            raise
-        except Exception:  # each file system has errors of its own
-            chunk = self.make()
-        yield chunk
+        return self.store.chunks(self.name, (), lambda: [self.make()])
 
     def make(self) -> Chunk:
         chunk = self.join(chunk for branch in self.branches for chunk in branch.chunks())

@@ -6,11 +6,12 @@ A part's file is arrays end to end, then an index in JSON. It holds data alone, 
 import contextlib
 import errno
 import fcntl
+import itertools
 import os
 import secrets
 import struct
 import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from os.path import exists
 from typing import Any, BinaryIO, NamedTuple, cast
@@ -89,6 +90,22 @@ class PartStore:
             return cast(BinaryIO, open(self._path(name), mode))
         system, path = file_system(self._path(name))
         return cast(BinaryIO, system.open(path, mode))
+
+    def chunks(self, name: str, wanted: Collection[str], remake: Callable[[], Iterable[Chunk]]) -> Iterator[Chunk]:
+        """Yield these entries (default: all) of a part's chunks. Where it is lost or damaged, `remake` gives them."""
+        done = 0
+        try:
+            with self.open(name) as file:
+                for chunk in PartReader(file, name).chunks(wanted):
+                    yield chunk
+                    done += 1
+            return
+        except MemoryError:
+            raise
+        except Exception:  # damaged, or another run has freed it; each file system has errors of its own
+            pass
+        for chunk in itertools.islice(remake(), done, None):
+            yield {key: value for key, value in chunk.items() if not wanted or key in wanted}
 
     def touch(self, name: str) -> None:
         with contextlib.suppress(OSError):  # an object store has no such call; there the USE notes tell

@@ -109,19 +109,10 @@ class Part:
 
     def chunks(self, *names: str) -> Iterator[Chunk]:
         """Yield these entries (default: all) of each unit, and `first`: the file's records before the unit."""
-        wanted, done = {*names, "first"} if names else set(), 0
-        try:
-            with self.store.open(self.name) as file:
-                for chunk in PartReader(file, self.name).chunks(wanted):
-                    yield chunk
-                    done += 1
-            return
-        except MemoryError:
-            raise
-        except Exception:  # damaged, or another run has freed it; each file system has errors of its own
-            pass
-        for chunk, _ in itertools.islice(self.scanner.value.make(self, Tally()), done, None):
-            yield {name: value for name, value in chunk.items() if not wanted or name in wanted}
+        wanted = {*names, "first"} if names else set()
+        return self.store.chunks(
+            self.name, wanted, lambda: (pair[0] for pair in self.scanner.value.make(self, Tally()))
+        )
 
 
 def stream(

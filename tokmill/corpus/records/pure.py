@@ -26,10 +26,10 @@ from tokmill.core.base.errors import BadRecord, DataError, SettingsError, Tokmil
 from tokmill.core.base.fields import Row
 from tokmill.core.base.filesystem import sha256_of
 from tokmill.core.base.kernel import Array
-from tokmill.core.base.ragged import Ragged, Texts
+from tokmill.core.base.ragged import Texts
 from tokmill.core.engine.input_hashes import check_unchanged, hash_of, stamp_of
 from tokmill.core.engine.ordered import ordered_map, thread_map, workers_sharing
-from tokmill.core.engine.part_store import Chunk, NewPart, PartReader, PartStore
+from tokmill.core.engine.part_store import Chunk, NewPart, PartStore
 from tokmill.core.engine.parts import Part, Step, look_up, store_for
 from tokmill.core.engine.processes import Processes
 from tokmill.core.engine.reading import Reading
@@ -88,29 +88,24 @@ def replayed(
     key = [sha256_of(path), store is reading.store and _files_in(folder, reading, store)]
     step = Step("pure", functools.partial(_rows, keys_of), lambda file: with_rows(wants[file]), key)
 
-    def made(files: Sequence[InputFile]) -> Iterator[tuple[InputFile, Ragged]]:
+    def made(files: Sequence[InputFile]) -> Iterator[tuple[InputFile, Chunk]]:
         tasks, work = _tasks(reading, step, files, function.tokmill_batch or 1), functools.partial(_call, path, tracked)
         return _on_workers(work, tasks, (folder, scratch), reading.settings.workers)
 
-    def stored(part: Part) -> Iterator[Ragged]:
-        done = 0
-        with contextlib.suppress(Exception), store.open(part.name) as file:
-            for chunk in PartReader(file, part.name).chunks(()):
-                yield chunk["outcomes"]
-                done += 1
-            return
-        store.remove(part.name)  # it is damaged, or another run has freed it
-        yield from (outcomes for _, outcomes in itertools.islice(made([part.file]), done, None))
+    def remade(part: Part) -> Iterator[Chunk]:
+        store.remove(part.name)  # so that the next run stores it anew
+        return (chunk for _, chunk in made([part.file]))
 
     found = look_up(reading, step, store, list(wants), "hashing")
     missing = {part.file: part for part, account in found if account is None}
     for file, chunks in itertools.groupby(made(list(missing)), lambda pair: pair[0]):
         with contextlib.closing(NewPart(store, missing[file].name)) as new:
-            for _, outcomes in chunks:
-                new.add({"outcomes": outcomes})
+            for _, chunk in chunks:
+                new.add(chunk)
             check_unchanged(file, missing[file].stamp)
             new.finish(Tally())
-    return functools.partial(_rebuilt, (row for part, _ in found for chunk in stored(part) for row in chunk.rows()))
+    stored = (chunk for part, _ in found for chunk in store.chunks(part.name, (), functools.partial(remade, part)))
+    return functools.partial(_rebuilt, (row for chunk in stored for row in chunk["outcomes"].rows()))
 
 
 def _dumped(value: object, scratch: Path) -> Path:
@@ -189,7 +184,7 @@ def _function(path: Path) -> Any:
     return _opened.enter_context(called(pickle.loads, path.read_bytes())())
 
 
-def _call(path: Path, tracked_folder: str | None, task: _Task) -> tuple[InputFile, Ragged] | TokmillError:
+def _call(path: Path, tracked_folder: str | None, task: _Task) -> tuple[InputFile, Chunk] | TokmillError:
     """Return the packed outcome of each record of a task, or the error to raise."""
     (file, batches), outcomes, line = task, [], 1
     try:
@@ -205,7 +200,7 @@ def _call(path: Path, tracked_folder: str | None, task: _Task) -> tuple[InputFil
     except (BadRecord, TokmillError) as fault:
         file, line = file.place(line)
         return DataError(f"{file.location}:{line}: {fault}") if isinstance(fault, BadRecord) else fault
-    return file, Texts.of_bytes(outcomes)
+    return file, {"outcomes": Texts.of_bytes(outcomes)}
 
 
 def _packed(made: list[Row] | Drop, record: Row) -> bytes:
