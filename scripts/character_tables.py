@@ -6,7 +6,7 @@ import unicodedata
 import regex
 
 from scripts.unicode_tables import CHARACTERS, runs, write
-from tokmill.corpus.signals import characters, writing_systems
+from tokmill.corpus.signals import characters, language
 
 IDEOGRAPHS = regex.compile(r"[\p{Script_Extensions=Han}\p{Script_Extensions=Hiragana}\p{Script_Extensions=Katakana}]")
 UNSPACED = regex.compile(r"[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]")
@@ -19,7 +19,7 @@ UNSEEN = regex.compile(r"\p{Default_Ignorable_Code_Point}")
 HYPHENS = regex.compile(r"[[\p{Pd}\u00ad\u00ac\u2027\u2043\u2212]--[\u2014\u2015\u2e3a\u2e3b]]", regex.VERSION1)
 # Brackets, the New Testament's critical signs, the bars that mark a line or page of the source, and the obelus.
 EDITORIAL = regex.compile(r"[\p{Ps}\p{Pe}<>‹›\u2e00-\u2e0d\u2e1c\u2e1d\u2e20\u2e21|‖†]")
-SCRIPTS = [regex.compile(rf"\p{{Script={name}}}") for name in ("Common", "Latin", *writing_systems.LANGUAGES)]
+SCRIPTS = [regex.compile(rf"\p{{Script={name}}}") for name in ("Common", "Latin", *language.LANGUAGES)]
 
 
 def kind(character):

@@ -12,10 +12,10 @@ from tokmill.corpus.clean.editing import Editor
 from tokmill.corpus.signals import language
 from tokmill.corpus.signals.decontamination import read_benchmarks
 from tokmill.corpus.signals.junk import count_junk
+from tokmill.corpus.signals.language import is_written_as
 from tokmill.corpus.signals.lines import count_lines, lines_of
 from tokmill.corpus.signals.minhash import permutations, shingles_of, signatures_of, words_of
 from tokmill.corpus.signals.word_signals import count_words
-from tokmill.corpus.signals.writing_systems import is_written_as
 
 
 def batches(*pieces, size=40):

@@ -23,7 +23,7 @@ from tokmill.core.base.errors import SettingsError, excerpt
 from tokmill.core.base.kernel import Array, kernel
 from tokmill.core.base.kernel_intrinsics import prefetch
 from tokmill.core.base.ragged import Texts
-from tokmill.corpus.signals.writing_systems import is_written_as
+from tokmill.core.base.utf8 import code_point, load_table
 
 UNKNOWN = "zxx"  # the model's label for what is no language, and ours for a text whose script belies its label
 SPANS, SPAN_BYTES = 3, 300  # of a long text, only so much is looked at
@@ -45,6 +45,17 @@ vi:vie vo:vol wa:wln xh:xho yo:yor zh:zho,cmn zu:zul kik:ki gug:gn,grn
 _TAKEN_FOR = {"ar": "ary arz", "ary": "ar", "arz": "ar", "bs": "hr", "hr": "bs"}
 _TAKEN_FOR |= {"zh": "wuu yue", "wuu": "zh", "yue": "zh"}
 _TAKEN_FOR_IF_SHORT = {"fuv": "ha", "id": "ms", "mr": "gom", "ms": "id", "nn": "no", "no": "nn", "xh": "zu"}
+# The model's languages in each script, by its ISO 15924 code. One that is not named here is written in Latin letters.
+LANGUAGES = {
+    "Arab": "ace ar ary arz az fa ha kk ku ky ms ps sdh ug ur uz uzs",
+    "Cyrl": "az ba be bg bs crh kk ky mk mn ru sr tg tk tt uk uz",
+    **{"Armn": "hy", "Beng": "as bn", "Deva": "gom hi mr ne sa", "Ethi": "am", "Geor": "ka", "Grek": "el grc"},
+    **{"Gujr": "gu", "Guru": "pa", "Hang": "ko", "Hani": "ja ko wuu yue zh", "Hebr": "hbo he", "Hira": "ja"},
+    **{"Kana": "ja", "Khmr": "km", "Knda": "kn", "Laoo": "lo", "Mlym": "ml", "Mymr": "my", "Orya": "or"},
+    **{"Sinh": "si", "Taml": "ta", "Telu": "te", "Thai": "th", "Tibt": "dz"},
+}
+_ALSO_LATIN = "ace az bs crh gom ha kk ku ms sr tk tt uz"
+_LATIN = 1  # in the table, 0 is no letter; LANGUAGES' scripts follow, and the last number is for any other
 _CODE = re.compile(r"([a-z]{2,3})([_-]([a-z]{4}|[a-z]{2}))?")
 _MODEL_FILE = Path(py3langid.__file__).parent / "data/model.npz.xz"
 _loading = threading.Lock()
@@ -176,4 +187,35 @@ def _classify(
             best = label if scores[label] > scores[best] else best
         if distinct:
             found[row] = best
+    return 0
+
+
+def is_written_as(texts: Texts, found: Array, labels: tuple[str, ...]) -> Array:
+    """Return a mask of the texts that have letters of their language, `labels[found]`, and no more of other scripts.
+
+    The model sees only bytes, and takes Santali for Amharic. Latin letters count against no language, as names, links
+    and code are written in them everywhere.
+    """
+    fits = np.zeros(len(texts), bool)
+    _check(texts.values, texts.offsets, found, *_tables(labels), fits)
+    return fits
+
+
+@functools.cache
+def _tables(labels: tuple[str, ...]) -> tuple[Array, Array]:
+    """Return each code point's script, and for each label a mask of its scripts."""
+    others = [np.isin(labels, named.split()) for named in LANGUAGES.values()]
+    latin, none = ~np.any(others, axis=0) | np.isin(labels, _ALSO_LATIN.split()), np.zeros(len(labels), bool)
+    return load_table(Path(__file__).with_name("writing_systems.json")), np.stack([none, latin, *others, none], axis=1)
+
+
+@kernel
+def _check(data: Array, offsets: Array, found: Array, scripts: Array, uses: Array, fits: Array) -> int:
+    for row in range(len(offsets) - 1):
+        at, own, other, used = offsets[row], 0, 0, uses[found[row]]
+        while at < offsets[row + 1]:
+            point, at = code_point(data, at)
+            script = scripts[np.uint64(point)]
+            own, other = own + used[script], other + ((script > _LATIN) & ~used[script])
+        fits[row] = own >= max(other, 1)
     return 0
