@@ -1,6 +1,7 @@
 """A table that is written again holds the values of its rows, and no others."""
 
 import json
+from datetime import datetime
 
 import pyarrow as pa
 import pyarrow.feather
@@ -144,3 +145,10 @@ def test_a_json_column_is_held_to_max_depth(tmp_path):
     assert tokmill.map_records(lambda row: True, tmp_path / "in.parquet", out=tmp_path / "out", max_depth=500)[
         "written"
     ]
+
+
+def test_new_times_may_differ_in_their_offsets(tmp_path):
+    times = ["2024-01-05T10:00+01:00", "2024-07-05T10:00+02:00"]
+    pq.write_table(pa.table({"text": times}), tmp_path / "in.parquet", row_group_size=1)
+    path = mapped(lambda row: row | {"at": datetime.fromisoformat(row["text"])}, tmp_path)
+    assert pq.read_table(path)["at"].to_pylist() == list(map(datetime.fromisoformat, times))

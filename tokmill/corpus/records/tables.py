@@ -160,6 +160,8 @@ def common_type(types: list[Any]) -> Any:
     """Return the Arrow type that holds the values of all these. Raises one of CANNOT_HOLD where there is none."""
     if pa.uint64() in types and all(pa.types.is_integer(kind) or pa.types.is_null(kind) for kind in types):
         return pa.uint64()
+    zones = [kind.tz for kind in types if getattr(kind, "tz", None)]  # the first holds, as within one array
+    types = [pa.timestamp(kind.unit, zones[0]) if getattr(kind, "tz", None) else kind for kind in types]
     return pa.unify_schemas([pa.schema({"": kind}) for kind in types], promote_options="permissive")[0].type
 
 
