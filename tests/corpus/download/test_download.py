@@ -214,6 +214,13 @@ def test_a_manifest_of_the_source_is_kept_under_another_name(hub, source, out):
     assert (out / "manifest.json.orig").read_bytes() == b"{}" and tokmill.verify(out)["ok"]
 
 
+def test_a_renamed_manifest_replaces_no_other_file(source, out):
+    (source / "manifest.json").write_bytes(b"{}")
+    (source / "manifest.json.orig").write_bytes(b"[]")
+    tokmill.download(f"file://{source}", out=out)
+    assert [(out / f"manifest.json{end}").read_bytes() for end in (".orig", ".orig.orig")] == [b"[]", b"{}"]
+
+
 def test_the_token_goes_to_the_hub_alone_and_is_never_shown(hub, web, out, home, monkeypatch):
     hub.token, hub.storage = TOKEN, web
     monkeypatch.setenv("HF_TOKEN", TOKEN + "2")

@@ -76,7 +76,7 @@ def run(settings: Settings) -> Metrics:
         pin = {"commit": hub.resolve_revision(settings.source, settings.revision, settings.repo_type)}
         files, details = _hub_files(settings, pin["commit"]), {"source": settings.source, **pin}
     with output_folder("download", settings) as folder:
-        targets = {file: folder.path(_stored_name(file)) for file in files}
+        targets = {file: folder.path(_stored_name(file, files)) for file in files}
         # Beside the workspace and under its lock, but outliving a failed run. DVC empties `out` before each.
         workspace = folder.scratch.parent
         partials = workspace.with_name(f".fetched-for{workspace.name}")
@@ -148,11 +148,12 @@ def _chosen(files: list[Remote], settings: Settings) -> list[Remote]:
     return [dataclasses.replace(file, sha256=settings.sha256.lower()) if file.name in asked else file for file in files]
 
 
-def _stored_name(file: Remote) -> str:
-    if file.name != MANIFEST:
-        return file.name
-    warn(f"the source's {MANIFEST} is saved as {MANIFEST}.orig, as the download has one of its own")
-    return f"{MANIFEST}.orig"
+def _stored_name(file: Remote, files: list[Remote]) -> str:
+    if (name := file.name) == MANIFEST:
+        while any(each.name == name for each in files):  # the source may be a download itself
+            name += ".orig"
+        warn(f"the source's {MANIFEST} is saved as {name}, as the download has one of its own")
+    return name
 
 
 def _fetch_all(files: list[Remote], partials: Path, out: Path) -> None:
