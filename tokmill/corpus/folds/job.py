@@ -216,10 +216,8 @@ def _rules(spool: Spool, buckets: Array, settings: Settings, scratch: Path) -> R
     held_in = np.where(spool.facts["train_only"], folds, buckets)
     ranges = partitions(spool.map(functools.partial(run_entries, folds=folds), held_in), scratch)  # sorted on disk
     parts = thread_map(functools.partial(shared, folds=folds), ranges, settings.workers)
-    runs, keys = (
-        np.concatenate([np.zeros(0, np.uint64), *parts]),
-        entries_of(spool.facts["keys"], held_in[:, None, None], folds),
-    )
+    runs = np.concatenate([np.zeros(0, np.uint64), *parts])
+    keys = entries_of(spool.facts["keys"], held_in[:, None, None], folds)
     rules = dataclasses.replace(rules, runs=Holders(runs, folds), keys=Holders(keys, folds))
     in_val = spool.map(lambda block, buckets: Cutter(block, buckets, rules).val_entries(), buckets)
     return dataclasses.replace(rules, segment_keys=Holders(np.sort(np.concatenate(list(in_val))), folds))

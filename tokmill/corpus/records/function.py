@@ -79,9 +79,8 @@ def apply(
     with contextlib.closing(reading.work(functools.partial(_unit, keys_of), wanted, list(paths), "reading")) as units:
         for file, path in paths.items():
             with results_file(file, reading.settings, path) as results:
-                applied = _apply(
-                    function, reading.charged(file, iter(units.__next__, None), wanted), results, signals_of
-                )
+                its_units = reading.charged(file, iter(units.__next__, None), wanted)
+                applied = _apply(function, its_units, results, signals_of)
             yield applied
 
 
