@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from collections import Counter
 
 import numpy as np
@@ -187,3 +189,8 @@ def test_a_column_that_names_the_better_answer_is_not_that_answer(tmp_path, pick
     row = {"prompt": "Colour?", "response_a": "Blue.", "response_b": "Seven."} | picks
     verdict = inspected(tmp_path, [row])["compatibility"]["DPO"]
     assert not verdict["can_map"] and "tells which of several answers" in verdict["reason"]
+
+
+def test_a_hub_dataset_needs_neither_numpy_nor_arrow():
+    program = "import sys, tokmill.posttraining.inspect.job; print(*sys.modules)"
+    assert not {"numpy", "pyarrow"} & set(subprocess.check_output([sys.executable, "-c", program], text=True).split())

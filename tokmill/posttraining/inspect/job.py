@@ -10,7 +10,6 @@ from tokmill.core.base.errors import DataError
 from tokmill.core.base.job import Job, Metrics, records_line
 from tokmill.corpus.schema.columns import check_columns
 from tokmill.corpus.schema.profile import Profile, declared_classes
-from tokmill.corpus.selection.copies import repeats
 from tokmill.posttraining.inspect.report import figures, report_of, report_text, verdict_word
 from tokmill.posttraining.inspect.settings import Settings, StageSettings
 from tokmill.posttraining.inspect.survey import Findings, Measure, Surveyor
@@ -73,7 +72,7 @@ def _examine_sample(settings: Settings, measure: Measure | None) -> Findings:
     check_columns(shapes.profile, settings.map)
     surveyor = Surveyor(shapes, measure)
     survey = surveyor.survey(rows, [f"row {index}" for index in range(len(rows))], classes)
-    survey.checks["duplicates"] = int(repeats([surveyor.hashes(rows)]).sum())
+    survey.checks["duplicates"] = len(rows) - len(set(surveyor.contents(rows)))
     records = {"read": len(rows), "kept": len(rows)}
     types = {feature.name: _type_name(feature.type) for feature in page.features}
     return Findings(surveyor, survey, records, page.num_rows_total, config, page.partial, types)

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterator
 
 from tokmill.core.base.kernel import Array
+from tokmill.core.base.ragged import Texts
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.batch import Batch, Rows
 from tokmill.core.read.listing import list_input
@@ -33,4 +34,4 @@ def examine_whole(settings: Inspection, reading: Reading, measure: Measure | Non
 def _examine(surveyor: Surveyor, batch: Batch) -> tuple[Survey, Array]:
     classes = restore_records(batch, surveyor.shapes.named)
     places = [f"{batch.file.name}:{line}" for line in batch.lines.tolist()]
-    return surveyor.survey(batch.rows, places, classes), surveyor.hashes(batch.rows)
+    return surveyor.survey(batch.rows, places, classes), Texts.of(surveyor.contents(batch.rows)).wide_hashes()

@@ -8,8 +8,6 @@ from itertools import pairwise
 
 from tokmill.core.base.errors import BadRecord
 from tokmill.core.base.fields import Row, pick
-from tokmill.core.base.kernel import Array
-from tokmill.core.base.ragged import Texts
 from tokmill.corpus.schema.profile import Classes
 from tokmill.corpus.schema.row_functions import Turns, decoded, is_usable
 from tokmill.posttraining.trainers.conversion import Conversion
@@ -67,10 +65,9 @@ class Surveyor:
                 survey.checks["broken_role_order"] += 1
         return survey
 
-    def hashes(self, rows: list[Row]) -> Array:
-        """Return a wide hash of each row's columns that play a part, so that an id of its own hides no copy."""
-        told = (json.dumps([_value(row, name) for name in self._telling], sort_keys=True, default=str) for row in rows)
-        return Texts.of(told).wide_hashes()
+    def contents(self, rows: list[Row]) -> list[str]:
+        """Return each row's columns that play a part, as JSON, so that an id of its own hides no copy."""
+        return [json.dumps([_value(row, name) for name in self._telling], sort_keys=True, default=str) for row in rows]
 
 
 @dataclass(frozen=True)
