@@ -66,6 +66,19 @@ def test_neither_another_jobs_output_nor_an_input_is_replaced(tmp_path):
     assert folder_bytes(tmp_path) == before
 
 
+def test_a_worker_that_takes_over_from_a_killed_one_writes_through_none_of_its_links(tmp_path):
+    with output_folder("test", Settings(out=str(tmp_path / "out"))) as folder:
+        folder.write_bytes("a", b"first")
+        folder.write_bytes("b", b"second")
+        folder.finish({})
+    hashes, earlier = folder.adopted, folder_bytes(tmp_path / "out")
+    with output_folder("test", Settings(out=str(tmp_path / "out"))) as folder:
+        assert folder.for_worker().keep(hashes) and folder.for_worker().keep(hashes)
+        assert not (retry := folder.for_worker()).keep({"gone": "", **hashes})
+        retry.write_bytes("b", b"cut sh")
+    assert folder_bytes(tmp_path / "out") == earlier
+
+
 def test_a_failure_leaves_no_trace(tmp_path):
     with pytest.raises(KeyError), output_folder("test", Settings(out=str(tmp_path / "a/b/out"))) as folder:
         folder.create("half").write(b"1")

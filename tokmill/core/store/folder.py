@@ -110,6 +110,8 @@ class Files:
 
     def keep(self, hashes: dict[str, str]) -> bool:
         """Make a worker's files hard links to these files of the earlier output, if all still have these hashes."""
+        for name in hashes:  # a worker that was killed may have left its links
+            (self._new / name).unlink(missing_ok=True)
         with contextlib.suppress(OSError):
             for name in hashes:
                 os.link(self._out / name, self.path(name))
