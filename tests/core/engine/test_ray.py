@@ -1,5 +1,6 @@
 """The same bytes on a real Ray cluster. Everything stays on loopback."""
 
+import contextlib
 import ipaddress
 import json
 import os
@@ -26,12 +27,28 @@ RAY = {
 }
 
 
+@contextlib.contextmanager
+def two_nodes(environment):
+    """Gives a function that returns the address and the second raylet's id. Given names, it replaces that node."""
+    command, pipe = [sys.executable, ROOT / "tests/core/engine/two_nodes.py"], subprocess.PIPE
+    environment = {name: value for name, value in (environment | RAY).items() if name != "RAY_ADDRESS"}
+    with subprocess.Popen(command, env=environment, stdin=pipe, stdout=pipe, text=True) as cluster:
+        lines = (line.split() for line in cluster.stdout if line.startswith("127.0.0.1:"))
+        told = [next(lines)]
+
+        def nodes(*, second_lacks=None):
+            if second_lacks is not None:
+                print(*second_lacks, file=cluster.stdin, flush=True)
+                told.append(next(lines))
+            return told[-1]
+
+        yield nodes
+
+
 @pytest.fixture(scope="module")
 def address():
-    command, pipe = [sys.executable, ROOT / "tests/core/engine/two_nodes.py"], subprocess.PIPE
-    environment = {name: value for name, value in (os.environ | RAY).items() if name != "RAY_ADDRESS"}
-    with subprocess.Popen(command, env=environment, stdin=pipe, stdout=pipe, text=True) as cluster:
-        yield next(line.strip() for line in cluster.stdout if line.startswith("127.0.0.1:"))
+    with two_nodes(os.environ) as nodes:
+        yield nodes()[0]
 
 
 def test_two_nodes_give_the_bytes_of_a_local_run_although_workers_are_killed(address, small_tokenizer, tmp_path):
@@ -64,14 +81,15 @@ def test_with_a_shared_store_workers_read_files_and_write_parts_and_outputs(addr
     assert not list(notes.glob("unit-*Unit"))  # no text went through the driver
 
 
-def same_on_ray(address, jobs, home, parts):
+def same_on_ray(address, jobs, home, parts, troubles=("storing", "writing", "done")):
     """Runs each job here and on Ray, where workers get killed. Gives the folder of their notes."""
     for out, (name, settings) in jobs.items():
         getattr(tokmill, name)(**settings, out=home / "local" / out)
     on_ray = [(name, settings | {"out": str(home / "ray/out" / out)}) for out, (name, settings) in jobs.items()]
     (notes := home / "notes").mkdir()
     environment = RAY | {"RAY_ADDRESS": address, "TOKMILL_PARTS": str(parts)}
-    run(sys.executable, ROOT / "tests/core/engine/on_ray.py", json.dumps(on_ray), notes, env=environment, check=True)
+    command = [sys.executable, ROOT / "tests/core/engine/on_ray.py", json.dumps(on_ray), notes, *troubles]
+    (notes / "stderr").write_text(run(*command, env=environment, check=True).stderr)
     assert folder_bytes(home / "ray/out") == folder_bytes(home / "local")
     return notes
 
