@@ -23,7 +23,7 @@ TEXT = [f"in {n}, a  {n * 7919}\n\t{n % 13}1234 of the {n % 7}9876543  12٣٣ ½
 @given(texts, st.sampled_from(list(PATTERNS)), st.integers(1, 5))
 def test_words_and_phrases_equal_those_of_tokenizers(texts, name, digits):
     pattern = with_digits(name, digits)
-    for split, regex in ((split_named, pattern), (split_phrases, superword_pattern(pattern))):
+    for split, regex in ((split_named, pattern), (lambda *given: [split_phrases(*given)], superword_pattern(pattern))):
         ours = [bytes(word) for window in split(Texts.of(texts), pattern) for word in window.views()]
         assert ours == [token_bytes(word) for text in texts for word, _ in their_split(regex).pre_tokenize_str(text)]
         assert not any(re.search(b"[0-9]{%d}" % (digits + 1), word) for word in ours)

@@ -38,7 +38,7 @@ def prose(count, seed=0):
 
 @given(st.lists(cased | multi_script | st.text(), max_size=6), st.sampled_from(list(PATTERNS)))
 def test_phrases_equal_those_of_tokenizers(texts, pattern):
-    ours = [bytes(phrase) for window in split_phrases(Texts.of(texts), pattern) for phrase in window.views()]
+    ours = list(map(bytes, split_phrases(Texts.of(texts), pattern).views()))
     split = their_split(SUPERWORD_PATTERNS[pattern]).pre_tokenize_str
     assert ours == [token_bytes(phrase) for text in texts for phrase, _ in split(text)]
 

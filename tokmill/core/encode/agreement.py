@@ -12,10 +12,11 @@ from typing import Any
 
 import msgspec
 
+from tokmill.core.encode.phrases import Junctions
 from tokmill.core.text.byte_alphabet import SYMBOLS
-from tokmill.core.text.patterns import MOST_DIGITS, PATTERNS, name_and_digits
+from tokmill.core.text.patterns import MOST_DIGITS, PATTERNS, before_superwords, name_and_digits
 from tokmill.core.text.pretokenize_gpt2 import NUMBER, classes
-from tokmill.core.text.tokenizer_json import DIGITS, steps_of
+from tokmill.core.text.tokenizer_json import DIGITS, regexes_of, steps_of
 
 _MOST_IDS = 2**21
 _SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -66,6 +67,7 @@ class Agreed:
     free_id: int
     most_digits: int = 0  # where the pattern is a named one but for this limit, which we apply by cutting the text
     sets_numbers_apart: bool = False  # as the named pattern would cut them shorter
+    junctions: Junctions | None = None  # with superwords, whose pattern we apply by cutting the text
 
 
 class _Model(msgspec.Struct):
@@ -77,7 +79,9 @@ class _File(msgspec.Struct):
     model: _Model
 
 
-def agreed(reference: Any, text: str, vocabulary: dict[str, int], added: dict[int, Any]) -> Agreed:
+def agreed(
+    reference: Any, text: str, vocabulary: dict[str, int], added: dict[int, Any], junctions: Junctions | None
+) -> Agreed:
     """Return the form to hand to gigatoken, or raise `NotKnownToAgree`. `reference` is `text`, loaded."""
     model = reference.model
     _require(type(model).__name__ == "BPE", f"it is a {type(model).__name__} model")
@@ -100,6 +104,13 @@ def agreed(reference: Any, text: str, vocabulary: dict[str, int], added: dict[in
 
     kinds = [step["type"] for step in normalizers]
     _require(set(kinds) <= {"NFC"}, f"its normaliser is {' and '.join(kinds)}")
+    if junctions:
+        # As SentencePiece's kind of BPE, gigatoken takes any characters, and cuts only at a mark that we put in.
+        _require(not any(map(_LIKE_BYTE_TOKEN.fullmatch, vocabulary)), "it has superwords and byte tokens")
+        own = {token: id for token, id in msgspec.json.decode(stored.vocab).items() if not _FOREIGN.search(token)}
+        document["model"] |= {"byte_fallback": True, "vocab": own | {_MARK: free_id, _BYTE_TOKENS[0]: free_id + 1}}
+        document["pre_tokenizer"] = {"type": "Metaspace", "prepend_scheme": "never", "split": True}
+        return Agreed(document, True, bool(kinds), False, suspect, free_id, junctions=junctions)
     contents = [token.content for token in added.values()]
     cuts_digits = _isolates_digits(steps, contents)
     steps, digits, apart = _with_own_digits(steps)
@@ -114,6 +125,17 @@ def agreed(reference: Any, text: str, vocabulary: dict[str, int], added: dict[in
         document["model"]["vocab"] = {token: id for token, id in own.items() if not _FOREIGN.search(token)} | lacking
     suspect += lacking.values()
     return Agreed(document, True, bool(kinds), cuts_digits, suspect, free_id + len(lacking), digits, apart)
+
+
+def junctions_of(reference: Any) -> Junctions | None:
+    """Return the junctions of a tokenizer with superwords as tokmill trains it, or None for any other."""
+    model, regexes = reference.model, regexes_of(loaded_steps(reference.pre_tokenizer))
+    if len(regexes) != 1 or not (pattern := before_superwords(regexes[0])) or type(model).__name__ != "BPE":
+        return None
+    has_options = model.ignore_merges or model.continuing_subword_prefix or model.end_of_word_suffix
+    if has_options or None in map(model.token_to_id, SYMBOLS):
+        return None
+    return Junctions(pattern, _pairs(msgspec.json.decode(model.__getstate__(), type=_Model).merges))
 
 
 def loaded_steps(part: Any) -> list[dict[str, Any]]:

@@ -1,5 +1,6 @@
 """Encoding through gigatoken, the texts on which it could differ from `tokenizers`, and a running check of the rest."""
 
+import codecs
 import functools
 import threading
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from tokmill.core.base.kernel_intrinsics import load64
 from tokmill.core.base.ragged import Ragged, Texts
 from tokmill.core.base.utf8 import HIGH_BITS, code_point, load_table
 from tokmill.core.encode.agreement import Agreed
+from tokmill.core.text.byte_alphabet import SYMBOLS
 from tokmill.core.text.pretokenize_gpt2 import cut_at_digits
 from tokmill.core.text.pretokenize_tiktoken import cut_numbers
 from tokmill.core.text.special_tokens import holding
@@ -28,6 +30,7 @@ COMPOSABLE = 2  # NFC may change or move it
 # awkward, 0.14 s. As U+10FFFF is unassigned, a text that holds it is doubtful, and never joined.
 _JOINT = "\U0010ffff"
 _JOINT_BYTES = np.frombuffer(_JOINT.encode(), np.uint8)
+_SPELLED = SYMBOLS[:255] + " "  # with superwords, pieces are joined by the byte that no UTF-8 has, written as a space
 
 _CHECKED_SHARE = 2048  # one byte in so many: `tokenizers` is a hundred times slower
 _CHECKED_FIRST_BYTES = 4096
@@ -42,6 +45,7 @@ class FastEncoder:
         self._engines: dict[tuple[bool, bool], Any] = {}
         contents = (token.content for token in added.values() if form.most_digits)
         self._cuttable = [text for text in contents if any(each.isnumeric() or each.isspace() for each in text)]
+        self._cuttable += [token.content for token in added.values() if form.junctions]
         self._all_special = all(token.special for token in added.values())
         self._special = _flags([id for id, token in added.items() if token.special], self._joint_id)
         self._suspect = _flags(form.suspect_ids, self._joint_id) if form.suspect_ids else None
@@ -51,7 +55,7 @@ class FastEncoder:
         doubtful = np.zeros(len(texts), bool)
         if self._form.byte_level:
             _mark_doubtful(texts.values, texts.offsets, _doubtful_code_points(), self._doubts, doubtful)
-        if self._cuttable:  # a cut in a number could fall within such a token
+        if self._cuttable:  # a cut could fall within such a token
             doubtful |= holding(texts, self._cuttable)
         if doubtful.any():
             texts = Texts.from_runs(texts.values, texts.offsets[:-1], np.where(doubtful, 0, texts.lengths))
@@ -79,8 +83,8 @@ class FastEncoder:
             ids = self._encode_joined(pieces, specials)
             if len(apart):
                 ids = ids.replace(apart, self._encode_joined(pieces.take(apart), specials=False, whole_numbers=True))
-        elif self._form.cuts_digits:
-            pieces, firsts = cut_at_digits(texts)
+        elif self._form.cuts_digits or self._form.junctions:
+            pieces, firsts = self._form.junctions.cut(texts) if self._form.junctions else cut_at_digits(texts)
             ids = self._encode_joined(pieces, specials)
         else:
             return self._encode_joined(texts, specials)
@@ -91,7 +95,11 @@ class FastEncoder:
 
         if not len(texts):
             return Ragged.from_lists([])
-        joined = gigatoken.BytesSource(Texts.join([texts, _JOINT_BYTES]).values.tobytes())
+        if self._form.junctions:
+            data = Texts.join([texts, np.array([255], np.uint8)]).values.data
+            joined = gigatoken.BytesSource(codecs.charmap_decode(data, "strict", _SPELLED)[0].encode())
+        else:
+            joined = gigatoken.BytesSource(Texts.join([texts, _JOINT_BYTES]).values.tobytes())
         # Only on its own threads does gigatoken let go of the GIL.
         ids = self._engine(specials=specials, whole_numbers=whole_numbers).encode_batch_padded(joined, 0)[0][0]
         ends = np.flatnonzero(ids == self._joint_id)
@@ -106,7 +114,7 @@ class FastEncoder:
             if (key := (specials, whole_numbers)) not in self._engines:
                 contents = {id: token.content for id, token in self._added.items() if specials}
                 contents |= {self._joint_id: _JOINT} if self._form.byte_level else {}
-                added = [{"id": id, "content": content} for id, content in contents.items()]
+                added = [{"id": id, "content": content} for id, content in contents.items() if not self._form.junctions]
                 split = {"pre_tokenizer": pre_tokenizer_for("gpt2")} if whole_numbers else {}
                 document = msgspec.json.encode(self._form.document | split | {"added_tokens": added})
                 self._engines[key] = gigatoken.Tokenizer.from_json(document)

@@ -15,6 +15,7 @@ import numpy as np
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Texts
 from tokmill.core.encode.agreement import SPLITS, loaded_steps
+from tokmill.core.encode.phrases import Junctions, within_limit
 from tokmill.core.text import tokenizers_api as tokenizers
 from tokmill.core.text.patterns import PATTERNS, SUPERWORD_PATTERNS, with_digits
 
@@ -26,6 +27,7 @@ _TRIES = 4
 # After a letter, before a space or a mark; failing that, between two ideographs.
 _PLACES = [re.compile(place) for place in (r"(?<=[^\W\d_])(?= )", r"(?<=\S)(?=\s)|(?<=\n)(?=\S)", r"(?<=\w)(?=\W)")]
 _PLACES.append(re.compile("(?<=[\u4e00-\u9fff])(?=[\u4e00-\u9fff])"))
+_ANY_PLACE = re.compile("")  # for superwords, whose split looks at one character on each side, but in a number
 # The regular expressions that are known to look no further than the words next to a place, with any digits.
 _LOCAL = {
     with_digits(regex, 1) for regex in (" {2,}", *PATTERNS.values(), *SUPERWORD_PATTERNS.values(), *chain(*SPLITS))
@@ -38,9 +40,9 @@ _OUT_OF_REACH = " \U0010ffff \U0010fffe"
 class Cutter:
     """Cuts a text where the two sides give the words that they give together, as a model encodes each word alone."""
 
-    def __init__(self, reference: Any, added: Iterable[str]) -> None:
+    def __init__(self, reference: Any, added: Iterable[str], junctions: Junctions | None) -> None:
         self._normalizer, self._splitter = reference.normalizer, reference.pre_tokenizer
-        self._added = list(added)
+        self._added, self._junctions = list(added), junctions
         steps = [*loaded_steps(self._normalizer), *loaded_steps(self._splitter)]
         self._is_local = self._splitter is not None and all(
             step["type"] != "FixedLength" and with_digits(step.get("pattern", {}).get("Regex", " {2,}"), 1) in _LOCAL
@@ -53,17 +55,16 @@ class Cutter:
         for row in np.flatnonzero(texts.lengths > 2 * PIECE_BYTES).tolist() if self._is_local else ():
             starts = range(texts.offsets[row] + PIECE_BYTES, texts.offsets[row + 1] - PIECE_BYTES, PIECE_BYTES)
             cuts += filter(None, (self._place(texts.values, start) for start in starts))
-        if not cuts:
-            return texts, np.arange(len(texts) + 1)
+        pieces = Texts(texts.values, np.sort(np.concatenate([texts.offsets, cuts]))) if cuts else texts
         firsts = np.arange(len(texts) + 1) + np.searchsorted(cuts, texts.offsets)
-        return Texts(texts.values, np.sort(np.concatenate([texts.offsets, cuts]))), firsts
+        return within_limit(pieces) if self._junctions else pieces, firsts
 
     def _place(self, data: Array, start: int) -> int | None:
         """Return a safe cut soon after byte `start`, or None."""
         while data[start] & 0xC0 == 0x80:
             start += 1
         text = data[start : start + _SEARCHED_BYTES].tobytes().decode(errors="ignore")
-        for pattern in _PLACES:
+        for pattern in (*_PLACES, _ANY_PLACE) if self._junctions else _PLACES:
             for found in islice(pattern.finditer(text, _MARGIN, len(text) - _MARGIN), _TRIES):
                 at = found.start()
                 if self._is_safe(text[at - _MARGIN : at], text[at : at + _MARGIN]):
@@ -76,7 +77,12 @@ class Cutter:
         normalized = self._normalized(near)
         if any(token in near or self._normalized(token) in normalized for token in self._added):
             return False
-        return self._words(left) + self._words(right) == self._words(left + right)
+        before, after, whole = self._words(left), self._words(right), self._words(left + right)
+        if self._junctions and self._normalized(right[0])[:1].isnumeric():  # where a number is cut depends on its start
+            return False
+        if self._junctions and before and after and not self._junctions.joins(before[-1], after[0]):
+            return whole in (before + after, [*before[:-1], before[-1] + after[0], *after[1:]])
+        return before + after == whole
 
     def _normalized(self, text: str) -> str:
         return text if self._normalizer is None else str(self._normalizer.normalize_str(text))

@@ -16,9 +16,10 @@ from tokmill.core.base.errors import DataError, SettingsError, excerpt, first_li
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Ragged, Texts
 from tokmill.core.encode import model_folder
-from tokmill.core.encode.agreement import NotKnownToAgree, agreed
+from tokmill.core.encode.agreement import NotKnownToAgree, agreed, junctions_of
 from tokmill.core.encode.fast import FastEncoder, Recheck
 from tokmill.core.encode.model_folder import CHAT_TEMPLATE, CONFIG, EXTRA, MODEL, ModelFolder
+from tokmill.core.encode.phrases import Junctions
 from tokmill.core.encode.slow import Cutter, out_of_reach, within_reach
 from tokmill.core.store.manifest import json_bytes
 from tokmill.core.text import tokenizers_api as tokenizers
@@ -96,7 +97,7 @@ class Tokenizer:
 
     @functools.cached_property
     def cutter(self) -> Cutter:
-        return Cutter(self._references[True], (token.content for token in self.added.values()))
+        return Cutter(self._references[True], (token.content for token in self.added.values()), self._junctions)
 
     @contextlib.contextmanager
     def naming_faults(self) -> Iterator[None]:
@@ -219,6 +220,10 @@ class Tokenizer:
     def _reachable(self) -> set[str]:
         return within_reach(self._references[True], self.special_tokens)
 
+    @functools.cached_property
+    def _junctions(self) -> Junctions | None:
+        return junctions_of(self._references[True])
+
     def _saved_json(self) -> str:
         return decode(self.files[MODEL], self.label)
 
@@ -236,7 +241,9 @@ class Tokenizer:
                 try:
                     if os.environ.get(NO_FAST_PATH):
                         raise NotKnownToAgree(f"{NO_FAST_PATH} is set")
-                    form = agreed(self._references[True], self._saved_json(), self.vocabulary, self.added)
+                    form = agreed(
+                        self._references[True], self._saved_json(), self.vocabulary, self.added, self._junctions
+                    )
                     if self._reachable:
                         raise NotKnownToAgree(f"its merges can spell its special token {min(self._reachable)!r}")
                     self._fast = FastEncoder(form, self.added)

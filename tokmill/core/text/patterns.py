@@ -55,7 +55,7 @@ def name_and_digits(pattern: str) -> tuple[str, int] | None:
     regex = PATTERNS.get(pattern, pattern)
     if name := next((name for name in PATTERNS if PATTERNS[name] == regex), None):
         return name, MOST_DIGITS[name]
-    digits = int(found[1] or 1) if (found := NUMBER_RULE.search(regex)) else 1
+    digits = _digits_of(regex)
     return next(((name, digits) for name in PATTERNS if with_digits(name, digits) == regex), None)
 
 
@@ -63,3 +63,13 @@ def superword_pattern(pattern: str) -> str:
     """Return the regular expression of a tokenizer with superwords, given a pattern that `with_digits` made."""
     name, digits = name_and_digits(pattern) or (pattern, 0)
     return with_digits(SUPERWORD_PATTERNS[name], None if digits == MOST_DIGITS[name] else digits)
+
+
+def before_superwords(regex: str) -> str | None:
+    """Return a pattern that `superword_pattern` makes this regular expression of, or None if there is none."""
+    patterns = (with_digits(name, digits) for digits in (None, _digits_of(regex)) for name in PATTERNS)
+    return next((pattern for pattern in patterns if superword_pattern(pattern) == regex), None)
+
+
+def _digits_of(regex: str) -> int:
+    return int(found[1] or 1) if (found := NUMBER_RULE.search(regex)) else 1

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tokmill.core.base.kernel import Array, kernel
-from tokmill.core.base.ragged import Texts
+from tokmill.core.base.ragged import Texts, offsets_of
 from tokmill.core.base.utf8 import code_point
 from tokmill.core.text.patterns import MOST_DIGITS, name_and_digits
 from tokmill.core.text.pretokenize_gpt2 import LETTER, LOWER, NEWLINE, NUMBER, OTHER, SPACE, UPPER, classes, split_words
@@ -67,10 +67,11 @@ def _mark_numbers(data: Array, offsets: Array, classes: Array, most: int, apart:
     return 0
 
 
-def split_phrases(texts: Texts, pattern: str) -> Iterator[Texts]:
-    """Yield numbers, and what lies between them up to the end of a line, a window at a time."""
+def split_phrases(texts: Texts, pattern: str) -> Texts:
+    """Return the numbers, and what lies between them up to the end of a line."""
     name, digits = _named(pattern)
-    return windows(_split, texts, classes(_ALL), _SPACED_PHRASES if name == "gpt2" else _PHRASES, digits)
+    found = windows(_split, texts, classes(_ALL), _SPACED_PHRASES if name == "gpt2" else _PHRASES, digits)
+    return Texts(texts.values, offsets_of(np.concatenate([np.zeros(0, np.int64), *(each.lengths for each in found)])))
 
 
 @kernel

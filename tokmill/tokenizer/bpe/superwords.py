@@ -27,7 +27,7 @@ _OLDEST = np.uint64(pow(int(_ODD), WINDOW + 1, 2**64))
 
 def within_phrases(table: WordCounts, pattern: str) -> WordCounts:
     """Cut the few words that go on after a line break, as their tokens could never be used."""
-    pieces = _phrases(table.words, pattern)
+    pieces = split_phrases(table.words, pattern)
     if len(pieces) == len(table.words):
         return table
     joined = WordTable(len(pieces))
@@ -46,7 +46,7 @@ def superword_merges(
     samples, weights = [texts for texts, weight in weighted if weight], [weight for _, weight in weighted if weight]
     if not any(len(texts.values) for texts in samples):
         return {}, uses
-    phrases = _phrases(Texts.stack(samples), pattern)
+    phrases = split_phrases(Texts.stack(samples), pattern)
     ids = _encoded(start, phrases)
     sources = np.searchsorted(offsets_of([len(sample.values) for sample in samples]), phrases.offsets[:-1], "right") - 1
     del phrases
@@ -74,11 +74,6 @@ def _is_allowed(known: frozenset[str], token: str) -> bool:
 
 def _text(token: str) -> str:
     return (token_bytes(token) or b"").decode(errors="replace")
-
-
-def _phrases(texts: Texts, pattern: str) -> Texts:
-    lengths = [window.lengths for window in split_phrases(texts, pattern)]
-    return Texts(texts.values, offsets_of(np.concatenate([np.zeros(0, np.int64), *lengths])))
 
 
 def _encoded(start: Start, phrases: Texts) -> Ragged:
