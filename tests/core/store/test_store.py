@@ -74,7 +74,8 @@ def test_a_worker_that_takes_over_from_a_killed_one_writes_through_none_of_its_l
     hashes, earlier = folder.adopted, folder_bytes(tmp_path / "out")
     with output_folder("test", Settings(out=str(tmp_path / "out"))) as folder:
         assert folder.for_worker().keep(hashes) and folder.for_worker().keep(hashes)
-        assert not (retry := folder.for_worker()).keep({"gone": "", **hashes})
+        retry = folder.for_worker()
+        assert not retry.keep({"gone": "", **hashes})
         retry.write_bytes("b", b"cut sh")
     assert folder_bytes(tmp_path / "out") == earlier
 
