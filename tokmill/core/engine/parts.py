@@ -109,10 +109,8 @@ class Part:
 
     def chunks(self, *names: str) -> Iterator[Chunk]:
         """Yield these entries (default: all) of each unit, and `first`: the file's records before the unit."""
-        wanted = {*names, "first"} if names else set()
-        return self.store.chunks(
-            self.name, wanted, lambda: (pair[0] for pair in self.scanner.value.make(self, Tally()))
-        )
+        wanted, scanner = {*names, "first"} if names else set(), self.scanner
+        return self.store.chunks(self.name, wanted, lambda: (chunk for chunk, _ in scanner.value.make(self, Tally())))
 
 
 def stream(
