@@ -36,6 +36,7 @@ def test_flags_params_and_arguments_make_the_same_settings(tmp_path):
     ("flags", "message"),
     [
         ("--vocab-sise 9", "did you mean '--vocab-size'"),
+        ("--input x", "INPUT takes no flag; write `tokmill train INPUT --out OUT"),
         ("--vocab-size many", "vocab_size must be a whole number, not 'many'"),
         ("--holdout 2", "holdout must be at most 1"),
         ("--holdout nan", "holdout must be a number"),

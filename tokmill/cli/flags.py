@@ -35,6 +35,8 @@ def parse(name: str, job: Job[Any], arguments: list[str]) -> tuple[Any, bool]:
     parsed, unknown = parser.parse_known_args(arguments)
     if unknown and unknown[0].startswith("-"):
         given = unknown[0].split("=")[0]
+        if given in map(flag, fields):
+            raise SettingsError(f"{given[2:].upper()} takes no flag; write `{parser.usage}`")
         raise SettingsError(f"unknown flag {given}; {suggest(given, map(flag, fields))}")
     if unknown:
         parser.error(f"one argument too many: {unknown[0]!r} (for several files, name their folder)")

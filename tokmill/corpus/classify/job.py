@@ -76,7 +76,9 @@ def _examples(reading: Reading, settings: Settings) -> list[list[bytes]]:
         for at, (own, hashes) in enumerate(done.value):
             seen[at].append(hashes)
             by_label[at].update(zip(map(tuple, hashes.tolist()), map(bytes, own.views()), strict=True))
-            by_label[at] = {key: by_label[at][key] for key in sorted(by_label[at])[: settings.max_examples]}
+            if len(by_label[at]) > 2 * settings.max_examples:  # sorting after each unit would take most of the time
+                by_label[at] = dict(sorted(by_label[at].items())[: settings.max_examples])
+    by_label = [dict(sorted(taken.items())[: settings.max_examples]) for taken in by_label]
     for repeated, taken in zip(map(repeats, seen), by_label, strict=True):
         reading.recount(int(repeated.sum()), "kept", "duplicate")
         reading.recount(int((~repeated).sum()) - len(taken), "kept", "over_max_examples")
