@@ -25,7 +25,8 @@ _TYPOGRAPHY = dict(zip("‘’‚“”„‐‑–—−", "'''\"\"\"-----", st
 def _folding() -> dict[int, str]:
     table = {character: forms[0] for character, forms in spellings().items()} | _TYPOGRAPHY
     spaces = dict.fromkeys(np.flatnonzero(kinds() == SPACE).tolist(), "")
-    return {ord(character): re.sub(r"\s", "", form) for character, form in table.items()} | spaces
+    kept = {point: chr(point) for point in range(0x1000)}  # `translate` is slow on what its table lacks
+    return kept | {ord(character): re.sub(r"\s", "", form) for character, form in table.items()} | spaces
 
 
 def folded(text: str) -> str:
