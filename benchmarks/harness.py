@@ -77,7 +77,8 @@ class Bench:
 
     def report(self, what, value, *, at_least=None, at_most=None):
         met = (at_least is None or value >= at_least) and (at_most is None or value <= at_most)
-        target = f"at least {at_least:g}" if at_least is not None else f"at most {at_most:.4g}" if at_most else ""
+        bounds = {"at least": at_least, "at most": at_most}
+        target = ", ".join(f"{name} {bound:.4g}" for name, bound in bounds.items() if bound is not None)
         self.results.append((what, value, target, met))
 
     def polish_tokenizer(self):
