@@ -15,6 +15,7 @@ import tokmill
 from tests.support import folder_bytes, write_jsonl
 from tests.tokenizer.test_train import documents
 from tokmill.core.base.errors import DataError
+from tokmill.core.engine import ordered
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read import json_files
 from tokmill.core.read.batch import Batch, Columns
@@ -64,12 +65,14 @@ def test_joined_files_give_the_bytes_of_single_ones(corpus, small_tokenizer, tmp
         return folder_bytes(tmp_path / "out")
 
     sizes, join = [], Batch.joined
+    monkeypatch.setattr(ordered, "_MANY_FILES", 9)
     monkeypatch.setattr(Batch, "joined", lambda batches, tally: sizes.append(len(batches)) or join(batches, tally))
     joined, stored = run("off"), run(tmp_path / "parts")
     assert max(sizes) >= 5
     assert "redact" not in options or b"@example.org" not in b"".join(folder_bytes(tmp_path / "parts").values())
     monkeypatch.setattr(UnitSize, "is_small", lambda size, file: False)
     monkeypatch.setattr(json_files, "_FEW_BYTES", 0)
+    monkeypatch.setattr(ordered, "_TINY_BYTES", 0)
     assert joined == stored == run("off")
 
 

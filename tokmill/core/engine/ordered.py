@@ -20,6 +20,7 @@ Unit = TypeVar("Unit")
 Result = TypeVar("Result")
 
 _TASK_BYTES, _TASKS_PER_CORE = 2**25, 4
+_MANY_FILES, _TINY_BYTES = 64, 2**15
 
 
 def worker_count(asked: int | None = None) -> int:
@@ -51,6 +52,12 @@ def places_of(files: Iterable[InputFile]) -> list[str]:
     """Return what a worker must reach to read these files: their folders, and one URL to stand for all URLs."""
     locations = [file.location for file in files]
     return [*{os.path.dirname(each) for each in locations if not is_url(each)}, *[*filter(is_url, locations)][:1]]
+
+
+def workers_for(files: Sequence[InputFile], workers: int | None, store: str = "") -> int | None:
+    """Return the workers for a task on each file. It is 0 for many tiny local ones: threads would fight for the GIL."""
+    is_tiny = len(files) > _MANY_FILES and sum(file.size for file in files) < _TINY_BYTES * len(files)
+    return 0 if is_tiny and not (any(map(is_url, [store, *places_of(files)])) or _is_on_ray()) else workers
 
 
 def workers_sharing(places: Iterable[str | Path]) -> int:
@@ -115,7 +122,10 @@ def _is_on_ray() -> bool:
 def thread_map(
     work: Callable[[Unit], Result], units: Iterable[Unit], workers: int | None = None
 ) -> Generator[Result, None, None]:
-    """Yield `work(unit)` for each unit in order, on this machine's threads whatever the engine."""
+    """Yield `work(unit)` for each unit in order, on this machine's threads, or with 0 workers on this one."""
+    if workers == 0:
+        yield from map(work, units)
+        return
     count = worker_count(workers)
     pool = ThreadPoolExecutor(count, "tokmill")
     try:

@@ -28,7 +28,7 @@ from tokmill.core.base.ragged import Ragged, Texts
 from tokmill.core.read import record_ids
 from tokmill.core.read.files import InputFile, Lineage, RawFile
 from tokmill.core.read.stream import naming_faults
-from tokmill.core.store.arrays import ParquetFile
+from tokmill.core.store.arrays import ParquetFile, write_npy
 from tokmill.core.store.folder import Files
 from tokmill.core.store.manifest import MANIFEST, Manifest, is_ours
 from tokmill.core.store.opened import Opened
@@ -100,8 +100,9 @@ def write_lineage(
     `merged` is for an output whose name and place do not tell its records' sources.
     """
     entry: dict[str, Any] = {"rows": f".origins/{name}.npy", "keys": f".origins/{name}.keys.npy"}
-    np.save(folder.path(entry["rows"]), np.concatenate([raw_rows(*each) for each in inputs]).astype("<i8"))
-    np.save(folder.path(entry["keys"]), keys.astype("<u8"))
+    rows = [raw_rows(*each) for each in inputs]
+    write_npy(folder, entry["rows"], "<i8", (sum(map(len, rows)),), rows)
+    write_npy(folder, entry["keys"], "<u8", keys.shape, [keys])
     runs, (first, _) = [], inputs[0]
     for file, lines in inputs:
         raws, indexes = raw_files(file, lines)

@@ -6,6 +6,7 @@ A part's file is arrays end to end, then an index in JSON. It holds data alone, 
 import contextlib
 import errno
 import fcntl
+import io
 import itertools
 import os
 import secrets
@@ -34,6 +35,7 @@ _TIME_KEYS = ("mtime", "LastModified", "updated", "created")
 Chunk = dict[str, Any]
 """What a step makes of one unit: arrays, `Ragged`, `Texts`, JSON values, and dicts of those."""
 
+_READ_WHOLE = 2**16
 _END = struct.Struct("<QQ")  # the index's length and checksum
 _RAGGED: dict[str, type[Ragged]] = {"Ragged": Ragged, "Texts": Texts}
 
@@ -287,7 +289,7 @@ class NewPart(NewFile):
         data = np.ascontiguousarray(value).reshape(-1).view(np.uint8).data
         self.write(data)
         start, self._size = self._size, self._size + len(data)
-        dtype = np.lib.format.dtype_to_descr(value.dtype)
+        dtype = np.lib.format.dtype_to_descr(value.dtype) if value.dtype.names else value.dtype.str
         return ["array", dtype, value.shape, start, xxhash.xxh3_64_intdigest(data)]
 
 
@@ -295,8 +297,11 @@ class PartReader:
     """Reads a part's file. It raises `Damaged` for whatever is not as it was written under this name."""
 
     def __init__(self, file: BinaryIO, name: str) -> None:
-        self._file = file
         end = file.seek(0, 2) - _END.size
+        if end < _READ_WHOLE:  # in one system call, and not two for each array
+            file.seek(0)
+            file = io.BytesIO(file.read())
+        self._file = file
         if end < 0:
             raise Damaged
         file.seek(end)

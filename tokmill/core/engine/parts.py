@@ -34,6 +34,7 @@ from tokmill.core.engine.ordered import (
     places_of,
     progress,
     thread_map,
+    workers_for,
     workers_sharing,
 )
 from tokmill.core.engine.part_store import PART, Chunk, NewPart, PartReader, PartStore, name_of
@@ -151,6 +152,7 @@ def write_from(
 ) -> Iterator[Result]:
     """Yield `work(files, *task)` for each part's task, from any worker that reaches it. Its files join `folder`."""
     places = [str(folder.scratch), *{part.place for part in parts}, *places_of(part.file for part in parts)]
+    workers = workers_for([part.file for part in parts], workers, parts[0].place if parts else "")
     sealing = functools.partial(_sealing, work, folder.for_worker())
     for result, hashes in map_on_files(sealing, tasks, places, workers, [part.file.size for part in parts]):
         folder.adopt(hashes)
@@ -195,7 +197,7 @@ def look_up(
     results = []
     modules = modules_held_by((scanner.step.work, scanner.step.want))
     find = functools.partial(scanner.look_up, modules=modules, code=code_key(modules), make=on_cluster)
-    workers, sizes = reading.settings.workers, [file.size for file in files]
+    workers, sizes = workers_for(files, reading.settings.workers, store.location), [file.size for file in files]
     found = ordered_map(find, files, workers, sizes) if on_cluster else thread_map(find, files, workers)
     with contextlib.closing(found), progress(label, sum(sizes)) as advance:
         for file, (stamp, sha256, name, account, was_stored) in zip(files, found, strict=True):

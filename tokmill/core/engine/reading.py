@@ -18,7 +18,7 @@ from tokmill.core.base.job import records_line
 from tokmill.core.base.settings import Size
 from tokmill.core.engine.extraction import Extraction
 from tokmill.core.engine.input_hashes import Stamp, absolute, check_unchanged, hash_of, stamped
-from tokmill.core.engine.ordered import map_on_files, places_of, progress, thread_map
+from tokmill.core.engine.ordered import map_on_files, places_of, progress, thread_map, workers_for
 from tokmill.core.engine.origins import claimed_lineages, is_intact
 from tokmill.core.engine.part_store import USE, PartStore, name_of
 from tokmill.core.engine.processes import Processes
@@ -245,7 +245,8 @@ class Reading:
 
         if store and lineages:
             store.prepare()
-        for file, is_whole in zip([*lineages], [*thread_map(holds, lineages, self.settings.workers)], strict=True):
+        workers = workers_for(self.files, self.settings.workers, store.location if store else "")
+        for file, is_whole in zip([*lineages], [*thread_map(holds, lineages, workers)], strict=True):
             if not is_whole:
                 del lineages[file]
                 warn(

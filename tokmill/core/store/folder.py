@@ -78,7 +78,8 @@ class Files:
     def path(self, name: str) -> Path:
         """Return where to write the output `name`, for libraries that want a path."""
         path = self._new / name
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if not os.path.isdir(folder := os.path.dirname(path)):
+            os.makedirs(folder, exist_ok=True)
         self._written[name] = ""
         return path
 
@@ -174,10 +175,11 @@ class Folder(Files):
         new = self._new
         names = sorted(swap.files_within(new))
         hashes = self.adopted | {name: file.close() for name, file in self._open.items()}
-        sizes = {name: (new / name).stat().st_size for name in names}
+        sizes = {name: os.path.getsize(f"{new}/{name}") for name in names}
         with ThreadPoolExecutor(_FLUSHES) as pool:
-            waiting = (name for name in names if name not in self.adopted or sizes[name] <= _LARGE)
-            flushed = pool.map(swap.flush, (new / name for name in waiting))
+            waiting = [name for name in names if name not in self.adopted or sizes[name] <= _LARGE]
+            shares = (waiting[first::_FLUSHES] for first in range(min(_FLUSHES, len(waiting))))
+            flushed = pool.map(lambda share: list(map(swap.flush, map(new.joinpath, share))), shares)
             hashes |= {name: self._hash(name) for name in names if name not in hashes}
             list(flushed)
         manifest = {

@@ -65,7 +65,8 @@ def files_within(folder: Path) -> set[str]:
     for root, folders, files in os.walk(folder):
         folders[:] = [name for name in folders if not name.endswith(_INSIDE)]
         links = [name for name in folders if Path(root, name).is_symlink()]
-        found |= {Path(root, name).relative_to(folder).as_posix() for name in (*files, *links)}
+        within = Path(root).relative_to(folder).as_posix()
+        found |= {f"{within}/{name}".removeprefix("./") for name in (*files, *links)}
     return found
 
 

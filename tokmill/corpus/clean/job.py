@@ -13,7 +13,7 @@ from pathlib import Path
 from tokmill.core.base.errors import DataError, warn
 from tokmill.core.base.filesystem import local_path, sha256_of
 from tokmill.core.base.job import Job, Metrics, metric_key, picked, records_line
-from tokmill.core.engine.ordered import thread_map
+from tokmill.core.engine.ordered import thread_map, workers_for
 from tokmill.core.engine.parts import scan
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.files import InputFile
@@ -74,9 +74,10 @@ def _run(settings: Settings) -> Metrics:
     conditions, lists = conditions_by_source(settings.where, sources), list(map(settings.locate, settings.block))
     _spare_earlier_data(settings)
     with output_folder("clean", settings) as folder:
-        shapes = [*thread_map(lambda file: shape_of(file, settings, texts.get(file.source)), files, settings.workers)]
+        workers = workers_for(files, settings.workers)
+        shapes = [*thread_map(lambda file: shape_of(file, settings, texts.get(file.source)), files, workers)]
         if not settings.filter:  # which may remove the column
-            for table in thread_map(Table, [file for file in files if file.is_table], settings.workers):
+            for table in thread_map(Table, [file for file in files if file.is_table], workers):
                 table.check_writable()
         screening = Screening(shapes, folder.scratch)
         listed = {"block_lists": screening.block(reading, files, lists)} if lists else {}

@@ -36,7 +36,7 @@ def results_file(file: InputFile, settings: ReadSettings, path: Path) -> Iterato
             yield (results := _TableResults(Table(file), Path(spool.name)))
             results.write(path)
     else:
-        with json_lines_writer(path, settings) as write:
+        with json_lines_writer(path, settings.workers) as write:
             yield _JsonResults(write)
 
 

@@ -114,12 +114,12 @@ def _check_new(file: InputFile, added: Any, columns: Iterable[str]) -> None:
 
 
 @contextlib.contextmanager
-def json_lines_writer(path: Path, settings: ReadSettings) -> Iterator[Callable[[bytes], object]]:
+def json_lines_writer(path: Path, workers: int | None) -> Iterator[Callable[[bytes], object]]:
     """Yield a function that takes the lines to write. They are compressed if the name ends in .zst."""
     import zstandard
 
     # With one thread or more, zstd writes the same bytes however many there are, and however the data arrives.
-    packer = zstandard.ZstdCompressor(2, write_checksum=True, threads=min(4, worker_count(settings.workers)))
+    packer = zstandard.ZstdCompressor(2, write_checksum=True, threads=min(4, worker_count(workers)))
     with path.open("wb") as file, packer.stream_writer(file) if path.suffix == ".zst" else file as stream:
         yield stream.write
 
@@ -161,5 +161,5 @@ class _JsonLines:
                 self.types.setdefault(name, set()).add(kind)
             write_lines(msgspec.json.Encoder().encode_lines(rows))
 
-        with json_lines_writer(path, self.settings) as write_lines:
+        with json_lines_writer(path, self.settings.workers if self.file.size > 2**16 else 1) as write_lines:
             yield write
