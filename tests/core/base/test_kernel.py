@@ -87,6 +87,12 @@ def test_numbas_variables_are_left_to_the_users_own_functions(tmp_path):
     assert (done.stdout, done.stderr) == ("201\nTrue\n", "")
 
 
+@pytest.mark.full
+def test_a_users_own_numba_function_still_allocates_and_runs_after_a_kernel_is_compiled(tmp_path):
+    own = "import numba; print(numba.njit(lambda size: int(numpy.arange(size)[1:].sum() * 0.5))(5))"
+    assert scaled_with(tmp_path, after=own).stdout == "201\n5\n"
+
+
 def test_a_numba_that_cannot_compile_gives_one_message(tmp_path):
     (tmp_path / "numba.py").write_text("raise ImportError('Numba needs NumPy 9')")
     (tmp_path / "a.txt").write_text("some text")

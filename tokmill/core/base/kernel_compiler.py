@@ -2,21 +2,43 @@
 
 import functools
 import os
+import re
 from collections.abc import Callable, Sequence
-from types import FunctionType
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import llvmlite.binding as llvm
 import numba
 import numpy as np
 from llvmlite import ir
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.extending import intrinsic, overload, register_jitable
 
 from tokmill.core.base.errors import ensure
 from tokmill.core.base.kernel_intrinsics import load64, prefetch
 
+
+class _PlainCode(JITCodeLibrary):  # type: ignore[misc]
+    """LLVM code that is only linked. Numba would optimise and assemble it in each caller: a third of its time."""
+
+    codegen = SimpleNamespace(set_env=lambda name, environment: None)
+
+    def _optimize_final_module(self) -> None: ...
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _PlainCompiler(Compiler):  # type: ignore[misc]
+    def define_pipelines(self) -> Any:
+        self.state.library = _PlainCode(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        return super().define_pipelines()
+
+
 _CHECKED = os.environ.get("NUMBA_BOUNDSCHECK") == "1"
-_OPTIONS = {"boundscheck": True} if _CHECKED else {"error_model": "numpy", "forceinline": True}
+_PLAIN = {"error_model": "numpy", "pipeline_class": _PlainCompiler}
+_OPTIONS = {"boundscheck": True} if _CHECKED else _PLAIN | {"forceinline": True, "no_cfunc_wrapper": True}
 _C_LIBRARY = ("llvm.", "memcpy", "memmove", "memset")
 
 
@@ -36,9 +58,10 @@ def machine_code(function: FunctionType, helpers: list[FunctionType], signature:
     adapter = eval(
         f"lambda {', '.join(names)}: function({', '.join(arguments)})", {"function": function, "carray": numba.carray}
     )
-    compiled = numba.cfunc(numba.int64(*kinds), error_model="numpy")(adapter)
+    compiled = numba.cfunc(numba.int64(*kinds), **_PLAIN)(adapter)
 
-    module = llvm.parse_assembly(compiled.inspect_llvm())
+    # The caller owns every array, so references need no counting.
+    module = llvm.parse_assembly(re.sub(r"(tail )?call void @NRT_(in|de)cref\(.*", "", compiled.inspect_llvm()))
     module.get_function(compiled.native_name).name = "entry"
     for symbol in (*module.functions, *module.global_variables):
         if not symbol.is_declaration and symbol.name != "entry":
