@@ -198,10 +198,9 @@ class Totals:
 
     def may_have_copies(self) -> bool:
         """Tell whether a counted text has the first half of a held-out text's hash. No more is kept of it."""
+        trained = (each for source in self.sources.values() for kind in TRAINED for each in source.hashes[kind])
         held = self.held()[:, 0]
-        return any(
-            among(each, held).any() for s in self.sources.values() for kind in TRAINED for each in s.hashes[kind]
-        )
+        return any(among(np.sort(each), held).any() for each in trained)  # a search in order stays in the cache
 
     def seen(self) -> Array:
         """Return the hashes of the counted texts, and those of their aliases that no held-out record has too."""
