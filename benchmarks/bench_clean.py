@@ -1,8 +1,10 @@
-"""clean beside datatrove's filters and signatures, and its time and memory at ten times the documents."""
+"""clean beside datatrove's filters and signatures, and its time and memory at up to 100 times the documents."""
 
+import itertools
 import json
 import os
 import random
+import shutil
 import subprocess
 
 from benchmarks.harness import installed, measure, peer, tokmill
@@ -23,6 +25,14 @@ def datatrove(texts, work, *option):
     return done["verdicts"], done["seconds"]
 
 
+def _start_of(whole, documents):
+    """A folder with links to the first files of a corpus, each of which has 25,000 documents."""
+    (folder := whole.with_name(f"{whole.name}-{documents}")).mkdir()
+    for name in (f"part-{number}.jsonl.zst" for number in range(max(1, documents // 25_000))):
+        os.link(whole / name, folder / name)
+    return folder
+
+
 def run(bench, megabytes=100, documents=100_000):
     import zstandard
 
@@ -40,12 +50,17 @@ def run(bench, megabytes=100, documents=100_000):
     with_language = timed(f"{megabytes} MB, fineweb, --language", pages, "--rules", "fineweb", "--language", "en")
 
     for kind, what in (("short", "documents"), ("same", "copies of one page"), ("alike", "near copies of one page")):
-        few, many = (timed(f"{n:,} {what}", corpus(kind, n), slow=True) for n in (documents, 10 * documents))
-        bench.report(f"clean, ten times the {what}: times as long", many.seconds / few.seconds, at_most=11)
         # Below a million documents, buffers of a fixed size are still filling.
-        most = timed(f"{40 * documents:,} {what}", corpus(kind, 40 * documents), slow=True)
-        growth = (most.megabytes - many.megabytes) * 1e6 / (30 * documents)
-        bench.report(f"clean, from ten to forty times the {what}: more bytes of memory for each", growth, at_most=16)
+        sizes = [times * documents for times in (1, 10, 40, 100) if times < 100 or kind == "short"]
+        whole = corpus(kind, sizes[-1])
+        runs = {size: timed(f"{size:,} {what}", _start_of(whole, size), slow=True) for size in sizes}
+        longer = runs[10 * documents].seconds / runs[documents].seconds
+        bench.report(f"clean, ten times the {what}: times as long", longer, at_most=11)
+        for fewer, more in itertools.pairwise(sizes[1:]):
+            growth = (runs[more].megabytes - runs[fewer].megabytes) * 1e6 / (more - fewer)
+            bench.report(f"clean, from {fewer:,} to {more:,} {what}: more bytes of memory for each", growth, at_most=16)
+        for folder in bench.work.glob(f"{whole.name}*"):
+            shutil.rmtree(folder)
 
     # The first file has the real pages.
     with zstandard.open(pages / "part-0.jsonl.zst", "rt", encoding="utf-8", newline="\n") as file:

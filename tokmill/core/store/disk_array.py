@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from tokmill.core.base.kernel import Array
-from tokmill.core.store.arrays import append
 from tokmill.core.store.partitions import partitions
 
 _WINDOW = 2**20  # values that are written at once
+_FILL_BYTES = 2**16  # Linux caches a larger write as one huge page, all of which each touch would then map
 _SHIFT = 16  # `partitions` divides by a key's upper half, so an index is moved towards it
 
 
@@ -21,9 +21,9 @@ class DiskArray:
     def __init__(self, path: Path, length: int, fill: np.generic) -> None:
         self.path, self.length, self.dtype = path, length, fill.dtype
         # Written out, as a full disk would end the process by a signal if the file had holes. It cannot be empty.
-        path.write_bytes(fill.tobytes())
-        for start in range(1, length, _WINDOW):
-            append(path, np.full(min(_WINDOW, length - start), fill))
+        page = np.full(min(_FILL_BYTES // fill.itemsize, length + 1), fill)
+        with path.open("wb") as file:
+            file.writelines(page.data for _ in range(length // len(page) + 1))
 
     def mapped(self) -> Array:
         with self.path.open("r+b", buffering=0) as file:

@@ -54,7 +54,9 @@ def _paired(
     tasks = [(files, flip) for flip in ((0, -1) if leaders else (0,)) for files in ledger.runs]
     blocks = ledger.blocks_from(functools.partial(_spread, ledger, leaders, keys_of, count, folder), tasks)
     ranges = min(MOST_PARTITIONS, ledger.records * bands // count // partitions.ROWS_AT_ONCE + 1)
-    return ledger.blocks_from(functools.partial(_pairs, ledger, blocks, bands, to_first, ranges, folder), range(count))
+    pairs = ledger.blocks_from(functools.partial(_pairs, ledger, blocks, bands, to_first, ranges, folder), range(count))
+    list(ledger.map(Path.unlink, blocks))  # they are most of the scratch folder
+    return pairs
 
 
 def _spread(

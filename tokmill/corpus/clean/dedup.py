@@ -38,7 +38,7 @@ class Copies:
     def counts(self) -> DiskArray:
         """How often each kept record's text came, its own time too."""
         counts = DiskArray(self.originals.path.with_name("counts"), self.originals.length, np.int64(1))
-        for block in read_blocks(self.originals.path, self.originals.dtype):
+        for block in read_blocks(self.originals.path, self.originals.dtype):  # it is padded with -1
             np.add.at(counts.mapped(), block[block >= 0], 1)
         return counts
 
