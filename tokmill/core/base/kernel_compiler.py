@@ -9,11 +9,10 @@ from typing import Any
 
 import llvmlite.binding as llvm
 import numba
-import numpy as np
 from llvmlite import ir
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
-from numba.extending import intrinsic, overload, register_jitable
+from numba.extending import lower_builtin, register_jitable, type_callable
 
 from tokmill.core.base.errors import ensure
 from tokmill.core.base.kernel_intrinsics import load64, prefetch
@@ -84,51 +83,28 @@ def checked(function: FunctionType, helpers: list[FunctionType]) -> Callable[...
 
 @functools.cache
 def _register(function: Callable[..., Any]) -> None:
-    if function is load64:
-        overload(load64, jit_options=_OPTIONS, strict=False)(lambda data, at: _bytewise if _CHECKED else _at_once)
-    elif function is prefetch:
-        overload(prefetch, jit_options=_OPTIONS, strict=False)(lambda array, at: _fetch_early)
-    else:
+    instructions: dict[object, Any] = {load64: (_load64, numba.uint64), prefetch: (_prefetch, numba.void)}
+    if _CHECKED or function not in instructions:
         register_jitable(**_OPTIONS)(function)
-
-
-def _bytewise(data: Any, at: Any) -> Any:
-    value = np.uint64(0)
-    for byte in range(8):
-        value |= np.uint64(data[at + byte]) << np.uint64(8 * byte)
-    return value
-
-
-def _at_once(data: Any, at: Any) -> Any:
-    return _unaligned_load(data, at)
-
-
-def _fetch_early(array: Any, at: Any) -> None:
-    _prefetch_instruction(array, np.int64(at))
+    else:
+        generate, result = instructions[function]
+        type_callable(function)(lambda context: lambda array, at: result)
+        lower_builtin(function, numba.types.Array, numba.types.Integer)(generate)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, bits: int) -> Any:
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    return builder.bitcast(builder.gep(array.data, [arguments[1]]), ir.IntType(bits).as_pointer())
+    at = context.cast(builder, arguments[1], signature.args[1], numba.int64)
+    return builder.bitcast(builder.gep(array.data, [at]), ir.IntType(bits).as_pointer())
 
 
-def _type_unaligned_load(typing_context: Any, data: Any, at: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments, 64), align=1)
-
-    return numba.uint64(data, numba.int64), generate
+def _load64(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.load(_address(context, builder, signature, arguments, 64), align=1)
 
 
-def _type_prefetch(typing_context: Any, array: Any, at: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address, flag = _address(context, builder, signature, arguments, 8), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
-        instruction = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
-        builder.call(instruction, [address, flag(0), flag(3), flag(1)])  # to read, into every cache, data
-        return context.get_dummy_value()
-
-    return numba.void(array, numba.int64), generate
-
-
-_prefetch_instruction = intrinsic(_type_prefetch)
-_unaligned_load = intrinsic(_type_unaligned_load)
+def _prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    address, flag = _address(context, builder, signature, arguments, 8), ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
+    instruction = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+    builder.call(instruction, [address, flag(0), flag(3), flag(1)])  # to read, into every cache, data
+    return context.get_dummy_value()

@@ -1,4 +1,4 @@
-"""Functions that the kernel compiler replaces with one machine instruction. These are their plain forms."""
+"""Functions that the kernel compiler replaces with one machine instruction. Bounds checks use these plain forms."""
 
 from typing import Any
 
@@ -8,7 +8,10 @@ from numpy.typing import NDArray
 
 def load64(data: NDArray[Any], at: int) -> np.uint64:
     """Return bytes `at` to `at + 8` as one little-endian number. In a kernel this is a single load."""
-    return np.uint64(int.from_bytes(data[at : at + 8].tobytes(), "little"))
+    value = np.uint64(0)
+    for byte in range(8):
+        value |= np.uint64(data[at + byte]) << np.uint64(8 * byte)
+    return value
 
 
 def prefetch(array: NDArray[Any], at: Any) -> None:
