@@ -30,21 +30,15 @@ def text_to_measure(tokenizer: Tokenizer, messages: list[Message], tools: list[A
     return compiled(source, tokenizer, date=_ANY_DAY).text(conversation(messages, tools, variables))
 
 
-def template_tokens(tokenizer: Tokenizer, end_token: str | None) -> dict[str, str]:
-    """Return the tokens that a template may name, such as `bos_token`."""
-    named = ({"bos_token": tokenizer.added_bos} if tokenizer.added_bos else {}) | tokenizer.named_tokens
-    if end_token is not None:
-        tokenizer.end_id(end_token)
-        named["eos_token"] = end_token
-    return named
-
-
 @functools.lru_cache(4)
 def compiled(
     source: str, tokenizer: Tokenizer, end_token: str | None = None, date: str | None = None, variables: str = "{}"
 ) -> ChatTemplate:
     """Compile a template for a tokenizer. `variables` is a JSON object of further variables for it."""
-    named = template_tokens(tokenizer, end_token)
+    named = ({"bos_token": tokenizer.added_bos} if tokenizer.added_bos else {}) | tokenizer.named_tokens
+    if end_token is not None:
+        tokenizer.end_id(end_token)
+        named["eos_token"] = end_token
     try:
         sandboxed = Sandboxed(source, named | json.loads(variables), date)
     except (TemplateError, SyntaxError, RecursionError) as error:

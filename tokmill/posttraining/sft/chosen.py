@@ -111,8 +111,8 @@ class Chosen(NamedTuple):
         """Return the bytes of text in each source's trained tokens. `byte_counts` has each id's length in bytes."""
         totals, masks = Counter[str](), islice(self.blocks("mask"), 1, None)
         for (file, numbers, picked, chunk), mask in zip(self._chunks("ids", "sources"), masks, strict=True):
-            trained = byte_counts[chunk["ids"].take(picked).values[mask.values]]
-            sizes = np.diff(offsets_of(trained)[offsets_of(self.input.table["trained"][numbers])])
+            trained = byte_counts[chunk["ids"].take(picked).values[mask.values]].astype(np.int64)
+            sizes = Ragged(trained, offsets_of(self.input.table["trained"][numbers])).sums()
             for source, rows in by_source(file, chunk["sources"] and chunk["sources"].take(picked)).items():
                 totals[source] += int(sizes[rows].sum())
         return totals

@@ -131,8 +131,6 @@ def _tokens(spelled: Callable[[int], bytes], specials: set[int], ids: Array) -> 
 
 
 def _visible(text: str) -> str:
-    if text.isprintable():
-        return escape(text)
     runs = groupby(text, lambda char: unicodedata.category(char) in _HIDDEN)
     return "".join("".join(map(_code, run)) if hidden else escape("".join(run)) for hidden, run in runs)
 

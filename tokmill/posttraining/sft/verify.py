@@ -113,12 +113,8 @@ def _checked_rows(meta: dict[str, Array], counted: dict[str, int], width: int) -
     return records
 
 
-def _row_lengths(in_rows: Ragged) -> Array:
-    return np.diff(offsets_of(in_rows.values)[in_rows.offsets])
-
-
 def _npy_blocks(folder: Path, manifest: Manifest, split: str, in_rows: Ragged) -> _Blocks:
-    settings, lengths = manifest["settings"], _row_lengths(in_rows)
+    settings, lengths = manifest["settings"], in_rows.sums()
     width = settings["context"] + 1 if settings["pack"] else int(lengths.max(initial=0))
     names = [name for name in (f"{split}-ids.npy", f"{split}-mask.npy") if name in manifest["outputs"]]
     ids, *masks = tables = [np.load(folder / name, mmap_mode="r") for name in names]
@@ -142,7 +138,7 @@ def _parquet_blocks(path: Path, in_rows: Ragged, packed: bool) -> _Blocks:
         columns = {name: group[name].combine_chunks() for name in group.schema.names}
         ids, labels = (columns[name].flatten().to_numpy() for name in ("input_ids", "labels"))
         sizes = (column.value_lengths().to_numpy() for name, column in columns.items() if name != "seq_lengths")
-        _require(all((size == _row_lengths(held)).all() for size in sizes), "a row is not as long as its records")
+        _require(all((size == held.sums()).all() for size in sizes), "a row is not as long as its records")
         bounds_agree = not packed or np.array_equal(columns["seq_lengths"].flatten().to_numpy(), held.values)
         _require(bounds_agree, "its seq_lengths are not its records' lengths")
         _require(((labels == ids) | (labels == IGNORED)).all(), "a label is neither its id nor -100")
