@@ -46,7 +46,8 @@ def _sft(bench):
 def _planes(bench):
     # The disk's speed drifts, so each run is set against the one beside it.
     ours, theirs = jobs.planes(bench, bench.corpora / "greek"), peer("planes_parse_only", bench.corpora / _GREEK)
-    jobs.timed(bench, "planes")
-    bench.time("planes: parse-only loop", theirs)
-    share = statistics.median(measure(ours).seconds / measure(theirs).seconds for _ in range(bench.repeats))
+    pairs = [(measure(ours), measure(theirs)) for _ in range(1 + bench.repeats)][1:]
+    bench.note("planes: tokmill", [job for job, _ in pairs])
+    bench.note("planes: parse-only loop", [loop for _, loop in pairs])
+    share = statistics.median(job.seconds / loop.seconds for job, loop in pairs)
     bench.report("planes: share of the parse-only loop's time, as a median", share, at_most=0.75)

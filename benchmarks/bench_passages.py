@@ -9,7 +9,7 @@ def run(bench, megabytes=100):
         return bench.time(f"passages: {name}", command, slow=slow)
 
     def pages(amount):
-        measure(peer("clean_pages", bench.corpora, out := bench.work / f"passages-{amount}", "pages", amount))
+        measure(peer("clean_pages", bench.corpora, out := bench.work / f"clean-pages-{amount}", "pages", amount))
         return timed(f"{amount} MB of pages", out, "--repeated-passages", 50, slow=True)
 
     plain = timed("plain clean of Polish", bench.corpora / "polish")

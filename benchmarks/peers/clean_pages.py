@@ -19,6 +19,8 @@ import pyarrow.parquet as pq
 import zstandard
 
 corpora, out, kind, amount = Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3], int(sys.argv[4])
+if out.exists():  # another part has made it
+    sys.exit()
 with zstandard.open(corpora / "web/pages.jsonl.zst", "rt", encoding="utf-8", newline="\n") as file:
     pages = [text for line in file if (text := json.loads(line)["main"])]
 
