@@ -1,6 +1,7 @@
 """on_ray.py JOBS NOTES [TROUBLE...]: runs jobs on Ray, and notes who reads and writes. Troubles, for each job:
 
 storing, writing   a worker is killed with one part, or one file of the output, begun
+deciding           a worker is killed with a file of `clean`'s partitions begun, of which there are several
 done               a worker is killed with a task done, but not reported
 twice              every task runs again, as it would then
 node=PID           this raylet is killed, with its worker, as that begins a file of the output
@@ -14,6 +15,7 @@ from pathlib import Path
 
 import tokmill
 from tokmill.core.engine import cluster
+from tokmill.corpus.clean import ledger
 
 jobs, notes, troubles = json.loads(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]
 
@@ -38,6 +40,8 @@ def watched(job):
                     os.kill(os.getpid(), signal.SIGKILL)
             elif "w" in (arguments[1] or "") and ".tokmill-part." in str(arguments[0]):
                 begun.add("storing")
+            elif "w" in (arguments[1] or "") and "/scratch/" in str(arguments[0]) and job == "cleaned":
+                begun.add("deciding")
 
         def die_once(moment):
             if moment not in troubles:
@@ -62,6 +66,9 @@ def watched(job):
     return perform
 
 
+if "deciding" in troubles:
+    assert ledger._BLOCK
+    ledger._BLOCK = 8
 for name, settings in jobs:
     cluster._perform = watched(Path(settings["out"]).name)
     getattr(tokmill, name)(**settings)

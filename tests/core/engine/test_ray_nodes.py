@@ -69,13 +69,14 @@ def data_files(home):
 
 def test_workers_and_a_whole_node_are_killed(nodes, corpus, small_tokenizer, tmp_path):
     address, raylet = nodes()
-    troubles = ["storing", "writing", "twice", f"node={raylet}"]
+    troubles = ["storing", "deciding", "writing", "twice", f"node={raylet}"]
     all_three = jobs(str(corpus / "in"), corpus, small_tokenizer)
     try:
         notes = same_on_ray(address, all_three, tmp_path, tmp_path / "ray/parts", troubles)
     finally:
         nodes(second_lacks=[])
-    killed = {f"{job}-storing" for job in all_three} | {"cleaned-writing", "by_file-writing", "cleaned-node"}
+    killed = {f"{job}-storing" for job in all_three} | {"by_file-writing"}
+    killed |= {"cleaned-deciding", "cleaned-writing", "cleaned-node"}
     assert noted(notes, "killed") == killed and data_files(tmp_path / "local") <= noted(notes, "wrote")
     metrics = read_json(tmp_path / "local/cleaned/manifest.json")["metrics"]
     dropped = {"blocked": 1, "blocked_copy": 1, "near_copy": 2, "where": 4}
