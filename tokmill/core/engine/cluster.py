@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -83,6 +84,7 @@ def _perform(work: list[Any], directory: str, units: list[Any]) -> list[Any]:
     """Run some units on a worker. Our own errors come back as results, so that Ray does not wrap them."""
     if os.path.isdir(directory):  # relative inputs are the driver's
         os.chdir(directory)
+    logging.getLogger("tokmill").disabled = True  # the driver warns, and masks what Ray's log files would keep
     results: list[Any] = []
     try:
         results.extend(map(_fetched(*work), units))

@@ -6,6 +6,7 @@ written again with the records that stay.
 
 import contextlib
 import dataclasses
+import functools
 import os
 from hashlib import sha256
 from pathlib import Path
@@ -13,7 +14,7 @@ from pathlib import Path
 from tokmill.core.base.errors import DataError, warn
 from tokmill.core.base.filesystem import local_path, sha256_of
 from tokmill.core.base.job import Job, Metrics, metric_key, picked, records_line
-from tokmill.core.engine.ordered import thread_map, workers_for
+from tokmill.core.engine.ordered import map_on_files, places_of, workers_for
 from tokmill.core.engine.parts import scan
 from tokmill.core.engine.reading import Reading
 from tokmill.core.read.files import InputFile
@@ -39,7 +40,7 @@ from tokmill.corpus.clean.report.page import REPORT, report_html, shown_records
 from tokmill.corpus.clean.scanning import Scanner
 from tokmill.corpus.clean.screening import Screening
 from tokmill.corpus.clean.settings import CLASSIFIERS, FOLDER, Settings, StageSettings, by_name
-from tokmill.corpus.clean.shapes import DocumentKind, shape_of
+from tokmill.corpus.clean.shapes import DocumentKind, RecordKind, shape_of
 from tokmill.corpus.clean.survey import REMOVED, survey_of
 from tokmill.corpus.clean.verdicts import LANGUAGE, Verdicts
 from tokmill.corpus.clean.where import conditions_by_source
@@ -74,11 +75,8 @@ def _run(settings: Settings) -> Metrics:
     conditions, lists = conditions_by_source(settings.where, sources), list(map(settings.locate, settings.block))
     _spare_earlier_data(settings)
     with output_folder("clean", settings) as folder:
-        workers = workers_for(files, settings.workers)
-        shapes = [*thread_map(lambda file: shape_of(file, settings, texts.get(file.source)), files, workers)]
-        if not settings.filter:  # which may remove the column
-            for table in thread_map(Table, [file for file in files if file.is_table], workers):
-                table.check_writable()
+        look, sizes = functools.partial(_checked_shape, settings, texts), [file.size for file in files]
+        shapes = [*map_on_files(look, files, places_of(files), workers_for(files, settings.workers), sizes)]
         screening = Screening(shapes, folder.scratch)
         listed = {"block_lists": screening.block(reading, files, lists)} if lists else {}
         folder.details["block"] = [[Path(path).name, sha256_of(local_path(path))] for path in lists]
@@ -118,6 +116,13 @@ def _run(settings: Settings) -> Metrics:
         if cut := [at for at, file in enumerate(read) if file in documents and passage_words[file.source]]:
             find_passages(source.again(), scanner, verdicts, cut, max(passage_words.values()), folder.scratch)
         return _finish(settings, reading, scanner, verdicts, folder, listed)
+
+
+def _checked_shape(settings: Settings, texts: dict[str, str], file: InputFile) -> RecordKind:
+    shape = shape_of(file, settings, texts.get(file.source))
+    if file.is_table and not settings.filter:  # which may remove the column
+        Table(file).check_writable()
+    return shape
 
 
 def _stripping(ledger: Ledger, limits: dict[InputFile, int], settings: Settings) -> dict[InputFile, Editor]:
