@@ -192,4 +192,4 @@ def test_workers_are_asked_to_write_where_the_store_and_the_input_are_urls(tmp_p
     with fsspec.open(f"memory://{tmp_path.name}/in/a.jsonl", "w") as file:
         file.write(json.dumps({"text": prose(0)}))
     assert clean(tmp_path, folder := f"memory://{tmp_path.name}/in").texts == [prose(0)]
-    assert {place for place in asked if "memory:" in place} == {store, folder}
+    assert {place for place in asked if "memory:" in place} == {store, f"{folder}/a.jsonl"}
