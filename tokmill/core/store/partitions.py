@@ -14,7 +14,7 @@ import numpy as np
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Ragged, offsets_of
 
-ROWS_AT_ONCE = 2**19  # of 16 bytes
+ROWS_AT_ONCE = 2**18  # of 16 bytes
 MOST_PARTITIONS = 256  # a bound, or each block would have more pieces as the corpus grows
 _RANGES = 64
 
