@@ -3,7 +3,7 @@
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -88,8 +88,7 @@ def _by_class(points: Counter[int]) -> list[Counter[str]]:
     return found
 
 
-@dataclass(frozen=True)
-class Encoded:
+class Encoded(NamedTuple):
     planes: list[Array]  # in the order of PLANES
     lengths: Array  # letters in each record, or EMPTY, or NON_GREEK
     stats: Stats

@@ -69,8 +69,7 @@ def _tier(written: str) -> Tier:
     return Tier(found[1], found[2], float(found[3]))
 
 
-@dataclass(frozen=True)
-class Piece:
+class Piece(NamedTuple):
     """What one unit holds of one tier."""
 
     tier: Tier

@@ -30,7 +30,8 @@ class Spelling:
 
 def bytes_of(tokenizer: Tokenizer) -> Callable[[int], bytes]:
     """Return a function from an id to the raw bytes of the text that it stands for."""
-    reference, steps = tokenizer.reference(specials=True), _steps(tokenizer)
+    reference = tokenizer.reference(specials=True)
+    steps = f"{reference.normalizer} {reference.pre_tokenizer} {reference.decoder}"
     byte_level, marks_spaces = "ByteLevel" in steps, "▁" in steps
     byte_fallback = "ByteFallback" in steps or getattr(reference.model, "byte_fallback", False)
 
@@ -59,16 +60,11 @@ def byte_counts(tokenizer: Tokenizer) -> Array:
     """Return how many bytes of text each id stands for. A special token has 0, as has an id that no token has."""
     known, counts = tokenizer.vocabulary, np.zeros(tokenizer.highest_id + 1, "<i4")
     counts[list(known.values())] = list(map(len, known))  # most have a character for each byte, and spelling is slow
-    odd = re.compile(f"[^{re.escape(SYMBOLS) if 'ByteLevel' in _steps(tokenizer) else ' -~'}]|<0x")
-    others = [*tokenizer.added, *map(known.__getitem__, filter(odd.search, known))]
+    plain = re.escape(SYMBOLS) if "ByteLevel" in str(tokenizer.reference(specials=True).pre_tokenizer) else " -~"
+    others = [*tokenizer.added, *map(known.__getitem__, filter(re.compile(f"[^{plain}]|<0x").search, known))]
     counts[others] = list(map(len, map(bytes_of(tokenizer), others)))
     counts[[known[token] for token in known.keys() & {*tokenizer.special_tokens, *tokenizer.named_tokens.values()}]] = 0
     return counts
-
-
-def _steps(tokenizer: Tokenizer) -> str:
-    reference = tokenizer.reference(specials=True)
-    return f"{reference.normalizer} {reference.pre_tokenizer} {reference.decoder}"
 
 
 def decode(tokenizer: Tokenizer, ids: Sequence[int]) -> str:

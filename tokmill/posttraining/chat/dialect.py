@@ -102,11 +102,8 @@ class Dialect:
     def _arguments(self, function: dict[str, Any]) -> Any:
         arguments = function.get("arguments")
         if self.arguments == "text":
-            return (
-                arguments
-                if isinstance(arguments, str)
-                else json.dumps(arguments or {}, ensure_ascii=False, default=str)
-            )
+            is_text = isinstance(arguments, str)
+            return arguments if is_text else json.dumps(arguments or {}, ensure_ascii=False, default=str)
         arguments = arguments and read_column(function, "arguments", decoded)
         if not isinstance(arguments := arguments or {}, dict):
             raise BadRecord(f"this chat template needs a call's 'arguments' to be an object, not {excerpt(arguments)}")

@@ -42,11 +42,8 @@ class Sandboxed:
         variables["add_generation_prompt"] = prompt
         variables[_TAGS[0]], variables[_TAGS[1]] = tags
         try:
-            return "".join(
-                self._template.root_render_func(
-                    Context(self._template.environment, variables, None, self._template.blocks)
-                )
-            )
+            context = Context(self._template.environment, variables, None, self._template.blocks)
+            return "".join(self._template.root_render_func(context))
         except MemoryError:
             raise
         except Exception as error:  # a template is a program, and may fail in any way

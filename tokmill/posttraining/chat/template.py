@@ -44,9 +44,8 @@ class Outline(NamedTuple):
             return None
         for reply in replies:
             first, last = (len(_STAND_IN.findall(text, 0, at)) for at in (reply.start, reply.end))
-            placed.append(
-                (reply._replace(start=reply.start - first * _SIZE, end=reply.end - last * _SIZE), first, last)
-            )
+            moved = reply._replace(start=reply.start - first * _SIZE, end=reply.end - last * _SIZE)
+            placed.append((moved, first, last))
         return cls(pieces, placed)
 
     def filled(self, contents: list[str]) -> tuple[str, list[Reply]]:

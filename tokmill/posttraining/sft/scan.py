@@ -68,8 +68,7 @@ class Scanner:
         long_keys = with_groups(keys, notes.groups)[long] if len(long) else long
         columns = (long, batch.places[long], batch.lines[long], long_keys, long_lengths)
         too_long = zip(*(column.tolist() for column in columns), strict=True)
-        if not fits.all():
-            examples, records = examples.take(fits), records[fits]
+        examples, records = examples.take(fits), records[fits]
         kept = len(set(records.tolist()))
         batch.count("kept", kept)
         batch.count("too_long", len(encoded) - kept)
