@@ -1,6 +1,7 @@
 """`manifest.json`: what an output folder holds, and what it was made from."""
 
 import hashlib
+import io
 import json
 import os
 from pathlib import Path
@@ -17,7 +18,9 @@ Manifest = dict[str, Any]
 
 
 def json_bytes(value: Any) -> bytes:
-    return (json.dumps(value, ensure_ascii=False, indent=2, allow_nan=False) + "\n").encode(errors="backslashreplace")
+    text = io.TextIOWrapper(io.BytesIO(), "utf-8", "backslashreplace")  # `json.dumps` takes five times the memory
+    json.dump(value, text, ensure_ascii=False, indent=2, allow_nan=False)
+    return text.detach().getvalue() + b"\n"
 
 
 def sealed(manifest: Manifest) -> bytes:
