@@ -1,4 +1,4 @@
-"""Stored parts: what one more file costs, what storing costs, and how both grow."""
+"""Stored parts: what one more file costs, what storing costs, how both grow, and what a small file costs."""
 
 import shutil
 
@@ -46,6 +46,7 @@ def run(bench):
             for files in (1000, 10_000)
         )
         _report_tenfold(bench, f"{name}, 1,000 to 10,000 small files", few, many)
+    _small_files(bench)
     _whole_repro(bench)
     shutil.rmtree(store)
 
@@ -59,8 +60,8 @@ def _growing(bench, input, run):
     """Each run finds one more file, which the store has not seen."""
     (added := input / "source4/later").mkdir()
     timings = []
-    for number in range(_RUNS):
-        measure(peer("many_files", bench.corpora / "polish", added / str(number), 1, 10 + (number + 1) / 10))
+    for file in sorted(many_files(bench, _RUNS, 10.1).rglob("*.parquet")):
+        shutil.copy(file, added)
         timings.append(run())
     shutil.rmtree(added)
     return timings
@@ -69,6 +70,16 @@ def _growing(bench, input, run):
 def _report_tenfold(bench, name, once, tenfold):
     bench.report(f"{name}: times as long", tenfold.seconds / once.seconds, at_most=11)
     bench.report(f"{name}: times the memory", tenfold.megabytes / once.megabytes, at_most=1.5)
+
+
+def _small_files(bench):
+    measure(peer("tree_corpus", bench.corpora / "polish", home := bench.work / "small-files", ".jsonl"))
+    for job, *flags in (("count",), ("shard", "--tokenizer", bench.polish_tokenizer()), ("clean",)):
+        few, many = (tokmill(job, home / name, "--out", home / job / name, *flags) for name in ("few", "many"))
+        few = bench.note(f"{job}: ten JSON Lines files", [measure(few) for _ in range(_RUNS)])
+        many = bench.note(f"{job}: 10,000 JSON Lines files", [measure(many)])
+        bench.report(f"{job}: times as long in 10,000 files of records", many.seconds / few.seconds, at_most=8)
+    shutil.rmtree(home)
 
 
 def _whole_repro(bench):

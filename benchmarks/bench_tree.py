@@ -6,7 +6,7 @@ from benchmarks.harness import measure, peer, tokmill
 
 
 def run(bench):
-    measure(peer("tree_corpus", bench.corpora / "polish", home := bench.work / "tree"))
+    measure(peer("tree_corpus", bench.corpora / "polish", home := bench.work / "tree", ".txt"))
     for job, *flags in (("clean",), ("count",), ("shard", "--tokenizer", "gpt2")):
         many, few = (
             bench.time(f"{job}: {name}", tokmill(job, home / name, "--whole-files", "--out", home / job, *flags))

@@ -1,4 +1,4 @@
-"""CORPUS OUT: write 10,000 documents of 10 KB as a file each in OUT/many, and as ten JSON Lines files in OUT/few."""
+"""CORPUS OUT SUFFIX: 10,000 documents of 10 KB, as a .txt or .jsonl file each in OUT/many, and in ten in OUT/few."""
 
 import json
 import sys
@@ -18,11 +18,12 @@ def documents(corpus):
         rest = rest[whole:]
 
 
-corpus, out = map(Path, sys.argv[1:])
+corpus, out, suffix = Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3]
 for number, text in zip(range(FILES), documents(corpus), strict=False):
-    file, table = out / f"many/text/{number % 100}/{number}.txt", out / f"few/text/{number % 10}.jsonl"
+    file, table = out / f"many/text/{number % 100}/{number}{suffix}", out / f"few/text/{number % 10}.jsonl"
     for path in (file, table):
         path.parent.mkdir(parents=True, exist_ok=True)
-    file.write_text(text, "utf-8")
+    line = json.dumps({"text": text}, ensure_ascii=False) + "\n"
+    file.write_text(text if suffix == ".txt" else line, "utf-8")
     with table.open("a", encoding="utf-8") as lines:
-        lines.write(json.dumps({"text": text}, ensure_ascii=False) + "\n")
+        lines.write(line)
