@@ -21,6 +21,7 @@ def run(bench):
     documents, short_documents = ((files[1] - files[0]) * each for files, each, _ in (_WEB, _SHORT))
     gigabytes = documents * _WEB[2] / 1e9
     for name, target in _TARGETS.items():
+        _on_threads(bench, name, bench.corpora / "polish")  # compiles the kernels, those for near copies too
         in_all, scratch, store, output = _growth(_on_threads(bench, name, input) for input in web)
         driver, _ = _growth(_on_ray(bench, name, input) for input in web)
         _, memory = _growth(_on_ray(bench, name, input) for input in short)
