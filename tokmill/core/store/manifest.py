@@ -25,8 +25,8 @@ def json_bytes(value: Any) -> bytes:
 
 def sealed(manifest: Manifest) -> bytes:
     """Return a manifest's bytes, which end in a hash of the rest: nothing else vouches for the manifest itself."""
-    body = {key: value for key, value in manifest.items() if key != "seal"}
-    return json_bytes(body | {"seal": hashlib.sha256(json_bytes(body)).hexdigest()})
+    body = json_bytes({key: value for key, value in manifest.items() if key != "seal"})  # slow, so done only once
+    return body.removesuffix(b"\n}\n") + b"," + json_bytes({"seal": hashlib.sha256(body).hexdigest()})[1:]
 
 
 def is_ours(path: Path) -> bool:
