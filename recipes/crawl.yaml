@@ -1,4 +1,4 @@
-# From web archives to the tokens of a training run. It needs `pip install 'tokmill[web]'`.
+# From web archives to the tokens of a training run. It needs tokmill's `web` extra.
 # Each job writes data/SECTION/NAME and metrics/SECTION/NAME.json. `tokmill COMMAND --help` lists its keys.
 
 cleaned:  # tokmill clean; data/cleaned/main/report.html shows what was dropped, and why

@@ -61,7 +61,7 @@ def test_installed_from_git_it_runs_the_starter(tmp_path):
 def test_the_wheel_takes_a_crawl_to_shards_once_it_has_the_extra(tmp_path):
     tokmill, root = install("wheel", tmp_path), tmp_path / "d"
     refused = run(tokmill, "count", ROOT / "data/samples/crawl", "--out", "counts", cwd=tmp_path, env=BARE)
-    assert refused.returncode == 2 and "pip install 'tokmill[web]'" in refused.stderr
+    assert refused.returncode == 2 and "pip install '.[web]'" in refused.stderr
     extra = ["--constraint", ROOT / "requirements-test.txt", f"{next(tmp_path.glob('*.whl'))}[web]"]
     run("uv", "pip", "install", "--python", tokmill.with_name("python"), *extra, check=True)
     run(tokmill, "init", "d", "--recipe", "crawl", cwd=tmp_path, env=BARE, check=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from tokmill.core.base.errors import SettingsError
-from tokmill.core.base.settings import Nested, build, nested_pairs, out_setting, path_setting, setting
+from tokmill.core.base.settings import Count, Nested, build, nested_pairs, out_setting, path_setting, setting
 from tokmill.core.read.template import TextSettings
 from tokmill.corpus.selection.fates import SelectionSettings
 from tokmill.corpus.selection.mixture import MixSettings, naming_phase
@@ -19,11 +19,11 @@ class Settings(SelectionSettings, TextSettings):
     tokenizer: str = path_setting("a tokenizer.json, a folder with one, a Hub id or a tiktoken name")
     out: str = out_setting()
     format: Literal["npy", "nanogpt", "llmc", "megatron", "datatrove"] = setting("npy", "the layout of the files")
-    shard_tokens: int | None = setting(
+    shard_tokens: Count | None = setting(
         None, "the most tokens in a file; a longer document gets its own (default: one file a split)", least=1
     )
-    min_shard_tokens: int = setting(
-        0, "the fewest tokens in a split's last file; llm.c needs a batch and one more in each", least=0
+    min_shard_tokens: Count = setting(
+        Count(0), "the fewest tokens in a split's last file; llm.c needs a batch and one more in each", least=0
     )
     per_file: bool = setting(False, "write token files for each input file, so that a new one changes no others")
     split_folders: bool = setting(

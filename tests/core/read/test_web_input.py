@@ -120,7 +120,7 @@ def test_an_archive_under_another_name_is_never_read_as_lines(tmp_path, name, wh
 def test_without_the_extra_the_message_says_how_to_install_it(tmp_path, monkeypatch):
     library_versions.cache_clear()
     monkeypatch.setitem(sys.modules, "resiliparse", None)
-    with pytest.raises(tokmill.SettingsError, match=re.escape("pip install 'tokmill[web]'")):
+    with pytest.raises(tokmill.SettingsError, match=re.escape("pip install '.[web]'")):
         tokmill.clean(crawl(tmp_path / "a.warc"), out=tmp_path / "out")
 
 

@@ -34,7 +34,7 @@ def file_system(url: str) -> tuple[Any, str]:
             return cast(tuple[Any, str], fsspec.core.url_to_fs(inner, fo=web.open_url(outer)))
         return cast(tuple[Any, str], fsspec.core.url_to_fs(url))
     except (ImportError, ValueError) as error:
-        remedy = "pip install 'tokmill[s3]'" if url.startswith("s3://") else first_line(error)
+        remedy = "in tokmill's clone, pip install '.[s3]'" if url.startswith("s3://") else first_line(error)
         raise DataError(f"{url}: cannot open this kind of URL: {remedy}") from None
 
 

@@ -56,7 +56,9 @@ def library_versions() -> list[str]:
     try:
         return [metadata.version(import_module(name).__name__) for name in WEB_LIBRARIES]
     except ImportError:
-        raise SettingsError("WARC, WET and HTML files need the `web` extra: pip install 'tokmill[web]'") from None
+        raise SettingsError(
+            "WARC, WET and HTML files need tokmill's `web` extra: in its clone, pip install '.[web]'"
+        ) from None
 
 
 def units(file: InputFile, settings: ReadSettings, want: Want, size: UnitSize) -> Iterator[Unit]:

@@ -216,7 +216,7 @@ def as_tensors(arrays: Mapping[str, Array], return_tensors: str) -> dict[str, An
     try:
         import torch
     except ImportError:
-        raise SettingsError("return_tensors='pt' needs torch; install tokmill[torch], or ask for 'np'") from None
+        raise SettingsError("return_tensors='pt' needs torch; install it, or ask for 'np'") from None
     return {name: torch.from_numpy(array) for name, array in arrays.items()}
 
 

@@ -119,7 +119,9 @@ def json_lines_writer(path: Path, workers: int | None) -> Iterator[Callable[[byt
     import zstandard
 
     # With one thread or more, zstd writes the same bytes however many there are, and however the data arrives.
-    packer = zstandard.ZstdCompressor(2, write_checksum=True, threads=min(4, worker_count(workers)))
+    # With none it does so up to 512 KiB, and saves most of a millisecond.
+    threads = 0 if workers == 0 else min(4, worker_count(workers))
+    packer = zstandard.ZstdCompressor(2, write_checksum=True, threads=threads)
     with path.open("wb") as file, packer.stream_writer(file) if path.suffix == ".zst" else file as stream:
         yield stream.write
 
@@ -161,5 +163,6 @@ class _JsonLines:
                 self.types.setdefault(name, set()).add(kind)
             write_lines(msgspec.json.Encoder().encode_lines(rows))
 
-        with json_lines_writer(path, self.settings.workers if self.file.size > 2**16 else 1) as write_lines:
+        is_tiny = self.file.size <= 2**16 and not self.file.compression
+        with json_lines_writer(path, 0 if is_tiny else self.settings.workers) as write_lines:
             yield write

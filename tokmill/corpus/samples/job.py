@@ -58,7 +58,7 @@ def run(settings: Settings) -> Metrics:
 
 
 def _data_files(package: str, version: str, pattern: str) -> dict[str, Path]:
-    remedy = "install the `samples` extra: pip install 'tokmill[samples]'"
+    remedy = "install the `samples` extra: in tokmill's clone, pip install '.[samples]'"
     try:
         installed = metadata.distribution(package)
     except metadata.PackageNotFoundError:

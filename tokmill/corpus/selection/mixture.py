@@ -184,7 +184,7 @@ def share_lines(sources: Metrics, limited_by: Collection[str]) -> list[str]:
     ]
     lines += [f"    and {len(largest) - _MOST_LISTED:,} smaller sources"] * (len(largest) > _MOST_LISTED)
     if limited_by:
-        lines.append(f"    limited by {some_of(limited_by)}: more of the others would repeat that text; see --tokens")
+        lines.append(f"    limited by {some_of(limited_by)}: more of the others would repeat that text; see `tokens`")
     return lines
 
 
@@ -294,8 +294,8 @@ def _budget(settings: MixSettings, rates: dict[str, Fraction], starts: dict[str,
         raise DataError(
             f"{settings.tokens:,} tokens would repeat {scarcest!r} {float(epochs):.3g} times"
             f"{' with the earlier phases' * bool(starts[scarcest].epochs)}, more than max_epochs "
-            f"({settings.max_epochs:g}); the largest budget that fits is {math.floor(most):,} "
-            f"(--tokens {math.floor(most)}). Lower its share, or raise max_epochs"
+            f"({settings.max_epochs:g}); the largest budget that fits is {math.floor(most):,}. "
+            f"Set tokens to {math.floor(most)}, lower its share, or raise max_epochs"
         )
     return Fraction(settings.tokens or most)
 
