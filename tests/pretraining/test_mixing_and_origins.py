@@ -74,7 +74,7 @@ def test_an_output_of_the_first_release_has_no_origin():
 
 
 def test_show_finds_a_token_and_lists_a_step(shard, out):
-    shard(shuffle=0, shard_tokens=500)
+    shard(shuffle=0, shard_tokens="0.5k")
     data = tokmill.Tokens(out, context=32)
     owners = np.repeat(np.arange(data.document_count), list(map(len, data.documents())))
     for token in (0, 499, 500, 3000, len(owners) - 1):
