@@ -55,8 +55,13 @@ def _paired(
     blocks = ledger.blocks_from(functools.partial(_spread, ledger, leaders, keys_of, count, folder), tasks)
     ranges = min(MOST_PARTITIONS, ledger.records * bands // count // partitions.ROWS_AT_ONCE + 1)
     pairs = ledger.blocks_from(functools.partial(_pairs, ledger, blocks, bands, to_first, ranges, folder), range(count))
-    list(ledger.map(Path.unlink, blocks))  # they are most of the scratch folder
+    list(ledger.map(_remove, (blocks[at : at + 16] for at in range(0, len(blocks), 16))))  # most of the scratch folder
     return pairs
+
+
+def _remove(blocks: list[Path]) -> None:
+    for block in blocks:
+        block.unlink(missing_ok=True)  # Ray runs a task again if its worker dies
 
 
 def _spread(
