@@ -33,7 +33,7 @@ def added_columns(verdicts: Verdicts, file: int) -> Any:
 
 
 def _column(verdicts: Verdicts, file: int, name: str) -> Any:
-    if name == "copies" and verdicts.copies:
+    if name == "copies" and verdicts.copies and verdicts.copies.counts:
         return pa.array(verdicts.copies.counts[verdicts.ledger.span(file)])
     found = [np.zeros(0)]
     for _, _, chunk in verdicts.ledger.chunks(*DETAILS, files=[file]):

@@ -13,7 +13,6 @@ import numpy as np
 
 from tokmill.core.base.kernel import Array, kernel
 from tokmill.core.base.ragged import Ragged
-from tokmill.core.store.arrays import read_blocks
 from tokmill.core.store.disk_array import DiskArray
 from tokmill.core.store.partitions import Rows, divide, gathered, pieces_of
 from tokmill.corpus.clean.buckets import same_band, same_hash
@@ -33,17 +32,10 @@ _NEVER = 2.0  # a similarity that no pair has
 class Copies:
     originals: DiskArray  # the kept record that each copies, or -1
     similarities: DiskArray  # of a near copy, and else 0
-
-    @functools.cached_property
-    def counts(self) -> DiskArray:
-        """How often each kept record's text came, its own time too."""
-        counts = DiskArray(self.originals.path.with_name("counts"), self.originals.length, np.int64(1))
-        for block in read_blocks(self.originals.path, self.originals.dtype):  # it is padded with -1
-            np.add.at(counts.mapped(), block[block >= 0], 1)
-        return counts
+    counts: DiskArray | None  # how often each kept record's text came, its own time too
 
 
-def drop_copies(ledger: Ledger, settings: Settings) -> Copies:
+def drop_copies(ledger: Ledger, settings: Settings, *, with_counts: bool = False) -> Copies:
     """Drop the copies among the kept records. Unless `dedup` is near, only exact copies are found."""
     originals, similarities = ledger.column("originals", np.int64(-1)), ledger.column("similarities", np.float32(0))
     for records, firsts in _exact(ledger, None):
@@ -57,7 +49,11 @@ def drop_copies(ledger: Ledger, settings: Settings) -> Copies:
             at = at[originals[own[at]] >= 0]
             similarities[block.start + at], originals[block.start + at] = similarities[own[at]], originals[own[at]]
             ledger.reasons[block.start + np.flatnonzero(similarities[block])] = ledger.code(NEAR_COPY)
-    return Copies(originals, similarities)
+    counts = ledger.column("counts", np.int64(1)) if with_counts else None
+    if counts:
+        for own in map(originals.__getitem__, ledger.blocks()):
+            np.add.at(counts.mapped(), own[own >= 0], 1)
+    return Copies(originals, similarities, counts)
 
 
 def copies_of(ledger: Ledger, leaders: DiskArray, similarity: float) -> Iterator[Array]:

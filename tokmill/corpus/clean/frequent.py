@@ -38,7 +38,7 @@ def frequent_shingles(ledger: Ledger, least: int) -> Frequent:
     """Return the shingles that `least` or more different prompts have."""
 
     def with_prompts() -> Iterator[Array]:
-        for _, _, chunk in ledger.chunks("shingles", files=ledger.with_prompts):
+        for _, _, chunk in ledger.chunks("shingles", files=ledger.files_with["sums"]):
             shingles = chunk["shingles"]
             asked = np.flatnonzero((shingles.values & 1) == 0)
             prompts = Ragged(shingles.values[asked], np.searchsorted(asked, shingles.offsets))

@@ -21,7 +21,7 @@ from tokmill.corpus.records.writer import row_numbers
 
 KEPT = 0
 _MOST_REASONS = 1000
-_BLOCK = 2**14  # records that are worth a task
+_BLOCK = 2**16  # records that are worth a task
 
 Result = TypeVar("Result")
 
@@ -40,11 +40,13 @@ class Ledger:
     ) -> None:
         """`filtered` has the verdicts, rows and keys of the files that hold a filter's results."""
         self.parts, self.scratch, self._filtered, self._workers = parts, scratch, filtered, workers
-        sizes, self.with_prompts = [0] * len(parts), list[int]()
+        # Only conversations have sums, and only pairs preferences.
+        sizes, self.files_with = [0] * len(parts), {"sums": list[int](), "preferences": list[int]()}
         for file, part in enumerate(parts):
-            chunks = [(len(chunk["empty"]), "sums" in chunk) for chunk in part.chunks("empty", "sums")]
-            sizes[file] = sum(size for size, _ in chunks)
-            self.with_prompts += [file] * any(has_sums for _, has_sums in chunks)
+            for chunk in part.chunks("empty", *self.files_with):
+                sizes[file] += len(chunk["empty"])
+                for name, files in self.files_with.items():
+                    files += [file] * (name in chunk and file not in files[-1:])
         self.starts, self.records = offsets_of(sizes), sum(sizes)
         self.runs = self.in_runs(range(len(parts)))
         self.names, self.causes = ["kept"], [""]  # a reason comes once for each cause, such as a condition of `where`
@@ -90,7 +92,7 @@ class Ledger:
 
     def blocks(self) -> Iterator[slice]:
         """Yield all records, as many at a time as memory holds with ease."""
-        return (slice(start, start + 16 * _BLOCK) for start in range(0, self.records, 16 * _BLOCK))
+        return (slice(start, start + 4 * _BLOCK) for start in range(0, self.records, 4 * _BLOCK))
 
     def chunks(self, *names: str, files: Sequence[int] | None = None) -> Iterator[tuple[int, slice, Chunk]]:
         """Yield each unit's file, its records, and these of its entries."""

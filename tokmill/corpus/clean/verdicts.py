@@ -1,5 +1,6 @@
 """The verdicts, decided from what was measured. A record leaves at the first step that it fails."""
 
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from tokmill.core.read.files import InputFile
 from tokmill.core.store.partitions import partitions
 from tokmill.corpus.clean.dedup import EXACT_COPY, NEAR_COPY, Copies, drop_copies
 from tokmill.corpus.clean.histograms import Scale
-from tokmill.corpus.clean.ledger import Ledger
+from tokmill.corpus.clean.ledger import KEPT, Ledger
 from tokmill.corpus.clean.quality_rules import LIMITS, Rules
 from tokmill.corpus.clean.screening import BLOCKED, BLOCKED_COPY, WHERE
 from tokmill.corpus.clean.settings import Settings
@@ -35,6 +36,7 @@ STEPS = {
     "copies": (EXACT_COPY, NEAR_COPY),
     "passages": (ALL_CUT,),
 }
+_UNSPACED = "unspaced"
 _PREFERENCE = np.dtype([("key", np.uint64), ("record", np.int64)])
 SIGNAL_ENTRIES = ("signals", "scores")  # the entries of a chunk that `signals_in` reads
 DETAILS = (*SIGNAL_ENTRIES, "languages", "items", "covered")  # the entries of a chunk that `detail` reads
@@ -77,21 +79,18 @@ class Verdicts:
         return metric_key(self.files[file].source)
 
     def decide(self, settings: Settings, languages: Mapping[str, Sequence[str]]) -> None:
-        ledger, has_pairs = self.ledger, False
+        ledger = self.ledger
         self.leaked = np.zeros(len(self.benchmarks.items) if self.benchmarks else 0, bool)
-        for file, records, chunk in ledger.chunks("edits", "preferences", *DETAILS):
-            ledger.drop(STRIPPED, records, chunk["empty"] & (chunk["edits"][:, -1] > 0))
-            ledger.drop(EMPTY, records, chunk["empty"])
-            if wanted := languages[self.files[file].source]:
-                ledger.drop(LANGUAGE, records, language.foreign(chunk["languages"], wanted))
-            has_pairs |= "preferences" in chunk
-            self._apply_rules(self.source(file), records, signals_in(chunk))
-            if "items" in chunk and self.files[file].split == "train":  # the benchmark may be the input's own test
-                self.leaked[chunk["items"].values] = True
-                ledger.drop(BENCHMARK, records, chunk["items"].lengths > 0)
+        codes = {reason: ledger.code(reason) for reason in (STRIPPED, EMPTY, LANGUAGE, *sorted(self.limits), BENCHMARK)}
+        judge = functools.partial(self._judged, languages, codes)
+        for records, reasons, counts, leaked in ledger.map(judge, ledger.runs):
+            ledger.reasons[records], self.leaked[leaked] = reasons, True
+            for (source, limit), count in counts.items():
+                self.beyond[source][limit] += count
+        self.unspaced.update({source: counts.pop(_UNSPACED) for source, counts in self.beyond.items()})
         if settings.dedup != "none":
-            self.copies = drop_copies(ledger, settings)
-        if has_pairs:
+            self.copies = drop_copies(ledger, settings, with_counts="copies" in self.annotations.values())
+        if ledger.files_with["preferences"]:
             self.contradictions = _contradictions(ledger)
 
     def where(self, record: int, row: int | None = None) -> str:
@@ -121,12 +120,28 @@ class Verdicts:
             else:
                 yield self.ledger.causes[code]
 
-    def _apply_rules(self, source: str, records: slice, signals: dict[str, Array]) -> None:
-        judged = self.ledger.kept(records)
-        self.unspaced[source] += int((judged & np.isnan(signals.get("word_length", 0))).sum())
-        for limit, broken in self.rules[source].broken(signals).items():
-            self.beyond[source][limit] += int((broken & judged).sum())
-            self.ledger.drop(limit, records, broken)
+    def _judged(
+        self, languages: Mapping[str, Sequence[str]], codes: dict[str, int], files: list[int]
+    ) -> tuple[Array, Array, Counter[tuple[str, str]], list[int]]:
+        """Return a run's dropped records and their reasons, its counts by source and limit, and the leaked items."""
+        first, counts, leaked = self.ledger.starts[files[0]], Counter[tuple[str, str]](), set[int]()
+        everyone = self.ledger.reasons[first : self.ledger.starts[files[-1] + 1]]
+        for file, records, chunk in self.ledger.chunks("edits", *DETAILS, files=files):
+            reasons, source = everyone[records.start - first : records.stop - first], self.source(file)
+            steps = {STRIPPED: chunk["empty"] & (chunk["edits"][:, -1] > 0), EMPTY: chunk["empty"]}
+            if wanted := languages[self.files[file].source]:
+                steps[LANGUAGE] = language.foreign(chunk["languages"], wanted)
+            left, signals = (reasons == KEPT) & ~np.any(list(steps.values()), axis=0), signals_in(chunk)
+            steps |= (broken := self.rules[source].broken(signals))
+            for limit, mask in (broken | {_UNSPACED: np.isnan(signals.get("word_length", 0))}).items():
+                counts[source, limit] += int((mask & left).sum())
+            if "items" in chunk and self.files[file].split == "train":  # the benchmark may be the input's own test
+                leaked.update(chunk["items"].values.tolist())
+                steps[BENCHMARK] = chunk["items"].lengths > 0
+            for reason, mask in steps.items():
+                reasons[mask & (reasons == KEPT)] = codes[reason]
+        dropped = np.flatnonzero(everyone)
+        return first + dropped, everyone[dropped], counts, list(leaked)
 
 
 def _distinct(value: float, limit: float) -> str:
@@ -139,10 +154,9 @@ def _contradictions(ledger: Ledger) -> Array:
     """Return, as rows of two, the kept pairs that have the same replies and prefer different ones."""
 
     def rows() -> Iterator[Array]:
-        for _, records, chunk in ledger.chunks("preferences"):
-            if "preferences" in chunk:
-                own = np.flatnonzero(ledger.kept(records) & (chunk["preferences"] > 0))
-                yield np.rec.fromarrays([chunk["preferences"][own], own + records.start], _PREFERENCE)
+        for _, records, chunk in ledger.chunks("preferences", files=ledger.files_with["preferences"]):
+            own = np.flatnonzero(ledger.kept(records) & (chunk["preferences"] > 0))
+            yield np.rec.fromarrays([chunk["preferences"][own], own + records.start], _PREFERENCE)
 
     found = [np.zeros((0, 2), np.int64)]
     for some in partitions(rows(), ledger.scratch):

@@ -3,9 +3,8 @@
 import functools
 import hashlib
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,17 +16,15 @@ from tokmill.core.base.fields import Row
 from tokmill.core.base.kernel import Array
 from tokmill.core.engine.input_hashes import check_unchanged
 from tokmill.core.engine.origins import write_lineage
-from tokmill.core.engine.parts import Part, write_from
+from tokmill.core.engine.parts import write_from
 from tokmill.core.read.files import SPLITS
 from tokmill.core.read.split_words import role_of
 from tokmill.core.store.folder import Files, Folder
 from tokmill.corpus.clean.annotate import added_columns
-from tokmill.corpus.clean.editing import Editor
 from tokmill.corpus.clean.passages import cut_rows
 from tokmill.corpus.clean.report.page import REPORT
 from tokmill.corpus.clean.scanning import Scanner
 from tokmill.corpus.clean.settings import Settings
-from tokmill.corpus.clean.shapes import RecordKind
 from tokmill.corpus.clean.survey import REMOVED
 from tokmill.corpus.clean.verdicts import Verdicts
 from tokmill.corpus.records.tables import common_type
@@ -157,22 +154,14 @@ def write_outputs(
         shown_in.setdefault(file := ledger.file_of(record), []).append(record - ledger.span(file).start)
     files = sorted(shown_in if settings.dry_run else range(len(ledger.parts)), key=names.__getitem__)
 
-    def task(file: int) -> tuple[Any, ...]:
-        part, kept = ledger.parts[file], ledger.kept(span := ledger.span(file))
-        is_shown = np.zeros_like(kept)
-        is_shown[shown_in.get(file, [])] = True
-        plan = functools.partial(Plan, kept=kept, shown=is_shown, added=added_columns(verdicts, file))
-        shape, editor = scanner.shapes[part.file], scanner.editors[part.file]
-        lineage = [(verdicts.files[file], ledger.lines[span][kept])], ledger.split_keys(file)[kept]
-        return names[file], part, shape, editor, verdicts.cuts.get(file), plan, lineage
-
-    work, texts, origins, written = functools.partial(_write, settings), {}, {}, []
-    results = write_from([ledger.parts[file] for file in files], folder, work, map(task, files), settings.workers)
-    for file, (rows, types, origin) in zip(files, results, strict=True):
+    work, texts, origins, written = functools.partial(_write, settings, verdicts, scanner), {}, {}, []
+    tasks = ((file, names[file], shown_in.get(file, [])) for file in files)
+    results = write_from([ledger.parts[file] for file in files], folder, work, tasks, settings.workers)
+    for file, (rows, types, origin, records) in zip(files, results, strict=True):
         raw, span, read = verdicts.files[file], ledger.span(file), ledger.parts[file].file
         texts.update({span.start + at: scanner.shapes[read].shown(row, read) for at, row in rows.items()})
         if not settings.dry_run:
-            records, split = int(ledger.kept(span).sum()), raw.split or "train"
+            split = raw.split or "train"
             origin["keys_are_texts"] = scanner.shapes[read].has_text_keys
             origins[names[file]] = origin | {"source": raw.source, "split": split}
             source = None if role_of(raw.source) == split else raw.source
@@ -185,29 +174,26 @@ def write_outputs(
 
 
 def _write(
-    settings: Settings,
-    out: Files,
-    name: str,
-    part: Part,
-    shape: RecordKind,
-    editor: Editor,
-    cuts_path: Path | None,
-    plan_of: Callable[..., Plan],
-    lineage: tuple[Any, Array],
-) -> tuple[dict[int, Row], dict[str, Any], dict[str, Any]]:
-    """Return what `rewrite` does, and the file's entry among the origins."""
-    places, changed = [np.zeros(0, np.int64)], [np.zeros(0, bool)]
+    settings: Settings, verdicts: Verdicts, scanner: Scanner, out: Files, number: int, name: str, shown: list[int]
+) -> tuple[dict[int, Row], dict[str, Any], dict[str, Any], int]:
+    """Write one file. Return what `rewrite` does, its entry among the origins, and how many records it has."""
+    ledger, places, changed = verdicts.ledger, [np.zeros(0, np.int64)], [np.zeros(0, bool)]
+    part, kept = ledger.parts[number], ledger.kept(span := ledger.span(number))
     for chunk in part.chunks("places", "edits"):
         places.append(chunk["first"] + chunk["places"])
         changed.append(chunk["edits"].any(axis=1))
-    plan = plan_of(places=np.concatenate(places), changed=np.concatenate(changed))
+    plan = Plan(
+        np.concatenate(places), kept, np.concatenate(changed), np.zeros_like(kept), added_columns(verdicts, number)
+    )
     file, path = part.file, None if settings.dry_run else out.path(name)
+    shape, editor, cuts_path = scanner.shapes[file], scanner.editors[file], verdicts.cuts.get(number)
     cuts = (np.fromfile(cuts_path, np.int64) if cuts_path else np.zeros(0, np.int64)).reshape(-1, 3)
-    plan.changed[cuts[:, 0]] = True
+    plan.changed[cuts[:, 0]] = plan.shown[shown] = True
 
     def change(rows: list[Row], numbers: Array) -> list[Row]:
         return list(cut_rows(shape.edited(rows, editor, file), numbers, cuts, shape.columns))
 
     result = rewrite(file, settings, shape.whole_rows, plan, change, path, settings.redactor.spans, part.store)
     check_unchanged(file, part.stamp)
-    return *result, write_lineage(out, name, *lineage) if path else {}
+    lineage = [(verdicts.files[number], ledger.lines[span][kept])], ledger.split_keys(number)[kept]
+    return *result, write_lineage(out, name, *lineage) if path else {}, int(kept.sum())
