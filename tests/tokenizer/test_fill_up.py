@@ -37,3 +37,10 @@ def test_training_text_fills_each_source_up_to_thirty_and_stays_out_of_the_total
     assert filled | {"sources": None} == alone["tokenizers"]["tok"] | {"sources": None} and not filled["seen_documents"]
     marks = {name: figures.get("training_passages") for name, figures in filled["sources"].items()}
     assert marks == {"large": None, "novel": 30, "small": 30 - small}
+
+
+def test_a_source_with_no_held_out_document_is_named(tmp_path, caplog):
+    write_jsonl(tmp_path / "in/large.jsonl", [{"text": f"the document number {at}"} for at in range(500)])
+    write_jsonl(tmp_path / "in/small.jsonl", [{"text": "its only document"}])
+    tokmill.count(tmp_path / "in", out=tmp_path / "counts")
+    assert "no document of small was held out" in caplog.text

@@ -43,7 +43,9 @@ def read_manifest(folder: str | os.PathLike[str]) -> Manifest:
     if not Path(folder).is_dir():
         raise DataError(f"{folder}: no such folder; check the path, or run the job that makes it")
     if not path.is_file():
-        raise DataError(f"{folder}: has no {MANIFEST}, so it is incomplete or not tokmill's; run its job again")
+        raise DataError(
+            f"{folder}: has no {MANIFEST}, so it is incomplete or not tokmill's; run its job, or `dvc pull`"
+        )
     stored = path.read_bytes()
     try:
         manifest: Manifest = json.loads(stored)

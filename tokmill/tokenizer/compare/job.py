@@ -83,7 +83,7 @@ def run(settings: Settings | StageSettings) -> Metrics:
         tokenizers, baseline = load_named(named, settings.baseline)
         evaluation = Evaluation(tokenizers, workers=settings.workers)
         evaluation.read(reading, settings.text, settings.source_column)
-        reading.require_kept()
+        reading.require_kept("check the file and the column or, for held-out text, raise holdout")
         metrics: Metrics = evaluation.metrics(baseline) | {"records": reading.records()}
         details = {"baseline": baseline, "tokenizers": {name: each.identity for name, each in tokenizers.items()}}
         if (parallel := settings.parallel) is not None:

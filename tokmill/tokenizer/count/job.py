@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tokmill.core.base.errors import DataError, SettingsError, warn
+from tokmill.core.base.errors import DataError, SettingsError, some_of, warn
 from tokmill.core.base.job import Job, Metrics, picked, rounded, source_keys
 from tokmill.core.base.kernel import Array
 from tokmill.core.base.ragged import Texts
@@ -251,8 +251,9 @@ def _corpus(totals: Totals, reading: Reading, settings: CountSettings, share: fl
     heldout = {name: source.heldout.texts() for name, source in sources.items()}
     held = sum(map(len, heldout.values()))
     reading.recount(reading.records().get("held_out", 0) - held, "held_out", "over_heldout_max")
-    if settings.holdout and not held:
-        warn(f"no document was held out at holdout {settings.holdout}; raise it to have text to compare on")
+    if settings.holdout and (bare := [name for name, texts in heldout.items() if not len(texts)]):
+        whose = f" of {some_of(bare)}" if held else ""
+        warn(f"no document{whose} was held out at holdout {settings.holdout}; raise it to have text to compare on")
 
     fill_up = {name: s.fill_up.lowest(max(0, FILL_TO - len(heldout[name]))).texts for name, s in sources.items()}
     metrics: Metrics = {
