@@ -118,7 +118,7 @@ def test_the_card_and_max_epochs_count_over_all_phases(shard, out):
     with pytest.raises(DataError, match=r"anneal: 2,000 tokens would repeat 'wiki' .* with the earlier") as refused:
         shard(MAIN, ANNEAL, max_epochs=round(epochs - 0.1, 2))
     assert folder_bytes(out) == before
-    most = int(str(refused.value).split("--tokens ")[1].split(")")[0])
+    most = int(str(refused.value).split("Set tokens to ")[1].split(",")[0])
     fitted = shard(MAIN, ANNEAL | {"tokens": most}, max_epochs=round(epochs - 0.1, 2))
     assert fitted["sources"]["wiki"]["epochs"] == pytest.approx(epochs - 0.1, abs=0.03)
 

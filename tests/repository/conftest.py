@@ -12,7 +12,7 @@ def first_week(tmp_path_factory):
     """The repository of docs/team.md: its input is DVC's, and its results are committed and pushed to ../store."""
     root = tmp_path_factory.mktemp("team") / "first"
     init.run(init.Settings(dir=str(root)))
-    params, commands = manual_blocks("team.md")
+    _, params, commands = manual_blocks("team.md")
     (root / "params.yaml").write_text(params)
     shutil.copytree(ROOT / "data/samples/text", root / "data/raw")
     run("bash", "-ec", commands, cwd=root, check=True)
