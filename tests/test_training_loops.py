@@ -55,7 +55,7 @@ def test_in_the_manuals_loop_a_record_has_the_logits_that_it_has_alone(home, pag
     import torch
 
     names = {"tokmill": tokmill, "torch": torch, "model": (model := tiny_model(kind)), "epoch": 0, "rank": 1, "step": 0}
-    [snippet] = snippets(page, "model(")
+    [snippet] = snippets(page, ".loss")
     with torch.no_grad():
         exec(snippet, names)
         gap = largest_gap(model, names["batch"], model(**names["batch"]).logits)

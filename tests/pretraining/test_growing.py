@@ -26,13 +26,13 @@ def test_with_the_tokenizer_fixed_a_new_file_is_the_only_one_encoded_and_pushed(
     (root / "params.yaml").write_text(TRAINING)
     cli("repro", **here)
     run("bash", "-c", fixing, **here)
-    (root / "params.yaml").write_text(params)
+    (root / "params.yaml").write_text(params.replace("data/cleaned/main", "data/raw"))  # nothing is cleaned here
     cli("repro", **here)
     run("dvc", "remote", "add", "--default", "--local", "store", remote, **here)
     run("dvc", "push", **here)
     before = folder_bytes(remote)
 
-    write_jsonl(root / "data/raw/news.jsonl", [{"text": f"News of day {day}."} for day in range(40)])
+    write_jsonl(root / "data/raw/news.jsonl", [{"text": f"News of day {day}."} for day in range(400)])
     assert "parts: 2 of 3 files reused" in cli("repro", **here).stderr
     run("dvc", "push", **here)
     sent = {content for name, content in folder_bytes(remote).items() if name not in before}

@@ -79,7 +79,7 @@ def _buckets(state: State, out: Path) -> tuple[Buckets, _Tested]:
         text, columns = manifest["settings"]["text"], manifest["details"]["group_columns"]
         for bucket, file in enumerate(tests):
             for batch in read_back(folder / file, Columns((text,), tuple(columns))):
-                keys = scan(batch.columns[text]).keys[:, 0].tolist()
+                keys = scan(batch.columns[text]).keys[:, 0, 0].tolist()
                 for key, *names in zip(keys, *(batch.columns[column].tolist() for column in columns), strict=True):
                     tested[key][bucket].add(max(names, default="") or f"#{key:016x}")
         return read_buckets(folder / BUCKETS), tested
