@@ -39,5 +39,5 @@ def _reuse_memory() -> None:
     with contextlib.suppress(AttributeError, OSError):
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_MMAP_THRESHOLD, 2**25)
-        mallopt(_TRIM_THRESHOLD, 2**27)
+        mallopt(_TRIM_THRESHOLD, 2**28)
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # so that Arrow reuses the same memory

@@ -152,11 +152,18 @@ class Scanner:
         return chunk | {"empty": empty}, distinct
 
 
+def _shingles(texts: Texts, seeds: Array, is_code: bool) -> Ragged:
+    found = [Ragged.from_lists([])]
+    for piece in texts.pieces(2**19):  # so that its words stay in the processor's cache
+        words = words_of(without_licences(piece) if is_code else piece, signed=True, is_code=is_code)
+        found.append(shingles_of(words, seeds[: len(piece)]))
+        seeds = seeds[len(piece) :]
+    return Ragged.stack(found)
+
+
 def _for_near_copies(view: View, distinct: Array, is_code: bool) -> Chunk:
     """Return the shingles and the signature of each record in the mask."""
-    texts = (side.take(distinct) for side in view.sides)
-    words = (words_of(without_licences(each) if is_code else each, signed=True, is_code=is_code) for each in texts)
-    sides = [shingles_of(each, view.contexts[distinct]) for each in words]
+    sides = [_shingles(side.take(distinct), view.contexts[distinct], is_code) for side in view.sides]
     for number, side in enumerate(sides, REPLY if len(sides) == 1 else 0):  # its lowest bits tell a shingle's side
         np.bitwise_or(side.values & np.uint32(0xFFFFFFFC), np.uint32(number), out=side.values)
     if len(sides) == 1:

@@ -117,7 +117,8 @@ class Table:
                 write_group(group)
                 waiting[:], size = [], 0
 
-        options = {"compression": "zstd", "write_page_checksum": True}
+        # A page ends only after a batch of rows, and the default 1,024 documents would make pages of 10 MB.
+        options = {"compression": "zstd", "write_page_checksum": True, "write_batch_size": 32}
         with path.open("wb") as file, pyarrow.parquet.ParquetWriter(file, schema, **options) as parquet:
             encode = functools.partial(write_encoded, parquet)
             with in_order(encode, orders, path.parent) if orders else contextlib.nullcontext(encode) as write_group:
