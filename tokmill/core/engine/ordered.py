@@ -19,7 +19,7 @@ from tokmill.core.read.files import InputFile
 Unit = TypeVar("Unit")
 Result = TypeVar("Result")
 
-_TASK_BYTES, _TASKS_PER_CORE = 2**25, 4
+_TASK_BYTES, _TASKS_PER_CORE = 2**27, 4
 _MANY_FILES, _TINY_BYTES = 64, 2**15
 
 
