@@ -58,4 +58,5 @@ class Encoder:
 
 
 def _cut(chunk: Chunk, batch: Batch, rows: slice) -> Chunk:
-    return {name: rows_in(value, rows) for name, value in chunk.items()}
+    own: Chunk = rows_in(chunk, rows)
+    return own

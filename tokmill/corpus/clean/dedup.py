@@ -89,8 +89,9 @@ def _near(ledger: Ledger, leaders: DiskArray | None, similarity: float) -> Itera
         gather = functools.partial(_gather, ledger, leaders, links, bands, roots, count, folder)
         blocks = ledger.blocks_from(gather, range(len(ledger.runs)))
         limits = [_NEVER, similarity] if leaders else [similarity]
-        compare = functools.partial(_compare, ledger, blocks, bands, limits, frequent_shingles(ledger, MANY_IF_SHORT))
-        yield from ledger.by_run(ledger.blocks_from(functools.partial(compare, folder), range(count)))
+        common = frequent_shingles(ledger, MANY_IF_SHORT)
+        compare = functools.partial(_compare, ledger, blocks, bands, limits, common, folder)
+        yield from ledger.by_run(ledger.blocks_from(compare, range(count)))
 
 
 def _gather(

@@ -131,7 +131,7 @@ class Scanner:
         return {name: own[name] if name in own else rows_in(value, rows) for name, value in chunk.items()}
 
     def _for_copies(self, batch: Batch, view: View) -> tuple[Chunk, Array]:
-        """Account for the records. Return what `find_copies` reads, and a mask of the distinct ones, to be measured.
+        """Account for the records. Return what `drop_copies` reads, and a mask of the distinct ones, to be measured.
 
         A record's `slot` is its index among those.
         """

@@ -51,8 +51,8 @@ class Survey:
         self.examples: dict[str, dict[str, list[Example]]] = {}  # by reason and source
         self.domains, self.kept_domains = Counter[bytes](), Counter[bytes]()
 
-    def look_at(self, verdicts: Verdicts, files: list[int]) -> Iterator[Chunk]:
-        """Count the files' records, and yield the rows of REMOVED."""
+    def look_at(self, verdicts: Verdicts, files: list[int], lists_removed: bool) -> Iterator[Chunk]:
+        """Count the files' records, and if asked, yield the rows of REMOVED."""
         ledger = verdicts.ledger
         entries = ("sizes", "edited_sizes", "edits", "ids", "urls", "language_weights", "signal_weights", *DETAILS)
         for file, records, chunk in ledger.chunks(*entries, files=files):
@@ -66,6 +66,7 @@ class Survey:
             self._count(verdicts.source(file), ledger.names, reasons, chunk)
             if len(gone := np.flatnonzero(reasons)):
                 self._pick(verdicts, file, records, chunk)
+            if lists_removed and len(gone):
                 rows, names = ledger.lines[records][gone], Texts.of(ledger.names).take(reasons[gone])
                 details = Texts.of(verdicts.details(file, records, chunk, gone))
                 yield _removed(verdicts.files[file], rows, chunk["ids"].take(gone), urls.take(gone), names, details)
@@ -158,19 +159,19 @@ def survey_of(verdicts: Verdicts, removed_path: Path | None) -> Survey:
     ledger, survey, removed = verdicts.ledger, Survey(verdicts), ParquetFile(removed_path or io.BytesIO())
     removed.append(_removed(verdicts.files[0], np.zeros(0, np.int64), *[Texts.of([])] * 4))
     runs = ledger.in_runs(sorted(range(len(verdicts.files)), key=lambda file: verdicts.files[file].name))
-    for later, spool in ledger.map(functools.partial(_surveyed, verdicts), runs):
+    for later, spool in ledger.map(functools.partial(_surveyed, verdicts, removed_path is not None), runs):
         survey.add(later)
-        for rows in read_pickles(spool) if removed_path else ():
+        for rows in read_pickles(spool):
             removed.append(rows)
         spool.unlink()
     removed.close()
     return survey
 
 
-def _surveyed(verdicts: Verdicts, files: list[int]) -> tuple[Survey, Path]:
+def _surveyed(verdicts: Verdicts, lists_removed: bool, files: list[int]) -> tuple[Survey, Path]:
     survey, spool = Survey(verdicts), verdicts.ledger.scratch / secrets.token_hex(8)
     spool.touch()
-    for rows in survey.look_at(verdicts, files):
+    for rows in survey.look_at(verdicts, files, lists_removed):
         append_pickle(spool, rows)
     return survey, spool
 
